@@ -1,0 +1,3 @@
+from agypool_sim.main import main
+
+main()
