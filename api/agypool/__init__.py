@@ -1,0 +1,46 @@
+"""A job queue and worker pool for Google's Antigravity CLI."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agypool.model.errors import AgypoolError, Conflict, InvalidInput, JobFailed, NotFound, PoolUnavailable
+from agypool.version import VERSION as __version__  # noqa: N811
+
+if TYPE_CHECKING:
+    from agypool.client import Pool
+    from agypool.handles import BatchHandle, JobHandle
+    from agypool.model.batch import Batch
+    from agypool.model.job import Job
+    from agypool.model.spec import JobSpec
+
+__all__ = [
+    "AgypoolError",
+    "Batch",
+    "BatchHandle",
+    "Conflict",
+    "InvalidInput",
+    "Job",
+    "JobFailed",
+    "JobHandle",
+    "JobSpec",
+    "NotFound",
+    "Pool",
+    "PoolUnavailable",
+    "__version__",
+]
+
+# Loaded on first use, so that `agypool --help` pays for neither pydantic nor redis.
+_MODULES = {
+    "Batch": "model.batch",
+    "BatchHandle": "handles",
+    "Job": "model.job",
+    "JobHandle": "handles",
+    "JobSpec": "model.spec",
+    "Pool": "client",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

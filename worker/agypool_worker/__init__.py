@@ -1,0 +1,1 @@
+"""What runs jobs. It is started as a process: `agypool worker`."""

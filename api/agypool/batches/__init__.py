@@ -1,0 +1,1 @@
+"""Reading rows and documents, and writing results as tables."""

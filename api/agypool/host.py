@@ -1,0 +1,83 @@
+"""Facts about this machine that callers and workers must agree on."""
+
+import os
+import secrets
+import shutil
+import sys
+from pathlib import Path
+
+from agypool.model.base import digest
+from agypool.model.errors import InvalidInput, PoolUnavailable
+from agypool.settings import Settings
+
+CONFIG_FOLDERS = (".agents", ".agent", "_agents", "_agent", ".gemini")
+"""Where agy looks for a workspace's own rules, hooks and MCP servers."""
+PROGRAM_CONFIG = ("hooks.json", "hooks", "mcp_config.json", "mcp.json", "plugins", "plugins.json")
+
+
+def agy_command(settings: Settings) -> list[str]:
+    if settings.simulate:
+        return [sys.executable, "-P", "-m", "agypool_sim"]
+    choices = [settings.agy] if settings.agy else ["agy", str(Path.home() / ".local/bin/agy")]
+    if found := next(filter(None, map(shutil.which, choices)), None):
+        return [str(Path(found).absolute())]
+    missing = f"{settings.agy} is not an executable" if settings.agy else "agy is not on PATH or in ~/.local/bin"
+    raise PoolUnavailable(
+        f"{missing}. Install it from https://antigravity.google/docs, or set AGYPOOL_AGY to its path. "
+        "To try agypool without it, add --simulate.",
+        "AGY_NOT_FOUND",
+    )
+
+
+def agy_home(settings: Settings) -> Path:
+    """The folder that holds agy's `.gemini`; the simulator keeps one apart from the real agy's."""
+    if settings.simulate:
+        return settings.state / "agy-home"
+    return Path(os.environ.get("AGY_SIM_HOME") or Path.home())
+
+
+def agy_state(settings: Settings) -> Path:
+    return agy_home(settings) / ".gemini/antigravity-cli"
+
+
+def host_id(settings: Settings) -> str:
+    """An id kept beside agy's conversations: whoever has the one has the others, whatever the hostname."""
+    return kept_secret(agy_state(settings) / "agypool-host", f"h-{secrets.token_hex(5)}")
+
+
+def kept_secret(file: Path, fresh: str) -> str:
+    """The file's text; `fresh` becomes that text for whoever comes first."""
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(f"{file.name}.{secrets.token_hex(4)}")
+        draft.touch(mode=0o600)
+        draft.write_text(fresh)
+        try:
+            os.link(draft, file)
+        except FileExistsError:
+            pass
+        finally:
+            draft.unlink()
+    return file.read_text().strip()
+
+
+def sign_in_id(settings: Settings) -> str:
+    """Workers with the same id share a quota. Logins cannot be told apart without reading tokens."""
+    variable = {"api-key": "GEMINI_API_KEY", "cloud": "GOOGLE_CLOUD_PROJECT"}.get(settings.auth or "", "")
+    value = os.environ.get(variable)
+    name = settings.account or (value and digest(value, 8))
+    return f"{settings.auth}:{name}" if name else str(settings.auth)
+
+
+def check_trusted(folder: Path, parents: bool = True) -> None:
+    """Refuse a folder whose agy configuration runs programs, whatever the job's access."""
+    chain = [folder, *(folder.parents if parents else ())]
+    # agy also reads the parents, as far as the root of the repository.
+    root = next((index for index, parent in enumerate(chain) if (parent / ".git").exists()), 0)
+    for parent in chain[: root + 1]:
+        for path in (parent / config / name for config in CONFIG_FOLDERS for name in PROGRAM_CONFIG):
+            if path.exists():
+                raise InvalidInput(
+                    f"{path} lets this folder run programs through agy. If you trust it, set trust_workspace.",
+                    "UNTRUSTED_WORKSPACE",
+                )

@@ -1,0 +1,24 @@
+"""The findings of `doctor`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from agypool.model.base import Model
+
+
+class Check(Model):
+    name: str
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+    code: str | None = None
+
+
+class Checkup(Model):
+    checks: list[Check]
+    models: dict[str, str] = Field(default_factory=dict)
+    """Labels by slug."""
+
+    @property
+    def failure(self) -> Check | None:
+        return next((check for check in self.checks if check.status == "fail"), None)

@@ -1,0 +1,99 @@
+"""The fleet's condition, and what it means for a job that has not started."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import Field
+
+from agypool.model.base import Model
+from agypool.model.job import Waiting
+from agypool.model.record import Lane
+
+DEFAULT_LIMIT = 4
+WHOLE_SIGN_IN = "*"
+"""The group of a gate that stops every model."""
+
+
+class WorkerInfo(Model):
+    name: str
+    host: str
+    hostname: str
+    pid: int
+    sign_in: str
+    slots: int
+    agy_version: str
+    local: bool = False
+    """Started by the local pool's supervisor."""
+
+
+class Gate(Model):
+    sign_in: str
+    group: str
+    reason: str
+    """quota, reserve, auth, blocked, or auth_check for a sign-in error that nothing has borne out yet."""
+    message: str = ""
+    until: datetime | None = None
+    """None: until a probe passes or an operator resumes."""
+
+
+@dataclass(frozen=True)
+class Closure:
+    reason: str
+    message: str
+    seconds: float | None
+    """None holds the gate until a probe passes or an operator resumes."""
+    in_a_row: int = 1
+
+
+@dataclass(frozen=True)
+class Pace:
+    """A step in the gap between starts: it doubles or halves, within these bounds, and also halves with age."""
+
+    slower: bool
+    least_gap: float
+    most_gap: float
+    halves_after: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one attempt has shown about its sign-in."""
+
+    reached_model: bool = False
+    closure: Closure | None = None
+    pace: Pace | None = None
+
+
+class Fleet(Model):
+    at: datetime
+    limit: int
+    per_minute: int | None = None
+    reserve: float = 0
+    paused: bool = False
+    running: int = 0
+    workers: list[WorkerInfo] = Field(default_factory=list)
+    gates: list[Gate] = Field(default_factory=list)
+    """The closed ones."""
+
+    def holds(self, lane: Lane) -> Waiting | None:
+        """Why nothing in this lane can start, if so."""
+        if self.paused:
+            return Waiting(reason="paused", message="The pool is paused. `agypool resume` goes on.")
+        sign_ins = {worker.sign_in for worker in self.workers if lane.host in (None, worker.host)}
+        if not sign_ins:
+            where = f" on host {lane.host}, where this job must run" if lane.host and self.workers else ""
+            message = f"No worker is running{where}. Start one with `agypool up` or `agypool worker`."
+            return Waiting(reason="no_worker", message=message)
+        # A sign-in waits for the last of its gates, and a lane for the first sign-in to open.
+        last = []
+        for sign_in in sorted(sign_ins):
+            gates = [g for g in self.gates if g.sign_in == sign_in and g.group in (lane.group, WHOLE_SIGN_IN)]
+            if not gates:
+                return None
+            last.append(max(gates, key=_opens))
+        gate = min(last, key=_opens)
+        return Waiting(reason=gate.reason, until=gate.until, message=gate.message)
+
+
+def _opens(gate: Gate) -> float:
+    return gate.until.timestamp() if gate.until else float("inf")

@@ -1,0 +1,62 @@
+"""What agy's /usage shows of a sign-in's quota, and how far the pool may go on it."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import Field
+
+from agypool.model.base import Model
+
+_STARTS_AT_UNKNOWN_COST = 2
+
+
+class Window(Model):
+    group: str
+    window: str
+    remaining: float
+    resets_at: datetime | None = None
+    starts: int = 0
+    """The pool's count of starts in this group when the window was read."""
+    cost: float | None = None
+    """The share of the window that one start has lately taken."""
+
+    def after(self, earlier: "Window | None") -> Self:
+        if earlier and self.starts > earlier.starts and self.remaining < earlier.remaining:
+            return self.but(cost=(earlier.remaining - self.remaining) / (self.starts - earlier.starts))
+        return self.but(cost=earlier and earlier.cost)
+
+
+class Gauge(Model):
+    sign_in: str
+    read_at: datetime
+    windows: list[Window] = Field(default_factory=list)
+    unknown: str | None = None
+    """Why there are no windows."""
+    spends_credits: bool = False
+
+    def after(self, earlier: "Gauge | None") -> Self:
+        before = {(window.group, window.window): window for window in (earlier.windows if earlier else ())}
+        return self.but(windows=[window.after(before.get((window.group, window.window))) for window in self.windows])
+
+    def stops(self, reserve: float) -> dict[str, datetime]:
+        """For each group at or below the reserve, when it is above it again."""
+        if self.spends_credits and not reserve:
+            return {}
+        low = sorted((w.resets_at, w.group) for w in self.windows if w.resets_at and w.remaining <= reserve + 1e-6)
+        return {group: resets_at for resets_at, group in low}
+
+    def allowed_starts(self, reserve: float) -> dict[str, int]:
+        """Each reading allows half the way to the reserve, so that quick jobs cannot outrun the gauge."""
+        limits = sorted(
+            (
+                w.starts + (max(1, int((w.remaining - reserve) / w.cost / 2)) if w.cost else _unknown(w, reserve)),
+                w.group,
+            )
+            for w in self.windows
+        )
+        return {group: starts for starts, group in reversed(limits)} if reserve else {}
+
+
+def _unknown(window: Window, reserve: float) -> int:
+    """A window that no start has yet dented allows a few more, in proportion to its room."""
+    return _STARTS_AT_UNKNOWN_COST + int(8 * max(0, window.remaining - reserve))

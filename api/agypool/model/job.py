@@ -1,0 +1,116 @@
+"""A job as callers see it, with the same JSON through every door."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from agypool.model.base import Model
+from agypool.model.errors import JobFailed
+from agypool.model.outcome import Outcome, State
+
+
+def _absent(value: object) -> bool:
+    return value is None
+
+
+class Usage(Model):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    thinking_tokens: int = 0
+    cache_read_tokens: int = 0
+    total_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{kind: count + getattr(other, kind) for kind, count in self})
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(**{kind: max(count - getattr(other, kind), 0) for kind, count in self})
+
+
+def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
+    """The sum of what is known; None if nothing is."""
+    known = [usage for usage in usages if usage]
+    return sum(known[1:], known[0]) if known else None
+
+
+class Denial(Model):
+    action: str
+    display_name: str
+
+
+class ToolCall(Model):
+    name: str
+    target: str = ""
+    error: str | None = None
+
+
+class StoredFile(Model):
+    """A file in the file store, which keeps it under its hash."""
+
+    name: str
+    sha256: str
+    size: int
+
+
+class Waiting(Model):
+    reason: str
+    until: datetime | None = None
+    message: str = ""
+
+
+class JobError(Model):
+    code: str
+    message: str
+    timeout_seconds: float | None = Field(default=None, exclude_if=_absent)
+    duration_seconds: float | None = Field(default=None, exclude_if=_absent)
+    conversation_id: str | None = Field(default=None, exclude_if=_absent)
+    suggested_next_timeout: str | None = Field(default=None, exclude_if=_absent)
+
+
+class Attempt(Model):
+    number: int
+    outcome: Outcome | None = None
+    message: str | None = None
+    resumed: bool = False
+    started_at: datetime
+    timeout_seconds: float
+    duration_seconds: float | None = None
+    conversation_id: str | None = None
+    usage: Usage | None = None
+    worker: str
+    agy_version: str
+    exit_code: int | None = None
+    stderr_tail: str = ""
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    partial_response: str | None = None
+
+
+class Job(Model):
+    id: str
+    key: str | None = None
+    batch: str | None = None
+    state: State = State.QUEUED
+    waiting: Waiting | None = None
+    response: str | None = None
+    data: Any = None
+    outputs: list[StoredFile] = Field(default_factory=list)
+    tier: str | None = None
+    model: str
+    timeout_seconds: float
+    metadata: Any = None
+    reused_from: str | None = None
+    created_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    error: JobError | None = None
+    conversation_id: str | None = None
+    denials: list[Denial] = Field(default_factory=list)
+    usage: Usage | None = None
+    attempts: list[Attempt] = Field(default_factory=list)
+
+    def raise_for_error(self) -> Self:
+        if self.error:
+            raise JobFailed(f"Job {self.id} {self.state}: {self.error.message}", self.error.code)
+        return self

@@ -1,0 +1,43 @@
+"""How attempts and jobs end."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    SUCCESS = "SUCCESS"
+    TIMEOUT = "TIMEOUT"
+    STALLED = "STALLED"
+    SCHEMA = "SCHEMA"
+    EMPTY = "EMPTY"
+    UNREAD = "UNREAD"
+    CRASH = "CRASH"
+    QUOTA = "QUOTA"
+    CAPACITY = "CAPACITY"
+    AUTH = "AUTH"
+    ACCOUNT_BLOCKED = "ACCOUNT_BLOCKED"
+    INTERRUPTED = "INTERRUPTED"
+    WORKER_LOST = "WORKER_LOST"
+    CONVERSATION_LOST = "CONVERSATION_LOST"
+    DENIED = "DENIED"
+    CONTENT_BLOCKED = "CONTENT_BLOCKED"
+    INVALID_MODEL = "INVALID_MODEL"
+    INVALID_REQUEST = "INVALID_REQUEST"
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    WAITING = "waiting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (State.SUCCEEDED, State.FAILED, State.CANCELLED)
+
+
+# Error codes of jobs that ended for another reason than an attempt's outcome.
+CANCELLED = "CANCELLED"
+DEADLINE = "DEADLINE"
+UNREADABLE = "UNREADABLE"

@@ -1,0 +1,100 @@
+"""What is stored for a job: the public Job, and where it stands in the retry policy."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from agypool.model.base import Model, digest
+from agypool.model.job import Job, JobError, StoredFile, Waiting
+from agypool.model.outcome import CANCELLED, DEADLINE, State
+from agypool.model.spec import Priority
+
+
+class Lane(Model):
+    """One RQ queue. Gates, pauses and hosts apply to whole lanes, so they move no jobs."""
+
+    priority: Priority = "default"
+    group: str = "gemini"
+    batch: str | None = None
+    host: str | None = None
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, ("agypool", self.priority, self.group, self.batch, self.host)))
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        _, priority, group, *rest = name.split(".")
+        ids = {part[0]: part for part in rest}
+        return cls.model_validate({"priority": priority, "group": group, "batch": ids.get("b"), "host": ids.get("h")})
+
+
+class Turn(Model):
+    """What the next attempt does."""
+
+    timeout: float
+    conversation: str | None = None
+    message: str | None = None
+    """None sends the job's own prompt."""
+    opened: bool = False
+    """An earlier attempt in this conversation opened the job's files."""
+
+
+class Record(Model):
+    job: Job
+    lane: Lane = Lane.model_construct()
+    turn: Turn
+    effort: str | None = None
+    max_attempts: int = 3
+    deadline: datetime | None = None
+    host: str | None = None
+    """Where the job's conversation lives."""
+    lines: list[str] = Field(default_factory=list)
+    """What the job must have to itself (a conversation, a folder); jobs take turns at each."""
+    inherited: list[StoredFile] = Field(default_factory=list)
+    """What earlier turns of the conversation left in its workspace."""
+    spent: int = 0
+    setbacks: int = 0
+    """Retries in a row after a back-off; each waits longer."""
+    strikes: int = 0
+    """Free retries during which other jobs succeeded."""
+    successes_seen: int | None = None
+    workers_lost: int = 0
+    fingerprint: str | None = None
+    """Tells a repeated key from a conflicting one."""
+    row: dict[str, Any] | None = None
+    """The caller's columns, in a batch."""
+
+    def with_job(self, **changes: Any) -> Self:
+        return self.but(job=self.job.but(**changes))
+
+    def queued(self) -> Self:
+        return self.with_job(state=State.QUEUED, waiting=None)
+
+    def waiting(self, waiting: Waiting) -> Self:
+        return self.with_job(state=State.WAITING, waiting=waiting)
+
+    def failed(self, error: JobError, at: datetime) -> Self:
+        state = State.CANCELLED if error.code == CANCELLED else State.FAILED
+        return self.with_job(state=state, waiting=None, error=error, ended_at=at)
+
+    def cancelled(self, at: datetime) -> Self:
+        return self.failed(JobError(code=CANCELLED, message="The job was cancelled."), at)
+
+    def halted(self, cancel: bool, at: datetime) -> Self | None:
+        """The ended record, if a cancellation or the deadline forbids going on."""
+        if cancel:
+            return self.cancelled(at)
+        if self.deadline and at >= self.deadline:
+            return self.failed(JobError(code=DEADLINE, message="The job was not done by its deadline."), at)
+        return None
+
+    def started_again(self, host: str | None) -> Self:
+        """Set to begin a new conversation from the first prompt, on `host` or anywhere."""
+        return self.but(turn=Turn(timeout=self.turn.timeout), lane=self.lane.but(host=host))
+
+
+def id_for_key(key: str) -> str:
+    """A key names its job, so two submitters of one key cannot both create it."""
+    return f"j-{digest(key)}"

@@ -1,0 +1,49 @@
+"""What a worker is given: a JobSpec with its tier resolved and its files stored. It never changes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import Field
+
+from agypool.model.base import Model
+from agypool.model.job import StoredFile
+from agypool.model.spec import Access, Mode
+
+
+class Task(Model):
+    prompt: str
+    access: Access = "read"
+    allow: list[str] = Field(default_factory=list)
+    sandbox: bool = False
+    mode: Mode | None = None
+    project: str | None = None
+    agent: str | None = None
+    slash_commands: bool = False
+    answer_schema: dict[str, Any] | None = None
+    files: list[StoredFile] = Field(default_factory=list)
+    must_read: bool = False
+    """An answer counts only if the files were opened."""
+    dir: str | None = None
+    path: str | None = None
+    """The caller's PATH, for work in the caller's folder."""
+    trust_workspace: bool = False
+    host: str | None = None
+    conversation: str | None = None
+    follow: str | None = None
+    origin: str | None = None
+    """Names the conversation's line and workspace: the job that began it, or a hash if the pool did not."""
+
+    @property
+    def may_write(self) -> bool:
+        return self.access != "read" or any(not rule.startswith("read_") for rule in self.allow)
+
+    @property
+    def continues(self) -> bool:
+        """Whether the conversation is the caller's, so that the pool may not start again without it."""
+        return bool(self.conversation or self.follow)
+
+
+def with_attachments(prompt: str, paths: Iterable[str]) -> str:
+    """agy has no flag for attachments: a file is attached by naming its path."""
+    listed = "".join(f"\n{path}" for path in paths)
+    return f"{prompt}\n\nAttached files (open them with your file tool):{listed}" if listed else prompt

@@ -1,0 +1,75 @@
+"""Tiers: short names for a model and its default timeout."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator
+
+from agypool.model.base import Input
+from agypool.model.duration import parse_timeout
+from agypool.model.errors import InvalidInput, did_you_mean
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+DEFAULT_TIER = "flash-3.8-med"
+MODEL_TIMEOUT = 900.0
+GROUPS = ("gemini", "argon", "3p", "custom")
+"""Models of one group drain one quota."""
+
+_SHORT = {"low": "lo", "medium": "med", "high": "hi"}
+_EFFORTS: dict[str, tuple[str, ...]] = {
+    **{f"gemini-{version}-flash": ("low", "medium", "high") for version in ("3.6", "3.7", "3.8")},
+    "gemini-3.1-pro": ("low", "high"),
+    "claude-opus-4-6-thinking": (),
+    "claude-sonnet-4-6": (),
+}
+
+
+class Tier(Input):
+    model: str
+    timeout: Annotated[float, BeforeValidator(parse_timeout)] = MODEL_TIMEOUT
+
+
+TIERS = {
+    f"{family}-{version}-{_SHORT[effort]}": Tier.model_construct(
+        model=f"{base}-{effort}", timeout=600.0 if family == "flash" else MODEL_TIMEOUT
+    )
+    for base, efforts in _EFFORTS.items()
+    for effort in efforts
+    for _, version, family in [base.split("-")]
+}
+
+
+def find_tier(name: str, tiers: Mapping[str, Tier]) -> Tier:
+    if name in tiers:
+        return tiers[name]
+    by_model = {tier.model: known for known, tier in tiers.items()}
+    guess = by_model.get(name) or name.replace("flash-3.5-", "flash-3.8-")
+    hint = did_you_mean(guess, tiers, cutoff=0)
+    raise InvalidInput(f"There is no tier {name[:80]!r}.{hint} `agypool models` lists them.", "INVALID_TIER")
+
+
+def effort_flag(model: str, effort: str | None) -> str | None:
+    """The value for agy's --effort. An effort that the model cannot take is refused, never dropped."""
+    if effort is None:
+        return None
+    fixed = re.search(rf"[-(]({'|'.join(get_args(Effort))})\)?$", model.lower())
+    if fixed and fixed[1] == effort:
+        return None
+    if fixed:
+        problem = f"{model} is fixed at effort {fixed[1]}. Drop the effort, or choose a tier or model with {effort}."
+    elif effort not in (offered := _EFFORTS.get(model, (effort,))):
+        problem = f"{model} takes effort {' or '.join(offered)}." if offered else f"{model} takes no effort. Drop it."
+    else:
+        return effort
+    raise InvalidInput(problem, "INVALID_MODEL")
+
+
+def quota_group(name: str) -> str:
+    """The quota group of a model, or of a group as agy's /usage names it."""
+    name = name.lower()
+    if "argon" in name:
+        return "argon"
+    if name.startswith("gemini"):
+        return "gemini"
+    return "3p" if name.startswith(("claude", "gpt")) else "custom"

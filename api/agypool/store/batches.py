@@ -1,0 +1,160 @@
+"""Batches: filling, reading, pausing and cancelling them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from agypool.model.batch import Batch, Plan, pause_notice
+from agypool.model.errors import NotFound
+from agypool.model.job import Usage, Waiting
+from agypool.model.outcome import State
+from agypool.model.record import Lane, Record
+from agypool.model.task import Task
+from agypool.store import keys, rq_side, transitions
+from agypool.store.counters import labelled
+from agypool.store.fleet import FleetStore, as_text, moment
+from agypool.store.jobs import JobStore
+from agypool.store.write import Link, Write
+
+_CHUNK = 250
+"""Jobs in one write or read: enough to share the cost of a round trip, too few to hold up a claim."""
+
+
+class BatchStore:
+    def __init__(self, link: Link, jobs: JobStore, fleet: FleetStore) -> None:
+        self._link = link
+        self._redis = link.redis
+        self._jobs = jobs
+        self._fleet = fleet
+
+    def begin(self, plan: Plan) -> int:
+        """Create the batch unless it exists. Gives the number of jobs that it already has."""
+        key, write = keys.BATCH + plan.id, Write()
+        write.expect(key, plan=None)
+        write.hset(key, mapping={"plan": plan.model_dump_json(), "total": plan.total, "filled": 0})
+        write.zadd(keys.BATCHES, {plan.id: int(plan.created_at.timestamp() * 1000)})
+        write.step("tally", plan.id)
+        return self._filled(plan.id) if self._link.commit(write) else 0
+
+    def fill(self, plan: Plan, start: int, jobs: Iterable[tuple[Record, Task | None]]) -> None:
+        """Add the jobs from number `start` on. Several submitters may do so at once; each job is added once."""
+        key, pending = keys.BATCH + plan.id, iter(jobs)
+        while chunk := list(islice(pending, _CHUNK)):
+            write = Write()
+            write.expect(key, filled=str(start))
+            for record, task in chunk:
+                transitions.create(write, self._jobs.new_entry(record, task))
+            start += len(chunk)
+            write.hset(key, "filled", str(start))
+            if self._link.commit(write):
+                self._filled(plan.id)  # raises if the batch is gone; otherwise another submitter had this chunk
+
+    def exists(self, batch_id: str) -> bool:
+        return bool(re.fullmatch(r"b-[0-9a-f]+", batch_id) and self._redis.exists(keys.BATCH + batch_id))
+
+    def plan(self, batch_id: str) -> Plan:
+        return Plan.model_validate_json(self._fields(batch_id)["plan"])
+
+    def get(self, batch_id: str) -> Batch:
+        fields = self._fields(batch_id)
+        plan = Plan.model_validate_json(fields["plan"])
+        counts = {state: int(fields.get(state, 0)) for state in State}
+        held, waiting = (0, None) if "ended_at" in fields else self._held(batch_id, fields, counts)
+        counts[State.QUEUED] -= held
+        counts[State.WAITING] += held
+        state: Any = "waiting" if waiting and not counts[State.RUNNING] else "running"
+        tokens = labelled(fields, "tokens")
+        return Batch(
+            id=plan.id,
+            kind=plan.kind,
+            state="ended" if "ended_at" in fields else "paused" if "paused" in fields else state,
+            total=plan.total,
+            counts=counts,
+            waiting=waiting,
+            errors=labelled(fields, "error"),
+            denials=labelled(fields, "denials"),
+            usage=Usage(**tokens) if tokens else None,
+            created_at=plan.created_at,
+            ended_at=moment(fields["ended_at"]) if "ended_at" in fields else None,
+        )
+
+    def latest(self, count: int) -> list[str]:
+        batch_ids: Any = self._redis.zrevrange(keys.BATCHES, 0, count - 1)
+        return [batch_id.decode() for batch_id in batch_ids]
+
+    def unended(self) -> list[str]:
+        batch_ids: Any = self._redis.smembers(keys.OPEN_BATCHES)
+        return sorted(batch_id.decode() for batch_id in batch_ids)
+
+    def records(self, plan: Plan, start: int = 0) -> Iterator[Record]:
+        for job_ids in self._chunks(plan, start):
+            yield from self._jobs.records(job_ids)
+
+    def ended_since(self, batch_id: str, cursor: str, seconds: float) -> tuple[list[str], str]:
+        """Ids of the jobs that ended after `cursor` (at first "0"), waiting so long for one, and the next cursor."""
+        stream = f"{keys.BATCH}{batch_id}:ended"
+        reply: Any = self._redis.xread({stream: cursor}, count=_CHUNK, block=max(1, int(seconds * 1000)))
+        entries = reply[0][1] if reply else []
+        return [fields[b"job"].decode() for _, fields in entries], entries[-1][0].decode() if entries else cursor
+
+    def await_change(self, batch_id: str, seconds: float) -> None:
+        """Returns when another job has ended, or after so many seconds."""
+        stream = f"{keys.BATCH}{batch_id}:ended"
+        last, ended = (
+            self._redis.pipeline().xrevrange(stream, count=1).hget(keys.BATCH + batch_id, "ended_at").execute()
+        )
+        if not ended:
+            self.ended_since(batch_id, last[0][0].decode() if last else "0", seconds)
+
+    def pause(self, batch_id: str, reason: str = "operator") -> None:
+        key, write = keys.BATCH + batch_id, Write()
+        write.expect(key, ended_at=None, total=str(self.plan(batch_id).total))
+        write.step("insist")
+        write.hset(key, "paused", reason)
+        self._link.commit(write)
+
+    def resume(self, batch_id: str) -> None:
+        write = Write()
+        write.hdel(keys.BATCH + batch_id, "paused")
+        write.step("reopen", batch_id)
+        self._link.commit(write)
+
+    def cancel(self, batch_id: str) -> int:
+        # Paused first, so that nothing starts or runs on while a long batch is gone through.
+        self.pause(batch_id, "cancel")
+        plan = self.plan(batch_id)
+        cancelled = sum(self._jobs.cancel(job_ids) for job_ids in self._chunks(plan))
+        # A batch whose submitter died would otherwise never end.
+        write = Write()
+        write.step("insist")
+        write.hset(keys.BATCH + batch_id, "total", str(self._filled(batch_id)))
+        write.step("tally", batch_id)
+        self._link.commit(write)
+        return cancelled
+
+    def _chunks(self, plan: Plan, start: int = 0) -> Iterator[list[str]]:
+        for first in range(start, plan.total, _CHUNK):
+            yield [plan.job_id(index) for index in range(first, min(first + _CHUNK, plan.total))]
+
+    def _filled(self, batch_id: str) -> int:
+        return int(self._fields(batch_id)["filled"])
+
+    def _fields(self, batch_id: str) -> dict[str, str]:
+        if fields := as_text(self._redis.hgetall(keys.BATCH + batch_id)):
+            return fields
+        raise NotFound(f"There is no batch {batch_id!r}. `agypool status` lists them.")
+
+    def _held(self, batch_id: str, fields: dict[str, str], counts: dict[State, int]) -> tuple[int, Waiting | None]:
+        """How many queued jobs cannot start, and why."""
+        if "paused" in fields:
+            return counts[State.QUEUED], pause_notice(batch_id, fields["paused"])
+        fleet, held, waiting = self._fleet.read(), 0, None
+        names: Any = self._redis.smembers(f"{keys.BATCH}{batch_id}:lanes")
+        for lane in (Lane.named(name.decode()) for name in sorted(names)):
+            if (why := fleet.holds(lane)) and (length := self._redis.llen(rq_side.KEYS["RQ_QUEUE"] + lane.name)):
+                held, waiting = held + length, why
+        if not waiting and counts[State.WAITING] and not counts[State.QUEUED]:
+            backoff = Waiting(reason="backoff", message="Jobs are backing off after errors.")
+            waiting = fleet.holds(Lane(group="")) or backoff
+        return min(held, counts[State.QUEUED]), waiting

@@ -1,0 +1,88 @@
+"""Connecting to Redis by TCP, TLS, socket or Sentinel."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.connection import UnixDomainSocketConnection, parse_url
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+from agypool.model.errors import InvalidInput, PoolUnavailable
+from agypool.redact import Redactor
+
+StoreError = redis.RedisError
+"""Redis is away, full, or refuses writes."""
+
+
+def connect(url: str, timeout: float = 30, revive: Callable[[], object] | None = None) -> redis.Redis:
+    """A client that never repeats a command by itself. `revive` brings back a local server that has gone."""
+    options: dict[str, Any] = {
+        "socket_timeout": timeout,
+        "socket_connect_timeout": min(timeout, 5),
+        "retry": Retry(NoBackoff(), 0),
+        "max_connections": 2**16,
+        "protocol": 2,
+    }
+    try:
+        if "+sentinel://" in url:
+            return _through_sentinel(url, options)
+        options = parse_url(url) | options
+        if revive:
+            options |= {"connection_class": _RevivingConnection, "revive": revive}
+        pool = redis.ConnectionPool(**options)
+        pool.connection_class(**pool.connection_kwargs)  # an unknown option would otherwise fail at first use
+    except (ValueError, TypeError) as error:
+        raise InvalidInput(f"The Redis URL is wrong: {Redactor()(str(error))}.", "INVALID_SETTING") from None
+    return redis.Redis.from_pool(pool)
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    """Reports Redis's errors as ours."""
+    try:
+        yield
+    except redis.OutOfMemoryError:
+        message = "Redis is out of memory. Raise its maxmemory, or free some with `agypool prune`."
+        raise PoolUnavailable(message, "REDIS_FULL") from None
+    except StoreError as error:
+        message = f"Redis at {url} cannot be used: {str(error).rstrip('.')}. Check the server and AGYPOOL_REDIS_URL."
+        raise PoolUnavailable(Redactor()(message), "REDIS_UNAVAILABLE") from None
+
+
+class _RevivingConnection(UnixDomainSocketConnection):
+    def __init__(self, revive: Callable[[], object], **options: Any) -> None:
+        super().__init__(**options)
+        self._revive = revive
+
+    def _connect(self) -> Any:
+        try:
+            return super()._connect()
+        except OSError:
+            self._revive()
+            return super()._connect()
+
+
+def _through_sentinel(url: str, options: dict[str, Any]) -> redis.Redis:
+    """redis+sentinel://[user:password@]host:port,host:port/service[/db][?sentinel_password=...]"""
+    parts = urlsplit(url)
+    credentials, at, hosts = parts.netloc.rpartition("@")
+    service, _, database = parts.path.strip("/").partition("/")
+    if not service:
+        raise ValueError("it names no Sentinel service, as in redis+sentinel://host:26379/mymaster")
+    addresses = [(address.hostname or "", address.port or 26379) for address in map(_address, hosts.split(","))]
+    plain = parse_url(f"redis://{credentials}{at}primary/{database}?{parts.query}")
+    del plain["host"]
+    plain["ssl"] = parts.scheme.startswith("rediss")
+    own = {name: value for name, value in plain.items() if name.startswith("ssl")} | options
+    own |= {name: plain.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    own |= {"socket_timeout": 1, "socket_connect_timeout": 1}
+    primary: redis.Redis = Sentinel(addresses, sentinel_kwargs=own).master_for(service, **(plain | options))
+    return primary
+
+
+def _address(text: str) -> Any:
+    return urlsplit(f"//{text}")

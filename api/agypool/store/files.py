@@ -1,0 +1,117 @@
+"""The file store: attached files and outputs by content, and agy's raw events by attempt."""
+
+import hashlib
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from agypool.model.errors import InvalidInput, PoolUnavailable
+from agypool.model.job import StoredFile
+
+MAX_FILE_BYTES = 100_000_000
+"""agy refuses larger files."""
+
+
+def identify(path: Path, name: str | None = None) -> StoredFile:
+    """What the store would call this file."""
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        return StoredFile(name=name or path.name, sha256=sha256, size=file.tell())
+
+
+class FileStore:
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def identity(self) -> str:
+        """Tells one store from another, wherever each host mounts it."""
+        with self._reaching():
+            marker = self._path("store-id")
+            if not self._fs.exists(marker):
+                self._fs.makedirs(self._root, exist_ok=True)
+                with self._writing(marker) as file:
+                    file.write(secrets.token_hex(8).encode())
+            return str(self._fs.cat_file(marker).decode())
+
+    def put(self, path: Path, stored: StoredFile) -> None:
+        with self._reaching():
+            target = self._content(stored)
+            with suppress(FileNotFoundError):
+                if self._fs.size(target) == stored.size:
+                    return
+            sha256 = hashlib.sha256()
+            with path.open("rb") as source, self._writing(target) as file:
+                while block := source.read(1 << 20):
+                    sha256.update(block)
+                    file.write(block)
+                if sha256.hexdigest() != stored.sha256:
+                    raise InvalidInput(f"{path} changed while it was being read. Try again.")
+
+    def get(self, stored: StoredFile, target: Path) -> None:
+        """Raises FileNotFoundError if the store has lost the file."""
+        with self._reaching():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._fs.get_file(self._content(stored), str(target))
+            if identify(target).sha256 != stored.sha256:
+                target.unlink()
+                self._fs.rm_file(self._content(stored))  # so that the next `put` writes it again
+                raise FileNotFoundError(stored.sha256)
+
+    def put_events(self, job_id: str, attempt: int, events: IO[bytes]) -> None:
+        with self._reaching(), self._fs.open(self._events(job_id, attempt), "wb") as file:
+            shutil.copyfileobj(events, file)
+
+    def events(self, job_id: str, attempt: int) -> bytes:
+        with suppress(FileNotFoundError), self._reaching():
+            return bytes(self._fs.cat_file(self._events(job_id, attempt)))
+        return b""
+
+    @cached_property
+    def _fs(self) -> Any:
+        import fsspec
+
+        if not self.url.startswith("s3://"):
+            return fsspec.filesystem("file", auto_mkdir=True)
+        try:
+            return fsspec.filesystem("s3", use_listings_cache=False)
+        except ImportError:
+            raise InvalidInput("An s3:// file store needs agypool's `s3` extra.", "INVALID_SETTING") from None
+
+    @property
+    def _root(self) -> str:
+        return self.url.removeprefix("s3://")
+
+    def _path(self, *parts: str) -> str:
+        return "/".join((self._root, *parts))
+
+    def _content(self, stored: StoredFile) -> str:
+        return self._path("content", stored.sha256[:2], stored.sha256)
+
+    def _events(self, job_id: str, attempt: int) -> str:
+        return self._path("events", job_id[2:4], f"{job_id}.{attempt}.ndjson")
+
+    @contextmanager
+    def _writing(self, target: str) -> Iterator[IO[bytes]]:
+        """Readers never see half a file."""
+        draft = f"{target}.{secrets.token_hex(4)}.part"
+        try:
+            with self._fs.open(draft, "wb") as file:
+                yield file
+            self._fs.mv(draft, target)
+        except BaseException:
+            with suppress(OSError):
+                self._fs.rm_file(draft)
+            raise
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, InvalidInput):
+            raise
+        except Exception as error:  # S3's client has error classes of its own
+            raise PoolUnavailable(f"The file store {self.url} cannot be used: {error}.", "FILES_UNAVAILABLE") from None

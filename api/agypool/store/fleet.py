@@ -1,0 +1,205 @@
+"""What holds for the whole fleet: limits, pauses, workers, gates and quota gauges."""
+
+import secrets
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import Any
+
+import redis
+
+from agypool.model.errors import PoolUnavailable
+from agypool.model.fleet import DEFAULT_LIMIT, WHOLE_SIGN_IN, Fleet, Gate, WorkerInfo
+from agypool.model.gauge import Gauge
+from agypool.model.outcome import State
+from agypool.model.tier import GROUPS
+from agypool.store import keys, rq_side
+from agypool.store.write import ATTENDANCE, Link, Write
+
+
+class FleetStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._redis = link.redis
+
+    def open(self) -> dict[str, str]:
+        """What the pool records of itself, once its stored format is known to be ours."""
+        facts = as_text(self._redis.hgetall(keys.FLEET))
+        if "format" not in facts:
+            facts |= self.record_once(format=keys.FORMAT, id=secrets.token_hex(3))
+        if facts["format"] != keys.FORMAT:
+            raise PoolUnavailable(
+                f"This Redis holds agypool data in format {facts['format']}, and this version reads {keys.FORMAT}. "
+                "Upgrade agypool.",
+                "FORMAT_MISMATCH",
+            )
+        return facts
+
+    def record_once(self, **facts: str) -> dict[str, str]:
+        """The first writer's values stand."""
+        pipe = self._redis.pipeline()
+        for name, value in facts.items():
+            pipe.hsetnx(keys.FLEET, name, value)
+        return as_text(pipe.hgetall(keys.FLEET).execute()[-1])
+
+    def read(self) -> Fleet:
+        pipe = self._redis.pipeline()
+        pipe.time().hmget(keys.FLEET, ("limit", "per_minute", "reserve")).exists(rq_side.KEYS["RQ_SUSPENDED"])
+        pipe.zcard(keys.LEASES).zrange(keys.WORKERS_ALIVE, 0, -1, withscores=True)
+        pipe.hgetall(keys.WORKERS).hgetall(keys.GATES)
+        (seconds, micros), (limit, per_minute, reserve), paused, running, alive, workers, gates = pipe.execute()
+        ms = seconds * 1000 + micros // 1000
+        return Fleet(
+            at=moment(ms),
+            limit=int(limit or DEFAULT_LIMIT),
+            per_minute=per_minute and int(per_minute),
+            reserve=float(reserve or 0),
+            paused=bool(paused),
+            running=running,
+            workers=[WorkerInfo.model_validate_json(workers[name]) for name, until in sorted(alive) if until >= ms],
+            gates=_closed_gates(as_text(gates), ms, float(reserve or 0)),
+        )
+
+    def counts(self) -> dict[State, int]:
+        """Jobs by stored state: one that a gate or a pause holds counts as queued."""
+        pipe = self._redis.pipeline()
+        for state in State:
+            pipe.zcard(keys.JOBS + state)
+        return dict(zip(State, pipe.execute(), strict=True))
+
+    def counters(self) -> dict[str, int]:
+        return {name: int(count) for name, count in as_text(self._redis.hgetall(keys.COUNTERS)).items()}
+
+    def set_limits(self, limit: int | None = None, per_minute: int | None = None) -> None:
+        """None leaves a limit as it is; a `per_minute` of 0 lifts it."""
+        write = self._waking()
+        if limit is not None:
+            write.hset(keys.FLEET, "limit", str(limit))
+        if per_minute:
+            write.hset(keys.FLEET, "per_minute", str(per_minute))
+        elif per_minute == 0:
+            write.hdel(keys.FLEET, "per_minute")
+        self._link.commit(write)
+
+    def pause(self) -> None:
+        write = self._waking()
+        rq_side.suspend(write, True)
+        self._link.commit(write)
+
+    def resume(self) -> None:
+        """Also opens what only an operator can: a blocked account. One job then goes first."""
+        write = self._waking()
+        rq_side.suspend(write, False)
+        for gate in self.read().gates:
+            if gate.group == WHOLE_SIGN_IN:
+                at = f"{gate.sign_in}|{gate.group}|"
+                write.hdel(keys.GATES, f"{at}held", f"{at}until", f"{at}reason")
+        self._link.commit(write)
+
+    def gauges(self) -> list[Gauge]:
+        return [
+            Gauge.model_validate_json(text) for _, text in sorted(as_text(self._redis.hgetall(keys.GAUGES)).items())
+        ]
+
+    def set_gauge(self, gauge: Gauge) -> None:
+        write = self._waking()
+        write.hset(keys.GAUGES, gauge.sign_in, gauge.model_dump_json())
+        _set_stops(write, gauge, self.read().reserve)
+        self._link.commit(write)
+
+    def set_reserve(self, reserve: float) -> None:
+        write = self._waking()
+        write.hset(keys.FLEET, "reserve", str(reserve))
+        for gauge in self.gauges():
+            _set_stops(write, gauge, reserve)
+        self._link.commit(write)
+
+    def take_errand(self, name: str, worker: str) -> bool:
+        """True for the one worker that should do this now. It is that worker's until it ends it, or dies."""
+        return bool(self._link.run("errand", name, worker))
+
+    def end_errand(self, name: str, after: float = 0) -> None:
+        """Nobody takes it again for so many seconds."""
+        self._redis.set(keys.ERRAND + name, "", px=max(1, int(after * 1000)))
+
+    def host_away_for(self, host: str) -> float:
+        (seconds, _), seen = self._redis.pipeline().time().zscore(keys.HOSTS, host).execute()
+        return float(seconds - (seen or 0) / 1000)
+
+    def attend(self, job_or_batch_id: str) -> None:
+        """Renew a foreground command's lease. When it lapses, a job is cancelled and a batch is paused."""
+        write = Write()
+        write.step("insist")
+        write.step("attend", job_or_batch_id, int(ATTENDANCE * 1000))
+        self._link.run("commit", *write.words())
+
+    def detach(self, job_or_batch_id: str) -> None:
+        self._redis.zrem(keys.ATTENDED, job_or_batch_id)
+
+    def server(self) -> tuple[str, list[str]]:
+        """The server's name and version, and each way in which it can lose jobs."""
+        info: Any = self._redis.info()
+        name = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info['redis_version']}"
+        risks = []
+        if not info.get("aof_enabled"):
+            risks.append("AOF is off, so a restart loses jobs and results. Set `appendonly yes`.")
+        elif (fsync := self._config("appendfsync")) == "no":
+            risks.append(f"appendfsync is {fsync}, so a power cut loses recent jobs. Set `appendfsync always`.")
+        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            risks.append(f"The eviction policy {policy} can drop jobs. Set `maxmemory-policy noeviction`.")
+        return name, risks
+
+    def set_aside(self) -> int:
+        return int(self._redis.llen(keys.SET_ASIDE))
+
+    def _config(self, name: str) -> str | None:
+        try:
+            return self._redis.config_get(name).get(name)
+        except redis.ResponseError:  # managed servers forbid CONFIG
+            return None
+
+    def _waking(self) -> Write:
+        write = Write()
+        write.step("insist")
+        write.at_end("PUBLISH", keys.WAKE, "")
+        return write
+
+
+def as_text(fields: Any) -> dict[str, str]:
+    return {name.decode(): value.decode() for name, value in fields.items()}
+
+
+def moment(ms: float | str) -> datetime:
+    return datetime.fromtimestamp(float(ms) / 1000, UTC)
+
+
+def _set_stops(write: Write, gauge: Gauge, reserve: float) -> None:
+    """The gauge has fields of its own, so it can never open what an error closed."""
+    stops = {group: int(until.timestamp() * 1000) for group, until in gauge.stops(reserve).items()}
+    for name, values in (("stop", stops), ("allowed", gauge.allowed_starts(reserve))):
+        for group in GROUPS:
+            field = f"{gauge.sign_in}|{group}|{name}"
+            if group in values:
+                write.hset(keys.GATES, field, str(values[group]))
+            else:
+                write.hdel(keys.GATES, field)
+
+
+def _closed_gates(fields: dict[str, str], ms: int, reserve: float) -> list[Gate]:
+    gates: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for field, value in sorted(fields.items()):
+        sign_in, group, name = field.split("|")
+        gates[sign_in, group][name] = value
+    closed = []
+    for (sign_in, group), gate in gates.items():
+        until, stop = float(gate.get("until", 0)), float(gate.get("stop", 0))
+        if "held" in gate or until > ms:
+            opens = None if "held" in gate else moment(max(until, stop))
+            closed.append(
+                Gate(sign_in=sign_in, group=group, reason=gate["reason"], message=gate["message"], until=opens)
+            )
+        elif stop > ms:
+            reason, message = ("reserve", f"The last {reserve:.0%} of the quota is kept for you.")
+            if not reserve:
+                reason, message = "quota", "The quota is used up."
+            closed.append(Gate(sign_in=sign_in, group=group, reason=reason, message=message, until=moment(stop)))
+    return closed

@@ -1,0 +1,78 @@
+"""Gates and the pace of starts, for one sign-in."""
+
+import math
+from dataclasses import dataclass
+
+from agypool.model.fleet import WHOLE_SIGN_IN, Closure, Report
+from agypool.model.tier import GROUPS
+from agypool.store import keys
+from agypool.store.fleet import as_text
+from agypool.store.write import Link, Write
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a sign-in's gates want from agy's free probes."""
+
+    held: int
+    """Sign-in errors in a row, if the gate waits for a probe; otherwise 0."""
+    starts: dict[str, int]
+    wants_reading: bool
+    """The starts that the last gauge allowed are used up."""
+
+
+class Gates:
+    def __init__(self, link: Link, sign_in: str) -> None:
+        self._link = link
+        self._sign_in = sign_in
+
+    def report(self, write: Write, report: Report, group: str, job_id: str, claimed_at: int) -> None:
+        whole = self._at(WHOLE_SIGN_IN)
+        if report.closure:
+            self._close(write, report.closure, group)
+        if report.reached_model:
+            for at in (self._at(group), whole):
+                write.step("open", at, job_id)
+        if pace := report.pace:
+            least, most, halves = (seconds * 1000 for seconds in (pace.least_gap, pace.most_gap, pace.halves_after))
+            write.step(
+                *(("slow", whole, claimed_at, least, most, halves) if pace.slower else ("quicken", whole, least))
+            )
+
+    def needs(self) -> Needs | None:
+        """None for a blocked account, which is left alone."""
+        (seconds, _), raw = self._link.redis.pipeline().time().hgetall(keys.GATES).execute()
+        fields, whole = as_text(raw), self._at(WHOLE_SIGN_IN)
+        if fields.get(f"{whole}reason") == "blocked":
+            return None
+
+        def number(group: str, name: str, absent: float = 0) -> float:
+            return float(fields.get(self._at(group) + name, absent))
+
+        return Needs(
+            held=int(number(WHOLE_SIGN_IN, "held") and number(WHOLE_SIGN_IN, "strikes")),
+            starts={group: int(number(group, "starts")) for group in GROUPS},
+            wants_reading=any(
+                number(group, "starts") >= number(group, "allowed", math.inf) and number(group, "stop") < seconds * 1000
+                for group in GROUPS
+            ),
+        )
+
+    def close(self, closure: Closure) -> None:
+        write = Write()
+        self._close(write, closure, WHOLE_SIGN_IN)
+        self._link.commit(write)
+
+    def let_go(self, seconds: float) -> None:
+        """End the hold on the sign-in; after so many seconds one job goes first."""
+        write = Write()
+        write.step("let_go", self._at(WHOLE_SIGN_IN), int(seconds * 1000))
+        self._link.commit(write)
+
+    def _close(self, write: Write, closure: Closure, group: str) -> None:
+        at = self._at(group if closure.reason == "quota" else WHOLE_SIGN_IN)
+        ms = -1 if closure.seconds is None else int(closure.seconds * 1000)
+        write.step("close", at, closure.reason, closure.message, ms, closure.in_a_row)
+
+    def _at(self, group: str) -> str:
+        return f"{self._sign_in}|{group}|"

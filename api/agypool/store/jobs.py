@@ -1,0 +1,169 @@
+"""Submitting, reading and cancelling jobs."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from agypool.model.base import now
+from agypool.model.batch import pause_notice
+from agypool.model.errors import Conflict, NotFound
+from agypool.model.job import Job, Waiting
+from agypool.model.outcome import State
+from agypool.model.record import Record
+from agypool.model.task import Task
+from agypool.store import keys, rq_side, transitions
+from agypool.store.fleet import FleetStore
+from agypool.store.transitions import Entry
+from agypool.store.write import ATTENDANCE, Link, Write
+
+ENTRY_FIELDS = ("record", "rev", "stop", "lease")
+_Found = TypeVar("_Found")
+_PAGE = 500
+_TURN = Waiting(reason="turn", message="Another job has this job's conversation or folder.")
+
+
+class JobStore:
+    def __init__(self, link: Link, fleet: FleetStore) -> None:
+        self._link = link
+        self._redis = link.redis
+        self._fleet = fleet
+
+    def new_entry(self, record: Record, task: Task | None) -> Entry:
+        return Entry(record, task, rq_side.new_job(self._redis, record.job, task))
+
+    def submit(self, record: Record, task: Task, attended: bool = False) -> bool:
+        """False if the job's key had already made it."""
+        entry, write = self.new_entry(record, task), Write()
+        write.step("once", entry.key, write.rev)
+        write.expect(entry.key, rev=None)
+        transitions.create(write, entry)
+        if attended:
+            write.step("attend", entry.id, int(ATTENDANCE * 1000))
+        if not self._link.commit(write):
+            return True
+        if self.entry(entry.id).record.fingerprint != record.fingerprint:
+            raise Conflict(f"The key {record.job.key!r} belongs to another job, {entry.id}. Choose a new key.")
+        return False
+
+    def exists(self, job_id: str) -> bool:
+        return bool(re.fullmatch(r"j-[\w-]+", job_id, re.ASCII) and self._redis.exists(keys.JOB + job_id))
+
+    def entry(self, job_id: str) -> Entry:
+        return _only(self.entries([job_id]), job_id)
+
+    def entries(self, job_ids: Sequence[str]) -> list[Entry]:
+        pipe = self._redis.pipeline()
+        for job_id in job_ids:
+            pipe.hmget(keys.JOB + job_id, ENTRY_FIELDS)
+            pipe.hgetall(rq_side.KEYS["RQ_JOB"] + job_id)
+        replies = pipe.execute()
+        return [self.restore(own, rq) for own, rq in zip(replies[::2], replies[1::2], strict=True) if own[0]]
+
+    def restore(self, own: list[Any], rq_fields: dict[bytes, bytes]) -> Entry:
+        text, rev, stop, token = own
+        record = Record.model_validate_json(text)
+        rq_job, task = rq_side.restore(self._redis, record.job, rq_fields)
+        return Entry(record, task, rq_job, rev.decode(), bool(stop), token and token.decode())
+
+    def get(self, job_id: str) -> Job:
+        return _only(self.records([job_id]), job_id).job
+
+    def records(self, job_ids: Sequence[str]) -> list[Record]:
+        """The jobs that exist, in order, each with its answer or with why it waits."""
+        return self._explained(self._read(job_ids))
+
+    def wait(self, job_id: str, seconds: float) -> Job:
+        """The job as soon as it has ended, or as it is after so many seconds."""
+        record, _, cursor = _only(self._read([job_id]), job_id)
+        if record.job.state.ended:
+            return record.job
+        self._redis.xread({rq_side.results_key(job_id): cursor}, block=max(1, int(seconds * 1000)))
+        return self.get(job_id)
+
+    def ids(self, state: State) -> Iterator[tuple[float, str]]:
+        """Creation time and id of the jobs stored in this state, newest first."""
+        below: float | str = "+inf"
+        skip = 0
+        while page := self._redis.zrevrangebyscore(keys.JOBS + state, below, 0, skip, _PAGE, withscores=True):
+            rows: Any = page
+            yield from ((created, job_id.decode()) for job_id, created in rows)
+            # By score, so that jobs changing state meanwhile do not shift the pages.
+            ties = sum(created == rows[-1][1] for _, created in rows)
+            skip, below = ties + (skip if below == rows[-1][1] else 0), rows[-1][1]
+
+    def last_turn(self, conversation_id: str) -> Entry | None:
+        """The latest job to run in a conversation, if the pool has run any."""
+        job_id: Any = self._redis.hget(keys.CONVERSATIONS, conversation_id)
+        return next(iter(self.entries([job_id.decode()])), None) if job_id else None
+
+    def in_use(self, name: str) -> bool:
+        """Whether the job of this name, or a later turn of its conversation, has yet to end."""
+        state, line = self._redis.pipeline().hget(keys.JOB + name, "state").exists(keys.LINE + name).execute()
+        return bool(line or (state and not State(state.decode()).ended))
+
+    def cancel(self, job_ids: Sequence[str]) -> int:
+        """A running job is flagged, and ends when its worker has stopped agy."""
+
+        def cancelling(entry: Entry) -> Write | None:
+            if entry.record.job.state.ended:
+                return None
+            write = entry.guarded()
+            if entry.token:
+                write.hset(entry.key, "stop", "cancel")
+            else:
+                transitions.change(write, entry, entry.record.cancelled(now()))
+            return write
+
+        return self.update(job_ids, cancelling)
+
+    def update(self, job_ids: Sequence[str], write_for: Callable[[Entry], Write | None]) -> int:
+        """Read, decide and write, again for each job that changed meanwhile. Gives the number written."""
+        written = 0
+        while job_ids:
+            writes = {entry.id: write for entry in self.entries(job_ids) if (write := write_for(entry))}
+            refusals = self._link.commit_all(list(writes.values())) if writes else []
+            job_ids = [job_id for job_id, refusal in zip(writes, refusals, strict=True) if refusal]
+            written += len(writes) - len(job_ids)
+        return written
+
+    def _read(self, job_ids: Sequence[str]) -> list[tuple[Record, bool, bytes]]:
+        """Each record, whether it is parked, and how far its result stream goes."""
+        pipe = self._redis.pipeline()
+        for job_id in job_ids:
+            pipe.hmget(keys.JOB + job_id, ("record", "parked"))
+            pipe.xrevrange(rq_side.results_key(job_id), count=1)
+        replies, found = pipe.execute(), []
+        for (text, parked), results in zip(replies[::2], replies[1::2], strict=True):
+            if not text:
+                continue
+            record = Record.model_validate_json(text)
+            job = record.job
+            if job.state is State.SUCCEEDED and results:
+                record = record.with_job(**rq_side.answer(self._redis, job.id, results[0]))
+            elif job.state.ended:
+                partial = (attempt.partial_response for attempt in reversed(job.attempts))
+                record = record.with_job(response=next(filter(None, partial), None))
+            found.append((record, bool(parked), results[0][0] if results else b"0"))
+        return found
+
+    def _explained(self, found: list[tuple[Record, bool, bytes]]) -> list[Record]:
+        """Why a job waits is worked out on reading, so that closing a gate need not touch any job."""
+        idle = (State.QUEUED, State.WAITING)
+        lanes = {record.lane for record, _, _ in found if record.job.state in idle}
+        fleet = self._fleet.read() if lanes else None
+        holds = {lane: self._batch_pause(lane.batch) or (fleet and fleet.holds(lane)) for lane in lanes}
+        records = []
+        for record, parked, _ in found:
+            why = record.job.state in idle and (holds[record.lane] or (parked and _TURN))
+            records.append(record.waiting(why) if why else record)
+        return records
+
+    def _batch_pause(self, batch_id: str | None) -> Waiting | None:
+        reason: Any = batch_id and self._redis.hget(keys.BATCH + batch_id, "paused")
+        return pause_notice(batch_id, reason.decode()) if batch_id and reason else None
+
+
+def _only(found: list[_Found], job_id: str) -> _Found:
+    if not found:
+        raise NotFound(f"There is no job {job_id!r}. It may have been forgotten, or belong to another pool.")
+    return found[0]

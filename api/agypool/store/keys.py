@@ -1,0 +1,27 @@
+"""Every Redis key of ours. The Lua scripts get the upper-case names as constants."""
+
+FORMAT = "1"
+"""The version of what is stored."""
+
+FLEET = "agypool:fleet"  # hash: format, id, file store, limit, per_minute, reserve, turn
+JOB = "agypool:job:"  # + id; hash: record, rev, state, and while they apply lease, stop, lines, parked
+JOBS = "agypool:jobs:"  # + state; job ids by creation time
+RING = "agypool:ring:"  # + group:host; lanes that hold jobs, by priority and then by last turn
+LEASES = "agypool:leases"  # job ids by the end of their lease
+DUE = "agypool:due"  # job ids by when a back-off or deadline needs a look
+LINE = "agypool:line:"  # + name; job ids in the order of their turns
+ATTENDED = "agypool:attended"  # job and batch ids by the end of their foreground command's lease
+CONVERSATIONS = "agypool:conversations"  # hash: conversation id -> the latest job to run in it
+BATCH = "agypool:batch:"  # + id; hash: plan, counts, paused. With :lanes, a set; with :ended, a stream
+BATCHES = "agypool:batches"  # batch ids by creation time
+OPEN_BATCHES = "agypool:batches:open"  # set
+GATES = "agypool:gates"  # hash: sign-in|group|field
+GAUGES = "agypool:gauges"  # hash: sign-in -> Gauge
+ERRAND = "agypool:errand:"  # + name; set while one worker does what only one should
+WORKERS = "agypool:workers"  # hash: name -> WorkerInfo
+WORKERS_ALIVE = "agypool:workers:alive"  # names by the end of their lease
+HOSTS = "agypool:hosts"  # host ids by when a worker was last seen there
+COUNTERS = "agypool:counters"  # hash: name|label|label
+SUCCESSES = "agypool:successes"  # hash: model -> jobs that it finished
+SET_ASIDE = "agypool:set-aside"  # list: what stood in a lane and was no job of ours
+WAKE = "agypool:wake"  # channel: a claim may now succeed

@@ -1,0 +1,160 @@
+"""A worker's side of the store: claiming, renewing, settling and adopting."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from redis.client import PubSub
+
+from agypool.model.fleet import Report, WorkerInfo
+from agypool.model.record import Record
+from agypool.store import keys, rq_side, transitions
+from agypool.store.gates import Gates
+from agypool.store.jobs import JobStore
+from agypool.store.transitions import Entry
+from agypool.store.write import Link, Write
+
+
+class LeaseLost(Exception):
+    """Another worker has adopted the job."""
+
+
+class Cancelled(Exception):
+    """The job was cancelled after the write was decided; decide again."""
+
+
+@dataclass
+class Lease:
+    entry: Entry
+    claimed_at: int = 0
+    quota_closures: int = 0
+    """How often in a row the quota gate has closed, if this job goes first through it."""
+    sign_in_closures: int = 0
+    successes: int = 0
+    """How many jobs this job's model has finished, fleet-wide."""
+
+    @property
+    def is_scout(self) -> bool:
+        return bool(self.quota_closures or self.sign_in_closures)
+
+
+@dataclass(frozen=True)
+class Renewal:
+    stops: list[str]
+    """For each lease: lost, cancel, pause, or nothing."""
+    due: bool
+    lapsed: bool
+
+
+class LeaseStore:
+    def __init__(self, link: Link, jobs: JobStore, worker: WorkerInfo, seconds: float) -> None:
+        self._link = link
+        self._jobs = jobs
+        self._worker = worker
+        self._ms = int(seconds * 1000)
+        self._rq_worker = rq_side.Worker(link.redis, worker.name)
+        self._wakes: PubSub | None = None
+        self.gates = Gates(link, worker.sign_in)
+
+    def claim(self, wanted: int) -> tuple[list[Lease], float | None]:
+        """Up to so many leases, and the seconds until a gate or the pace may allow another."""
+        reply = self._link.run("claim", secrets.token_hex(8), self._worker.host, self._worker.sign_in, wanted, self._ms)
+        leases = []
+        for _, own, rq_fields, quota_closures, sign_in_closures in reply[1]:
+            entry = self._jobs.restore(own, _pairs(rq_fields))
+            successes = int(_pairs(reply[3]).get(entry.record.job.model.encode(), 0))
+            leases.append(Lease(entry, reply[2], quota_closures, sign_in_closures, successes))
+        return leases, reply[0] / 1000 if reply[0] >= 0 else None
+
+    def await_work(self, seconds: float) -> None:
+        """Returns when a claim may succeed, or after so many seconds."""
+        wakes, self._wakes = self._wakes, None
+        if wakes is None:
+            wakes = self._link.redis.pubsub()
+            wakes.subscribe(keys.WAKE)
+        try:
+            while wakes.get_message(timeout=seconds):
+                seconds = 0
+        except BaseException:
+            wakes.close()
+            raise
+        self._wakes = wakes
+
+    def step(
+        self, lease: Lease, after: Record, report: Report | None = None, look_at: datetime | None = None
+    ) -> Callable[[], None]:
+        """One fenced write, to be called until Redis takes it. A record that is not running frees the lease."""
+        entry = lease.entry
+        write = entry.guarded()
+        transitions.change(write, entry, after, look_at)
+        conversation = after.job.conversation_id
+        if conversation and conversation != entry.record.job.conversation_id:
+            write.hset(keys.CONVERSATIONS, conversation, entry.id)
+        if report:
+            self.gates.report(write, report, after.lane.group, entry.id, lease.claimed_at)
+        self._rq_worker.count(write, after.job.state)
+
+        def commit() -> None:
+            refusal = self._link.commit(write)
+            if refusal == "stop":
+                entry.cancel = not entry.cancel
+                raise Cancelled
+            if refusal:
+                raise LeaseLost
+            entry.record, entry.rev = after, write.rev
+
+        return commit
+
+    def renew(self, leases: Sequence[Lease], contact: float) -> Renewal:
+        """`contact` is how long this worker has reached Redis without a break."""
+        held = [word for it in leases for word in (it.entry.id, it.entry.token, it.entry.record.job.batch or "")]
+        me = self._worker
+        reply = self._link.run("renew", me.name, me.model_dump_json(), me.host, self._ms, int(contact * 1000), *held)
+        return Renewal([stop.decode() for stop in reply[0]], bool(reply[1]), bool(reply[2]))
+
+    def show(self, busy: bool) -> None:
+        """Keep the worker in `rq info`."""
+        write = Write()
+        write.step("insist")
+        self._rq_worker.show(write, busy, ttl=self._ms // 1000 + 5)
+        self._link.run("commit", *write.words())
+
+    def adopt(self) -> list[Lease]:
+        token = secrets.token_hex(8)
+        job_ids = [job_id.decode() for job_id in self._link.run("adopt", token, self._ms)]
+        return [Lease(entry) for entry in self._jobs.entries(job_ids) if entry.token == token]
+
+    def attend_due(self, decide: Callable[[Entry], tuple[Record, datetime | None]]) -> int:
+        """Give each due job the record that `decide` returns for it, and look again when that says."""
+        now_s, micros = self._link.redis.time()
+        due: Any = self._link.redis.zrangebyscore(keys.DUE, 0, now_s * 1000 + micros // 1000, 0, 200)
+        job_ids = [job_id.decode() for job_id in due]
+
+        def writing(entry: Entry) -> Write:
+            write = entry.guarded()
+            # A lease's holder sees to the job itself.
+            if entry.token or entry.record.job.state.ended:
+                write.zrem(keys.DUE, entry.id)
+                return write
+            after, look_at = decide(entry)
+            if after is entry.record:
+                transitions.arm(write, after, look_at)
+            else:
+                transitions.change(write, entry, after, look_at)
+            return write
+
+        if self._jobs.update(job_ids, writing) < len(job_ids):
+            self._link.redis.zrem(keys.DUE, *(job_id for job_id in job_ids if not self._jobs.exists(job_id)))
+        return len(job_ids)
+
+    def leave(self) -> None:
+        self._link.redis.pipeline().zrem(keys.WORKERS_ALIVE, self._worker.name).hdel(
+            keys.WORKERS, self._worker.name
+        ).execute()
+        self._rq_worker.register_death()
+
+
+def _pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))

@@ -1,0 +1,96 @@
+-- Pops jobs and leases them in one step: the lease is the fleet's semaphore.
+local token, host, sign_in, wanted, lease_ms = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+local claimed, again_ms = {}, -1
+
+local fleet = redis.call('HMGET', FLEET, 'limit', 'per_minute')
+local free = math.min(wanted, tonumber(fleet[1] or DEFAULT_LIMIT) - redis.call('ZCARD', LEASES))
+if free <= 0 or redis.call('EXISTS', RQ_SUSPENDED) == 1 then return { again_ms, claimed } end
+
+local function not_before(time)
+  if time <= now then return false end
+  if again_ms < 0 or time - now < again_ms then again_ms = time - now end
+  return true
+end
+
+-- False when closed. After a closure one job, the scout, goes first; then this gives the closures in a row.
+local function gate(group)
+  local at = sign_in .. '|' .. group .. '|'
+  local g = redis.call('HMGET', GATES, at .. 'until', at .. 'held', at .. 'scout', at .. 'strikes', at .. 'stop',
+    at .. 'starts', at .. 'allowed')
+  if g[2] or not_before(math.max(tonumber(g[1] or 0), tonumber(g[5] or 0))) then return false end
+  if g[3] and redis.call('ZSCORE', LEASES, g[3]) then return false end
+  if g[7] and tonumber(g[6] or 0) >= tonumber(g[7]) then return false end -- near a reserve, until the next reading
+  return tonumber(g[4] or 0)
+end
+
+local function next_lane()
+  local best
+  for _, group in ipairs(GROUPS) do
+    for _, key in ipairs({ RING .. group .. ':' .. host, RING .. group .. ':' }) do
+      local head = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')
+      if head[1] and (not best or tonumber(head[2]) < best.score) then
+        local strikes = gate(group)
+        if strikes then best = { name = head[1], score = tonumber(head[2]), ring = key, group = group, strikes = strikes } end
+      end
+    end
+  end
+  return best
+end
+
+local function unattended(id) return tonumber(redis.call('ZSCORE', ATTENDED, id) or now) < now end
+
+local function has_turn(id, lines)
+  for line in string.gmatch(lines or '', '%S+') do
+    if redis.call('LINDEX', LINE .. line, 0) ~= id then return false end
+  end
+  return not unattended(id)
+end
+
+-- The gap between starts: the operator's limit, or the slow-down after capacity errors, which halves as it ages.
+local pace = redis.call('HMGET', GATES, sign_in .. '|*|gap', sign_in .. '|*|halves', sign_in .. '|*|slowed')
+local slow_gap = pace[1] and pace[1] / 2 ^ math.max(0, (now - pace[3]) / pace[2] - 1) or 0
+local function paced()
+  if fleet[2] and not_before(tonumber(redis.call('HGET', FLEET, 'started') or 0) + 60000 / fleet[2]) then return true end
+  return slow_gap >= 1 and not_before(tonumber(redis.call('HGET', GATES, sign_in .. '|*|started') or 0) + slow_gap)
+end
+
+local function lease(id, lane, sign_in_strikes)
+  redis.call('HSET', JOB .. id, 'lease', token)
+  redis.call('ZADD', LEASES, now + lease_ms, id)
+  redis.call('ZREM', DUE, id)
+  redis.call('HINCRBY', GATES, sign_in .. '|' .. lane.group .. '|starts', 1)
+  if lane.strikes > 0 then redis.call('HSET', GATES, sign_in .. '|' .. lane.group .. '|scout', id) end
+  if sign_in_strikes > 0 then redis.call('HSET', GATES, sign_in .. '|*|scout', id) end
+  if fleet[2] then redis.call('HSET', FLEET, 'started', now) end
+  if slow_gap >= 1 then redis.call('HSET', GATES, sign_in .. '|*|started', now) end
+  claimed[#claimed + 1] = {
+    id, redis.call('HMGET', JOB .. id, 'record', 'rev', 'stop', 'lease'), redis.call('HGETALL', RQ_JOB .. id),
+    lane.strikes, sign_in_strikes,
+  }
+end
+
+for step = 1, 500 do
+  local sign_in_strikes = #claimed < free and gate('*')
+  local lane = sign_in_strikes and next_lane()
+  if not lane or paced() then break end
+  if step == 500 then again_ms = 0 end
+  -- The first write, and one that a full Redis refuses: no job starts whose result might not fit.
+  local turn = redis.call('HINCRBY', FLEET, 'turn', 1)
+  local batch = batch_of(lane.name)
+  local paused = batch and (redis.call('HEXISTS', BATCH .. batch, 'paused') == 1 or unattended(batch))
+  local id = not paused and redis.call('LPOP', RQ_QUEUE .. lane.name)
+  if id and redis.call('EXISTS', RQ_QUEUE .. lane.name) == 1 then
+    redis.call('ZADD', lane.ring, rank_of(lane.name) + turn, lane.name)
+  else
+    redis.call('ZREM', lane.ring, lane.name)
+  end
+  if id then
+    local job = redis.call('HMGET', JOB .. id, 'state', 'lease', 'lines')
+    if not job[1] then
+      redis.call('RPUSH', SET_ASIDE, id)
+    elseif job[1] == 'queued' and not job[2] then
+      if has_turn(id, job[3]) then lease(id, lane, sign_in_strikes) else redis.call('HSET', JOB .. id, 'parked', lane.name) end
+    end
+  end
+end
+return { math.ceil(again_ms), claimed, now, #claimed > 0 and redis.call('HGETALL', SUCCESSES) or {} }

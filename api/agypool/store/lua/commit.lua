@@ -1,0 +1,127 @@
+-- Runs one Write: its guards, then Redis commands and the steps below, all or nothing.
+-- ARGV is a series of: the number of words, then the words. A step that returns a value ends the script.
+local steps = {}
+
+-- Guards
+
+-- The write has already been applied, and only its reply was lost.
+function steps.once(key, rev)
+  if redis.call('HGET', key, 'rev') == rev then return '' end
+end
+
+function steps.expect(key, field, value)
+  if (redis.call('HGET', key, field) or '') ~= value then return field end
+end
+
+steps.insist = insist
+
+-- Jobs
+
+function steps.offer(lane)
+  ring(lane)
+  redis.call('SADD', RQ_QUEUES, RQ_QUEUE .. lane)
+  local batch = batch_of(lane)
+  if batch then redis.call('SADD', BATCH .. batch .. ':lanes', lane) end
+end
+
+function steps.due(id, ms) redis.call('ZADD', DUE, now + ms, id) end
+
+-- A line named for the job that began a conversation has that job at its head until it ends.
+function steps.join(line, id)
+  if line ~= id and redis.call('EXISTS', LINE .. line) == 0 and OPEN[redis.call('HGET', JOB .. line, 'state')] then
+    redis.call('RPUSH', LINE .. line, line)
+  end
+  redis.call('RPUSH', LINE .. line, id)
+end
+
+function steps.leave(line, id)
+  if redis.call('LREM', LINE .. line, 1, id) == 0 then return end
+  local next_id = redis.call('LINDEX', LINE .. line, 0)
+  if next_id then unpark(next_id) end
+end
+
+function steps.attend(id, ms)
+  local before = redis.call('ZSCORE', ATTENDED, id)
+  redis.call('ZADD', ATTENDED, now + ms, id)
+  if before and tonumber(before) >= now then return end
+  -- The command is alive after all: its machine slept, or Redis was away.
+  if redis.call('HGET', BATCH .. id, 'paused') == 'unattended' then redis.call('HDEL', BATCH .. id, 'paused') end
+  unpark(id)
+  reopen(id)
+end
+
+-- Batches
+
+steps.reopen = reopen
+
+function steps.tally(batch)
+  local key = BATCH .. batch
+  local b = redis.call('HMGET', key, 'total', 'succeeded', 'failed', 'cancelled')
+  if (b[2] or 0) + (b[3] or 0) + (b[4] or 0) < tonumber(b[1]) then
+    if redis.call('SADD', OPEN_BATCHES, batch) == 1 then redis.call('HDEL', key, 'ended_at') end
+    return
+  end
+  redis.call('SREM', OPEN_BATCHES, batch)
+  redis.call('HSETNX', key, 'ended_at', now)
+  redis.call('HDEL', key, 'paused')
+  for _, lane in ipairs(redis.call('SMEMBERS', key .. ':lanes')) do redis.call('SREM', RQ_QUEUES, RQ_QUEUE .. lane) end
+end
+
+-- Gates. `at` is sign-in|group|
+
+-- With ms < 0 the gate is held until a probe or an operator lets it go.
+function steps.close(at, reason, message, ms, strikes)
+  local g = redis.call('HMGET', GATES, at .. 'reason', at .. 'until', at .. 'strikes', at .. 'held')
+  if g[1] == 'blocked' or (g[4] and g[1] == 'auth' and reason == 'auth_check') then return end
+  redis.call('HSET', GATES, at .. 'reason', reason, at .. 'message', message,
+    at .. 'until', math.max(tonumber(g[2] or 0), now + ms), at .. 'strikes', math.max(tonumber(g[3] or 0), tonumber(strikes)))
+  redis.call('HDEL', GATES, at .. 'scout')
+  if tonumber(ms) < 0 then redis.call('HSET', GATES, at .. 'held', 1) end
+end
+
+function steps.let_go(at, ms)
+  if redis.call('HGET', GATES, at .. 'reason') ~= 'blocked' and redis.call('HDEL', GATES, at .. 'held') == 1 then
+    redis.call('HSET', GATES, at .. 'until', now + ms)
+    redis.call('PUBLISH', WAKE, '')
+  end
+end
+
+-- Only the scout opens a gate: a job that started before the closure proves nothing.
+function steps.open(at, id)
+  if redis.call('HGET', GATES, at .. 'scout') == id then
+    redis.call('HDEL', GATES, at .. 'reason', at .. 'message', at .. 'until', at .. 'strikes', at .. 'scout')
+    redis.call('PUBLISH', WAKE, '')
+  end
+end
+
+-- Runs that were already in flight at the last slow-down do not slow it again.
+function steps.slow(at, claimed_at, least, most, halves)
+  local p = redis.call('HMGET', GATES, at .. 'gap', at .. 'slowed')
+  if p[2] and tonumber(claimed_at) < tonumber(p[2]) then return end
+  local recent = p[2] and now - p[2] < 4 * halves
+  local gap = recent and math.min(2 * p[1], tonumber(most)) or 0
+  redis.call('HSET', GATES, at .. 'gap', math.max(gap, tonumber(least)), at .. 'slowed', now, at .. 'halves', halves)
+end
+
+function steps.quicken(at, least)
+  local gap = redis.call('HGET', GATES, at .. 'gap')
+  if gap and gap / 2 >= tonumber(least) then
+    redis.call('HSET', GATES, at .. 'gap', gap / 2)
+  elseif gap then
+    redis.call('HDEL', GATES, at .. 'gap', at .. 'slowed', at .. 'halves', at .. 'started')
+  end
+end
+
+local i = 1
+while i <= #ARGV do
+  local last = i + tonumber(ARGV[i])
+  local step = steps[ARGV[i + 1]]
+  if step then
+    local verdict = step(unpack(ARGV, i + 2, last))
+    if verdict then return verdict end
+  else
+    redis.call(unpack(ARGV, i + 1, last))
+  end
+  i = last + 1
+end
+return ''

@@ -1,0 +1,36 @@
+-- Shared by every script. Of RQ, the scripts assume only that a queue is a list of job ids, popped from the left.
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local RANK = { high = 0, default = 1e13, low = 2e13 }
+local OPEN = { queued = true, waiting = true, running = true }
+
+local function batch_of(lane) return string.match(lane, '%.(b%-%w+)') end
+local function rank_of(lane) return RANK[string.match(lane, '^%w+%.(%w+)')] end
+
+-- A lane enters its ring ahead of its equals, so a small batch never sits behind a large one.
+local function ring(lane)
+  local group, host = string.match(lane, '^%w+%.%w+%.(%w+)'), string.match(lane, '%.(h%-%w+)')
+  redis.call('ZADD', RING .. group .. ':' .. (host or ''), 'NX', rank_of(lane), lane)
+  redis.call('PUBLISH', WAKE, '')
+end
+
+-- A parked job is off its lane until what it waits for has happened.
+local function unpark(id)
+  local lane = redis.call('HGET', JOB .. id, 'parked')
+  if lane then
+    redis.call('HDEL', JOB .. id, 'parked')
+    redis.call('LPUSH', RQ_QUEUE .. lane, id)
+    ring(lane)
+  end
+end
+
+local function reopen(batch)
+  for _, lane in ipairs(redis.call('SMEMBERS', BATCH .. batch .. ':lanes')) do
+    if redis.call('EXISTS', RQ_QUEUE .. lane) == 1 then ring(lane) end
+  end
+end
+
+-- Redis lets a script that has already written go past maxmemory. For writes that must not be refused.
+local function insist() redis.call('HDEL', FLEET, '') end

@@ -1,0 +1,41 @@
+-- A worker's heartbeat: renews its leases, and says which of its runs must stop and whether chores are due.
+local worker, info, host, lease_ms, contact_ms = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+
+insist()
+if redis.call('ZADD', WORKERS_ALIVE, now + lease_ms, worker) == 1 then redis.call('HSET', WORKERS, worker, info) end
+redis.call('ZADD', HOSTS, now, host)
+for _, gone in ipairs(redis.call('ZRANGEBYSCORE', WORKERS_ALIVE, 0, now - 1)) do
+  redis.call('ZREM', WORKERS_ALIVE, gone)
+  redis.call('HDEL', WORKERS, gone)
+end
+
+-- After an outage, a foreground command gets time to renew before it is given up.
+if contact_ms >= tonumber(ATTENDANCE_MS) then
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', ATTENDED, 0, now - 1)) do
+    redis.call('ZREM', ATTENDED, id)
+    if redis.call('SISMEMBER', OPEN_BATCHES, id) == 1 then
+      redis.call('HSETNX', BATCH .. id, 'paused', 'unattended')
+    elseif OPEN[redis.call('HGET', JOB .. id, 'state')] then
+      redis.call('HSET', JOB .. id, 'stop', 'cancel')
+      redis.call('ZADD', DUE, now, id)
+    end
+  end
+end
+
+local suspended = redis.call('EXISTS', RQ_SUSPENDED) == 1
+local HALTS = { operator = true, unattended = true, cancel = true }
+local stops = {}
+for i = 6, #ARGV, 3 do
+  local id, token, batch = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+  local job = redis.call('HMGET', JOB .. id, 'lease', 'stop')
+  if job[1] ~= token then
+    stops[#stops + 1] = 'lost'
+  else
+    redis.call('ZADD', LEASES, now + lease_ms, id)
+    local paused = suspended or HALTS[redis.call('HGET', BATCH .. batch, 'paused')]
+    stops[#stops + 1] = job[2] or (paused and 'pause') or ''
+  end
+end
+
+local function any_before_now(key) return #redis.call('ZRANGEBYSCORE', key, 0, now, 'LIMIT', 0, 1) end
+return { stops, any_before_now(DUE), contact_ms >= lease_ms and any_before_now(LEASES) or 0 }

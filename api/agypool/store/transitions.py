@@ -1,0 +1,111 @@
+"""The one place that changes a job: its record, RQ's view of it, the indexes and the counts, in one write."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from agypool.model.base import now
+from agypool.model.job import Job
+from agypool.model.outcome import State
+from agypool.model.record import Record
+from agypool.model.task import Task
+from agypool.store import counters, keys, rq_side
+from agypool.store.write import Write
+
+_ANSWER = {"job": {"response", "data"}}
+
+
+@dataclass
+class Entry:
+    """A stored job, with what a guarded write to it must expect."""
+
+    record: Record
+    task: Task | None
+    """None if what RQ holds for the job is not ours."""
+    rq_job: rq_side.RQJob
+    rev: str | None = None
+    cancel: bool = False
+    token: str | None = None
+    """The lease, while a worker holds one."""
+
+    @property
+    def id(self) -> str:
+        return self.record.job.id
+
+    @property
+    def key(self) -> str:
+        return keys.JOB + self.id
+
+    def guarded(self) -> Write:
+        """A write that holds only if the job is as it was read. For a worker, this is the fence."""
+        write = Write()
+        write.step("once", self.key, write.rev)
+        # Only the holder writes to a leased job, and it may not know whether its last note arrived.
+        unchanged = {"state": self.record.job.state.value} if self.token else {"rev": self.rev}
+        write.expect(self.key, lease=self.token, **unchanged, stop="cancel" if self.cancel else None)
+        write.step("insist")
+        return write
+
+
+def create(write: Write, entry: Entry) -> None:
+    _write(write, entry, None, entry.record, None)
+
+
+def change(write: Write, entry: Entry, after: Record, look_at: datetime | None = None) -> None:
+    """`look_at` asks for the job to come due then, besides its back-off and its deadline."""
+    _write(write, entry, entry.record, after, look_at)
+
+
+def arm(write: Write, record: Record, look_at: datetime | None) -> None:
+    job = record.job
+    times = [time for time in (job.waiting and job.waiting.until, record.deadline, look_at) if time]
+    if times and job.state in (State.QUEUED, State.WAITING):
+        write.step("due", job.id, max(0, int((min(times) - now()).total_seconds() * 1000) + 1))
+    else:
+        write.zrem(keys.DUE, job.id)
+
+
+def _write(write: Write, entry: Entry, before: Record | None, after: Record, look_at: datetime | None) -> None:
+    job, was = after.job, before and before.job.state
+    # The answer is kept once, in RQ's result.
+    record = after.model_dump_json(exclude_defaults=True, exclude=_ANSWER)
+    lines = ("lines", " ".join(after.lines)) if after.lines else ()
+    write.step("HSET", entry.key, "record", record, "rev", write.rev, "state", job.state.value, *lines)
+    if was is job.state is State.RUNNING:
+        return
+    rq_side.move(write, entry.rq_job, before, after, in_lane=entry.token is None)
+    counters.count(write, before and before.job, job)
+    _index(write, was, job)
+    if job.state is State.RUNNING:
+        return
+    if before:
+        write.hdel(entry.key, "lease", "stop", "parked")
+    if entry.token:
+        write.zrem(keys.LEASES, job.id)
+        write.at_end("PUBLISH", keys.WAKE, "")
+    if before or after.deadline or look_at:
+        arm(write, after, look_at)
+    if job.state is State.QUEUED:
+        write.at_end("offer", after.lane.name)
+    if job.state.ended and before:
+        write.zrem(keys.ATTENDED, job.id)
+        for line in {job.id, *after.lines}:
+            write.step("leave", line, job.id)
+    elif not job.state.ended and (was is None or was.ended):
+        for line in after.lines:
+            write.step("join", line, job.id)
+
+
+def _index(write: Write, was: State | None, job: Job) -> None:
+    if was:
+        write.zrem(keys.JOBS + was, job.id)
+    write.step("ZADD", keys.JOBS + job.state, int(job.created_at.timestamp() * 1000), job.id)
+    if not job.batch:
+        return
+    batch = keys.BATCH + job.batch
+    write.count(batch, job.state)
+    if was:
+        write.count(batch, was, by=-1)
+    if job.state.ended:
+        write.step("XADD", f"{batch}:ended", "*", "job", job.id)
+    if job.state.ended or was is None or was.ended:
+        write.at_end("tally", job.batch)

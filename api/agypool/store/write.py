@@ -1,0 +1,124 @@
+"""One atomic, guarded write, and the link that runs it."""
+
+import hashlib
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import redis
+from redis.commands import CoreCommands
+from redis.sentinel import SentinelConnectionPool
+
+from agypool.model.fleet import DEFAULT_LIMIT
+from agypool.model.tier import GROUPS
+from agypool.store import keys, rq_side
+
+ATTENDANCE = 5.0
+"""Seconds that a foreground command's lease lasts."""
+_REPLICA_WAIT_MS = 1000
+_REPLICAS_KNOWN_FOR = 2.0
+
+
+class Write(CoreCommands):
+    """Collects commands, RQ's among them, for commit.lua. To RQ's methods it passes for a pipeline."""
+
+    explicit_transaction = True
+
+    def __init__(self) -> None:
+        self.rev = secrets.token_hex(6)
+        self._words: list[Any] = []
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._closing: dict[tuple[str, ...], None] = {}
+
+    def execute_command(self, *words: Any, **options: Any) -> None:
+        self._words.append(len(words))
+        self._words += words
+
+    step = execute_command
+
+    def expect(self, key: str, **fields: str | None) -> None:
+        """Refuse the write unless the hash has these values; None is an absent field."""
+        for field, value in fields.items():
+            self.step("expect", key, field, value or "")
+
+    def count(self, key: str, *labels: str, by: int = 1) -> None:
+        self._counts[key, "|".join(labels)] += by
+
+    def at_end(self, *words: str) -> None:
+        """A step that runs once, after the counts, however many jobs the write holds."""
+        self._closing[words] = None
+
+    def words(self) -> Iterator[Any]:
+        yield from self._words
+        for (key, field), by in self._counts.items():
+            if by:
+                yield from (4, "HINCRBY", key, field, by)
+        for words in self._closing:
+            yield from (len(words), *words)
+
+
+class Link:
+    """A Redis client, with our scripts."""
+
+    def __init__(self, client: redis.Redis) -> None:
+        self.redis = client
+        self._replicas = (0.0, False)
+
+    def run(self, script: str, *arguments: Any) -> Any:
+        source, sha = _script(script)
+        try:
+            return self.redis.evalsha(sha, 0, *arguments)
+        except redis.exceptions.NoScriptError:
+            return self.redis.eval(source, 0, *arguments)
+
+    def commit(self, write: Write) -> str | None:
+        """None when the write holds; otherwise the field whose guard refused it."""
+        return self.commit_all([write])[0]
+
+    def commit_all(self, writes: Sequence[Write]) -> list[str | None]:
+        """Each write stands or falls alone; they share a round trip."""
+        if len(writes) == 1 and not self._has_replicas():
+            return [self.run("commit", *writes[0].words()).decode() or None]
+        replies, copied = self._pipe(writes)
+        if not copied:
+            # This server may have been deposed. Ask again who leads; a write that it has is not applied twice.
+            self._replicas = (0.0, False)
+            replies, _ = self._pipe(writes)
+        return [reply.decode() or None for reply in replies]
+
+    def _pipe(self, writes: Sequence[Write]) -> tuple[list[bytes], bool]:
+        source, sha = _script("commit")
+        waits = self._has_replicas()
+        pipe = self.redis.pipeline(transaction=False)
+        pipe.script_load(source)
+        for write in writes:
+            pipe.evalsha(sha, 0, *write.words())
+        if waits:
+            pipe.wait(1, _REPLICA_WAIT_MS)
+        replies = pipe.execute()
+        return replies[1 : len(writes) + 1], not waits or replies[-1] > 0
+
+    def _has_replicas(self) -> bool:
+        until, present = self._replicas
+        if time.monotonic() > until:
+            if isinstance(pool := self.redis.connection_pool, SentinelConnectionPool):
+                pool.get_master_address()  # drops connections to a former primary
+            replication = self.redis.info("replication")
+            present = any(isinstance(peer, dict) and peer.get("state") == "online" for peer in replication.values())
+            self._replicas = (time.monotonic() + _REPLICAS_KNOWN_FOR, present)
+        return present
+
+
+@cache
+def _script(name: str) -> tuple[str, str]:
+    constants = {name: value for name, value in vars(keys).items() if name.isupper()} | rq_side.KEYS
+    constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, "ATTENDANCE_MS": int(ATTENDANCE * 1000)}
+    lines = [f"local {name} = {str(value)!r}" for name, value in constants.items()]
+    lines.append(f"local GROUPS = {{{', '.join(map(repr, GROUPS))}}}")
+    lines += [(files(__package__) / "lua" / f"{part}.lua").read_text() for part in ("prelude", name)]
+    source = "\n".join(lines)
+    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

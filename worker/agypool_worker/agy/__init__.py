@@ -1,0 +1,1 @@
+"""The only code that knows agy: its command line, its output and its probes."""

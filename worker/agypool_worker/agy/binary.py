@@ -1,0 +1,137 @@
+"""The agy executable: its environment, and what its version can do."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agypool.host import agy_command, agy_home, agy_state
+from agypool.model.errors import PoolUnavailable
+from agypool.settings import Settings
+
+OLDEST_TESTED = (1, 2, 10)
+_NEEDED = ("--input-format", "--output-format", "--print-timeout", "--conversation", "--add-dir", "--model")
+_BASICS = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+|XDG_(RUNTIME_DIR|\w+_HOME|\w+_DIRS)"
+    r"|DBUS_SESSION_BUS_ADDRESS|GNOME_KEYRING_CONTROL|(?i:(HTTPS?|ALL|NO)_PROXY)"
+    r"|SSL_CERT_(FILE|DIR)|(CURL|REQUESTS)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|AGY_SIM_\w+"
+)
+_ROUTES = {
+    "api-key": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+    "cloud": (
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "GOOGLE_CLOUD_PROJECT",
+        "GOOGLE_CLOUD_QUOTA_PROJECT",
+        "GOOGLE_CLOUD_LOCATION",
+        "CLOUDSDK_CONFIG",
+    ),
+}
+
+
+def environment(settings: Settings) -> dict[str, str]:
+    """An allowlist, since every command that agy runs inherits it."""
+    # The operator's names cannot bring in our own secrets, or another route's billing.
+    barred = {"GEMINI_API_KEY", "AGY_ADC_AUTH"}
+    added = {name for name in settings.pass_env if name not in barred and not name.upper().startswith("AGYPOOL_")}
+    names = added.union(_ROUTES.get(settings.auth or "", ()))
+    env = {name: value for name, value in os.environ.items() if name in names or _BASICS.fullmatch(name)}
+    env["AGY_CLI_DISABLE_AUTO_UPDATE"] = "true"
+    if settings.auth == "cloud":
+        env["AGY_ADC_AUTH"] = "true"
+    if settings.simulate:
+        env["AGY_SIM_HOME"] = str(agy_home(settings))
+    return env
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    version: str
+    flags: frozenset[str]
+
+    @property
+    def untested(self) -> bool:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:3])) < OLDEST_TESTED
+
+
+class Binary:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.command = agy_command(settings)
+        self.env = environment(settings)
+        self._lock = threading.Lock()
+        self._known: tuple[object, Capabilities] | None = None
+
+    def capabilities(self) -> Capabilities:
+        """Read again whenever the file changes, since another run of agy may update it in place."""
+        try:
+            file = os.stat(self.command[0])  # noqa: PTH116 (once per job)
+            stamp = (file.st_ino, file.st_mtime_ns, file.st_size)
+            with self._lock:
+                if not self._known or self._known[0] != stamp:
+                    self._known = (stamp, self._inspect())
+                return self._known[1]
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise PoolUnavailable(f"{self.command[0]} cannot be run: {error}.", "AGY_NOT_FOUND") from None
+
+    def run_settings(self) -> dict[str, Any]:
+        """The settings.json keys that every run gets."""
+        provider = {"modelProvider": "gemini"} if self.settings.auth == "api-key" else {}
+        return provider | {"useG1Credits": self.settings.use_credits}
+
+    def global_settings(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            found = json.loads((agy_state(self.settings) / "settings.json").read_bytes())
+            return found if isinstance(found, dict) else {}
+        return {}
+
+    def ask(self, *arguments: str, timeout: float = 30) -> subprocess.CompletedProcess[str]:
+        """Run one of agy's free commands, in an empty folder that holds no configuration."""
+        folder = self.settings.state / "probes"
+        folder.mkdir(exist_ok=True)
+        with subprocess.Popen(
+            [*self.command, *arguments],
+            cwd=folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            try:
+                output = process.communicate(timeout=timeout)
+            finally:
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        return subprocess.CompletedProcess(process.args, process.returncode, *output)
+
+    def _inspect(self) -> Capabilities:
+        number = re.search(r"\d+\.\d+\.\d+\S*", self.ask("--version").stdout)
+        usage = self.ask("--help")
+        flags = frozenset(re.findall(r"(?m)^\s*(?:-\w, )?(--[a-z-]+)", usage.stdout + usage.stderr))
+        found = Capabilities(number[0] if number else "unknown", flags)
+        name = f"{Path(self.command[0])} (version {found.version})"
+        if missing := [flag for flag in _NEEDED if flag not in flags]:
+            problem = f"{name} has no {missing[0]}. agypool needs agy 1.1.15 or later; run `agy update`."
+            raise PoolUnavailable(problem, "AGY_TOO_OLD")
+        if "--settings" not in flags:
+            self._check_global_settings(name)
+        return found
+
+    def _check_global_settings(self, name: str) -> None:
+        """Without --settings, what a run would be given must already hold."""
+        held = {"useG1Credits": False} | self.global_settings()
+        for key, value in self.run_settings().items():
+            if held.get(key) != value:
+                raise PoolUnavailable(
+                    f'{name} has no --settings, so its own settings.json must have "{key}": {json.dumps(value)}. '
+                    "Set that, or run `agy update` for 1.5.2 or later.",
+                    "AGY_TOO_OLD",
+                )

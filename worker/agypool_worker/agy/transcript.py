@@ -1,0 +1,220 @@
+"""What one agy process has said, reduced as it arrives to the facts that the judge needs.
+
+Nothing here trusts the shape of the output: a field of the wrong type counts as absent.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from agypool.model.job import Denial, ToolCall, Usage
+from agypool_worker.agy.lines import Lines
+
+MAX_LINE_BYTES = 64 << 20
+MAX_PARTIAL_CHARACTERS = 4 << 20
+MAX_TOOL_CALLS = 200
+STDERR_TAIL = 2000
+
+_Kind = TypeVar("_Kind")
+_DECODER = json.JSONDecoder(strict=False)
+_EVENT_START = re.compile(r'\{\s*"event"\s*:')
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
+_ACTIONS = (
+    ("mcp", "mcp"),
+    ("command", "command"),
+    ("read_url|search_web", "read_url"),
+    ("browser|url", "execute_url"),
+    ("write|replace|edit|create|delete|move", "write_file"),
+    ("read|view|list|find|grep|search", "read_file"),
+)
+
+
+def field(source: Any, name: str, kind: type[_Kind]) -> _Kind:
+    """The field, or the kind's empty value."""
+    value = source.get(name) if isinstance(source, dict) else None
+    return value if type(value) is kind else kind()
+
+
+def read_usage(source: Any) -> Usage | None:
+    """None for zeros too, which agy reports when it does not know."""
+    usage = field(source, "usage", dict)
+    counts = {kind: count if 0 <= (count := field(usage, kind, int)) < 2**48 else 0 for kind in Usage.model_fields}
+    counts["total_tokens"] = counts["total_tokens"] or counts["input_tokens"] + counts["output_tokens"]
+    return Usage(**counts) if any(counts.values()) else None
+
+
+def read_object(text: str, start: int = 0) -> dict[str, Any]:
+    """The JSON object that begins there, or an empty one."""
+    try:
+        value = _DECODER.raw_decode(text, start)[0]
+        if _SURROGATE.search(text):  # half a pair could not be stored
+            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+@dataclass
+class Stderr:
+    """The lines of stderr that mean something. It is never a failure by itself."""
+
+    tail: str = ""
+    agy_error: dict[str, Any] | None = None
+    error_line: str = ""
+    timed_out: bool = False
+    conversation_not_found: bool = False
+    denied_permission: str = ""
+    waits_for_tasks: bool = False
+    panicked: bool = False
+
+    def add(self, line: str) -> None:
+        line = _COLOUR.sub("", line).strip()
+        self.tail = f"{self.tail}{line}\n"[-2 * STDERR_TAIL :]
+        if line.startswith("AGY_ERROR:"):
+            text = line.removeprefix("AGY_ERROR:").strip()
+            self.agy_error = read_object(text) or {"short_error": text}
+        elif line.lower().startswith(("error:", "flag provided but not defined", "flags provided but not defined")):
+            self.error_line = line[:STDERR_TAIL]
+        elif line.startswith("[agy] print timeout"):
+            self.timed_out = True
+        elif re.match(r'(?i)warning: conversation "[^"]*" not found', line):
+            self.conversation_not_found = True
+        elif line.startswith("jetski:") and "auto-denied" in line:
+            permission = re.search(r'"(\w+)"', line)
+            self.denied_permission = permission[1] if permission else "unknown"
+        elif line.startswith(("panic:", "fatal error:")):
+            self.panicked = True
+        elif "root agent idle" in line:
+            self.waits_for_tasks = True
+
+
+class Transcript:
+    def __init__(self, watched: Collection[str] = (), on_line: Callable[[str], None] | None = None) -> None:
+        """`watched` are the names of files whose opening counts; `on_line` gets each line of stdout."""
+        self.started = False
+        self.conversation_id: str | None = None
+        self.result: dict[str, Any] | None = None
+        self.stderr = Stderr()
+        self.last: Literal["nothing", "work", "answer", "error"] = "nothing"
+        """What the model was last seen to do."""
+        self.delivered = False
+        """The prompt is in the conversation."""
+        self.reached_model = False
+        self.had_error_step = False
+        self.finished_schema = False
+        self.step_usage: Usage | None = None
+        self.tool_calls: dict[int, ToolCall] = {}
+        self.refusals: list[Denial] = []
+        """What deny rules refused."""
+        self.unopened = set(watched)
+        self._on_line = on_line
+        self._out = Lines(MAX_LINE_BYTES)
+        self._err = Lines(1 << 16)
+        self._text: list[str] = []
+        self._text_size = 0
+        self._spoke_at: int | None = None
+        self._counted_at: int | None = None
+        self._running: dict[int, list[str]] = {}
+
+    @property
+    def partial_text(self) -> str:
+        return "".join(self._text)
+
+    @property
+    def tool_runs(self) -> bool:
+        return bool(self._running) or self.stderr.waits_for_tasks
+
+    @property
+    def overflowed(self) -> bool:
+        return self._out.overflowed
+
+    def feed_stderr(self, chunk: bytes) -> None:
+        for line in self._err.feed(chunk):
+            self.stderr.add(line)
+
+    def feed_stdout(self, chunk: bytes) -> None:
+        for line in self._out.feed(chunk):
+            if self._on_line:
+                self._on_line(line)
+            # Noise without a line end of its own may stand before an event.
+            bare = line.lstrip("\ufeff \t\r")
+            event = read_object(bare) if bare.startswith("{") else {}
+            if not event and not bare.startswith("{") and (start := _EVENT_START.search(bare)):
+                event = read_object(bare, start.start())
+            self._add(event)
+
+    def _add(self, event: dict[str, Any]) -> None:
+        kind = field(event, "event", str)
+        if kind == "init" and not self.started:
+            self.started = True
+            self._identify(event, field(event, "init", dict))
+        elif kind == "step_update" and (step := field(event, "step_update", dict)):
+            # A subagent's steps would bear its own id.
+            if field(step, "conversation_id", str) in ("", self.conversation_id) or not self.conversation_id:
+                self._identify(step)
+                self._add_step(step)
+        elif result := field(event, "result", dict) if kind == "result" else _envelope(event):
+            self.result = result
+            self._identify(result)
+
+    def _identify(self, *sources: dict[str, Any]) -> None:
+        for source in sources:
+            found = field(source, "conversation_id", str)
+            if not self.conversation_id and re.fullmatch(r"\w[\w.:-]{0,199}", found):
+                self.conversation_id = found
+
+    def _add_step(self, step: dict[str, Any]) -> None:
+        kind, state, index = field(step, "step_type", str), field(step, "state", str), field(step, "step_index", int)
+        done = state == "DONE"
+        self.delivered = True
+        self.stderr.waits_for_tasks = False
+        if state != "ACTIVE" and (usage := read_usage(step)):
+            if index != self._counted_at or "step_index" not in step:
+                self.step_usage = usage + self.step_usage if self.step_usage else usage
+            self._counted_at = index
+        if kind == "agent_response":
+            if delta := field(step, "text_delta", str):
+                self._keep_text(delta)
+                self._spoke_at = index if delta.strip() else self._spoke_at
+            self.reached_model |= done
+            self.last = "answer" if done and self._spoke_at == index else "work"
+        elif kind in ("tool", "subagent"):
+            self.last = "work"
+            self._add_tool(step, index, ended=state != "ACTIVE")
+        elif kind == "finish" and done:
+            self.last, self.finished_schema, self.reached_model = "answer", True, True
+        elif kind == "error_message":
+            self.last, self.had_error_step = "error", True
+
+    def _keep_text(self, delta: str) -> None:
+        if self._text_size < MAX_PARTIAL_CHARACTERS:
+            self._text.append(delta[: MAX_PARTIAL_CHARACTERS - self._text_size])
+            self._text_size += len(delta) + 50  # a piece costs memory of its own
+
+    def _add_tool(self, step: dict[str, Any], index: int, ended: bool) -> None:
+        info = field(step, "tool_info", dict)
+        name = (field(step, "tool_name", str) or field(info, "name", str) or field(step, "step_type", str))[:100]
+        given = [value[-1000:] for value in field(info, "parameters", dict).values() if isinstance(value, str)][:10]
+        targets = self._running.pop(index, None) or given
+        error = field(field(info, "error", dict), "message", str) or field(info, "error", str)
+        if not error and field(step, "state", str) == "ERROR":
+            error = "failed"
+        if not ended and len(self._running) < MAX_TOOL_CALLS:
+            self._running[index] = targets
+        if index in self.tool_calls or len(self.tool_calls) < MAX_TOOL_CALLS:
+            self.tool_calls[index] = ToolCall(name=name, target=" ".join(targets)[-200:], error=error[:200] or None)
+        if "deny rule" in error and len(self.refusals) < MAX_TOOL_CALLS:
+            action = next((action for words, action in _ACTIONS if re.search(words, name)), "other")
+            self.refusals.append(Denial(action=action, display_name=name.title().replace("_", "")))
+        if ended and not error and _READ_TOOL.match(name):
+            # By name alone, since agy abridges long parameters.
+            self.unopened -= {re.split(r"[/\\]", target.strip('"'))[-1] for target in (*targets, *given)}
+
+
+def _envelope(event: dict[str, Any]) -> dict[str, Any]:
+    """A result as `--output-format json` prints it."""
+    return event if "event" not in event and {"status", "conversation_id"} <= event.keys() else {}

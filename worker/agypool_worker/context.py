@@ -1,0 +1,65 @@
+"""What the parts of one worker share."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TypeVar
+
+from agypool.model.base import now
+from agypool.model.fleet import WorkerInfo
+from agypool.model.record import Record
+from agypool.model.task import Task
+from agypool.redact import Redactor
+from agypool.settings import Settings
+from agypool.store import Store
+from agypool.store.connection import StoreError
+from agypool.store.leases import Lease, LeaseStore
+from agypool_worker import policy
+from agypool_worker.agy.binary import Binary
+from agypool_worker.keeper import Keeper
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    me: WorkerInfo
+    store: Store
+    leases: LeaseStore
+    keeper: Keeper
+    binary: Binary
+    redact: Redactor
+    workspaces: Path
+    private: Path
+    """This worker's folder for agy's logs, which hold the account's address."""
+
+    def circumstances(self, lease: Lease, stopped_by_pool: bool = False) -> policy.Circumstances:
+        return policy.Circumstances(
+            now=now(),
+            cancel=lease.entry.cancel,
+            stopped_by_pool=stopped_by_pool,
+            successes=lease.successes,
+            quota_closures=lease.quota_closures,
+            sign_in_closures=lease.sign_in_closures,
+            jitter=random.random(),
+            scale=self.settings.time_scale,
+        )
+
+    def look_at(self, record: Record, task: Task | None) -> datetime | None:
+        """When to see whether the host that the job waits for is still there."""
+        if not policy.may_move(record, task):
+            return None
+        return now() + max(self.settings.host_patience / 4, timedelta(seconds=1))
+
+
+def patiently(call: Callable[[], _Value]) -> _Value:
+    """Call until Redis answers. A finished result is held for as long as that takes."""
+    while True:
+        try:
+            return call()
+        except StoreError:
+            time.sleep(0.25)

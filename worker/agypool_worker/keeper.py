@@ -1,0 +1,92 @@
+"""Keeps a worker's leases alive, and stops its runs when it cannot."""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+
+import structlog
+
+from agypool.store.connection import StoreError
+from agypool.store.leases import Lease, LeaseStore
+from agypool_worker.clock import elapsed
+from agypool_worker.guard import Guard
+
+log = structlog.get_logger()
+
+BEAT = 0.5
+"""Seconds between renewals. Each also brings word of a cancel or a pause."""
+# Shares of a lease after its last renewal: the worker stops its runs, and failing that the guard does.
+_OWN_LIMIT, _GUARD_LIMIT = 0.7, 0.8
+_SHOW_EVERY = 2.0
+
+
+@dataclass(eq=False)
+class Run:
+    lease: Lease
+    stop: str | None = None
+    """cancel, pause, shutdown, lapsed or lost."""
+
+
+class Keeper:
+    def __init__(self, leases: LeaseStore, guard: Guard, seconds: float) -> None:
+        self._leases = leases
+        self._guard = guard
+        self._seconds = seconds
+        self._renewed_at = self._shown_at = float("-inf")
+        self._contact_since: float | None = None
+        self._shown_busy = False
+        self.runs: set[Run] = set()
+        self.ended_tags: deque[str] = deque()
+        self.chores = threading.Event()
+        self.may_adopt = False
+
+    @property
+    def in_contact(self) -> bool:
+        return self._contact_since is not None and not self.lapsed
+
+    @property
+    def lapsed(self) -> bool:
+        return elapsed() - self._renewed_at > self._seconds * _OWN_LIMIT
+
+    @property
+    def contact(self) -> float:
+        """Seconds of unbroken contact with Redis."""
+        since = self._contact_since
+        return elapsed() - since if since is not None and not self.lapsed else 0
+
+    def stop_all(self, reason: str) -> None:
+        for run in self.runs.copy():
+            run.stop = run.stop or reason
+
+    def beat(self) -> None:
+        began, runs = elapsed(), list(self.runs.copy())
+        try:
+            renewal = self._leases.renew([run.lease for run in runs], self.contact)
+            self._show(began, busy=bool(runs))
+        except StoreError as error:
+            if self._contact_since is not None:
+                log.warning("redis_unreachable", error=str(error))
+            self._contact_since = None
+            return
+        if self.lapsed:
+            # Before the renewal counts: the guard may already have ended these runs.
+            self.stop_all("lapsed")
+            self._contact_since = None
+        for run, stop in zip(runs, renewal.stops, strict=True):
+            if stop == "cancel":
+                run.lease.entry.cancel = True
+            run.stop = run.stop or stop or None
+        ended = [self.ended_tags.popleft() for _ in range(len(self.ended_tags))]
+        self._guard.tell(began + self._seconds * _GUARD_LIMIT, ended)
+        if self._contact_since is None:
+            log.info("redis_reached")
+            self._contact_since = elapsed()
+        self._renewed_at = began
+        self.may_adopt = renewal.lapsed
+        if renewal.due or renewal.lapsed:
+            self.chores.set()
+
+    def _show(self, now: float, busy: bool) -> None:
+        if busy != self._shown_busy or now - self._shown_at > _SHOW_EVERY:
+            self._leases.show(busy)
+            self._shown_at, self._shown_busy = now, busy

@@ -1,0 +1,155 @@
+"""What a slot does with one lease: start, run, settle."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from agypool.model.base import now
+from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
+from agypool.model.fleet import Report
+from agypool.model.job import JobError, StoredFile
+from agypool.model.outcome import Outcome
+from agypool.model.record import Record
+from agypool.model.task import Task
+from agypool.store.connection import StoreError
+from agypool.store.leases import Cancelled, Lease, LeaseLost
+from agypool_worker import history, policy, workspace
+from agypool_worker.attempt import Attempt
+from agypool_worker.context import Context, patiently
+from agypool_worker.keeper import Run
+from agypool_worker.verdict import Progress, Verdict
+
+log = structlog.get_logger()
+
+
+def settle(context: Context, lease: Lease, decide: Callable[[], Record], report: Report | None = None) -> None:
+    """Give up the lease with what `decide` returns, deciding again if a cancel comes in between."""
+    while True:
+        after = decide()
+        if not after.job.state.ended:
+            after = after.halted(lease.entry.cancel, now()) or after
+        with suppress(Cancelled):
+            patiently(context.leases.step(lease, after, report, context.look_at(after, lease.entry.task)))
+            break
+    job = after.job
+    log.info(f"job_{job.state}", job_id=job.id, attempts=len(job.attempts), code=job.error and job.error.code)
+
+
+class Slot:
+    def __init__(self, context: Context, run: Run) -> None:
+        self._context = context
+        self._run = run
+        self._lease = run.lease
+        self._noted = Progress()
+
+    def work(self) -> None:
+        try:
+            self._work()
+        except LeaseLost:
+            log.warning("lease_lost", job_id=self._lease.entry.id)
+
+    def _work(self) -> None:
+        context, entry = self._context, self._lease.entry
+        if not (ready := self._get_ready()):
+            return
+        record, task, attempt = ready
+        running = history.begin(record, context.me, attempt.can.version, now())
+        try:
+            patiently(context.leases.step(self._lease, running))
+        except Cancelled:
+            self._settle(record)
+            return
+        log.debug("attempt_started", job_id=entry.id, attempt=len(running.job.attempts), model=record.job.model)
+        try:
+            verdict = attempt.run(self._note)
+        except Exception as error:  # a fault of ours costs one attempt, not the slot
+            log.exception("attempt_broke", job_id=entry.id)
+            verdict = Verdict(Outcome.CRASH, f"agypool could not follow the run: {type(error).__name__}.")
+        self._conclude(task, attempt, verdict)
+
+    def _get_ready(self) -> tuple[Record, Task, Attempt] | None:
+        """None if the lease has been settled without a launch."""
+        record, task = self._lease.entry.record, self._lease.entry.task
+        try:
+            if not task:
+                raise InvalidInput("What RQ holds for this job is not an agypool task. It was set aside, not run.")
+            if task.continues and not record.host:
+                record = patiently(lambda: self._find_conversation(task))
+            elsewhere = record.lane.host not in (None, self._context.me.host)
+            if not (elsewhere or self._run.stop or record.halted(self._lease.entry.cancel, now())):
+                return record, task, Attempt(self._context, self._run, record, task)
+        except InvalidInput as error:
+            code = error.code if error.code in Outcome.__members__ else Outcome.INVALID_REQUEST
+            record = record.failed(JobError(code=code, message=error.message), now())
+        except (AgypoolError, OSError) as error:
+            log.warning("cannot_start", job_id=record.job.id, error=str(error))
+            at = self._context.circumstances(self._lease)
+            record = policy.back_off(record, policy.backoff_seconds(record, at), str(error), at.now)
+        self._settle(record)
+        if task and record.job.state.ended:
+            self._sweep(task.origin or record.job.id)
+        return None
+
+    def _find_conversation(self, task: Task) -> Record:
+        jobs, record = self._context.store.jobs, self._lease.entry.record
+        conversation = task.conversation
+        if task.follow:
+            earlier = next((entry.record.job for entry in jobs.entries([task.follow])), None)
+            conversation = earlier.conversation_id if earlier and earlier.state != "cancelled" else None
+        if not conversation:
+            raise InvalidInput(f"Job {task.follow} was cancelled or left no conversation.", Outcome.CONVERSATION_LOST)
+        last = jobs.last_turn(conversation)
+        host = (last and last.record.host) or task.host or self._context.me.host
+        files = workspace.contents(last.record, last.task) if last and last.task else []
+        return history.take_over(record, conversation, host, files)
+
+    def _note(self, progress: Progress) -> None:
+        """One try only: the pipes are not read meanwhile, and the settling write says all this again."""
+        if progress == self._noted or not self._context.keeper.in_contact:
+            return
+        record = self._lease.entry.record
+        after = history.note(record, progress, self._context.me.host)
+        opens_gate = self._lease.is_scout and progress.reached_model
+        with suppress(StoreError, Cancelled, LeaseLost):
+            if after != record or opens_gate:
+                self._context.leases.step(self._lease, after, Report(reached_model=opens_gate))()
+            self._noted = progress
+
+    def _conclude(self, task: Task, attempt: Attempt, verdict: Verdict) -> None:
+        context, lease = self._context, self._lease
+        closed = history.close(history.note(lease.entry.record, verdict.progress, context.me.host), verdict, now())
+        if verdict.outcome is not Outcome.SUCCESS:
+            log.info("attempt_ended", job_id=closed.job.id, attempt=len(closed.job.attempts), outcome=verdict.outcome)
+        keeps_outputs = task.may_write and not task.dir
+
+        def decide() -> Record:
+            after = policy.decide(closed, task, verdict, context.circumstances(lease, bool(self._run.stop)))
+            if after.job.state.ended and keeps_outputs:
+                return after.with_job(outputs=self._outputs(attempt))
+            # Before the write, since the conversation's next turn may then rebuild it at once.
+            if after.job.state.ended and not context.keeper.lapsed and self._run.stop not in ("lapsed", "lost"):
+                workspace.remove(attempt.workspace.path)
+            return after
+
+        settle(context, lease, decide, policy.report(verdict, context.circumstances(lease)))
+        if keeps_outputs:
+            self._sweep(attempt.workspace.path.name)
+
+    def _outputs(self, attempt: Attempt) -> list[StoredFile]:
+        """Like a result, outputs are held until they can be stored."""
+        while True:
+            try:
+                return attempt.workspace.collect()
+            except (PoolUnavailable, InvalidInput, FileNotFoundError) as error:
+                log.warning("outputs_not_stored", job_id=self._lease.entry.id, error=str(error))
+                time.sleep(2)
+
+    def _settle(self, record: Record) -> None:
+        settle(self._context, self._lease, lambda: record)
+
+    def _sweep(self, name: str) -> None:
+        with suppress(StoreError):
+            if not self._context.store.jobs.in_use(name):
+                workspace.remove(self._context.workspaces / name)

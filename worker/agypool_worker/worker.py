@@ -1,0 +1,173 @@
+"""The worker: many slots in one process, fed by one dispatcher."""
+
+import os
+import resource
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import structlog
+
+from agypool.host import host_id, sign_in_id
+from agypool.logs import redactor
+from agypool.model.errors import PoolUnavailable
+from agypool.model.fleet import WorkerInfo
+from agypool.settings import Settings
+from agypool.store import Store
+from agypool.store.connection import StoreError, connect
+from agypool.store.leases import LeaseStore
+from agypool_worker.agy.binary import Binary
+from agypool_worker.chores import Chores
+from agypool_worker.clock import elapsed
+from agypool_worker.context import Context
+from agypool_worker.guard import TAG, Guard
+from agypool_worker.keeper import BEAT, Keeper, Run
+from agypool_worker.lookout import Lookout
+from agypool_worker.slot import Slot
+
+log = structlog.get_logger()
+
+_SETTLING_AT_EXIT = 20
+"""Seconds that a worker which must exit waits for Redis to take its last results."""
+
+
+class Worker:
+    def __init__(self, settings: Settings, redis_url: str, local: bool = False) -> None:
+        """Raises PoolUnavailable rather than start without a usable agy, Redis or file store."""
+        binary = Binary(settings)
+        can = binary.capabilities()
+        lease = settings.lease.total_seconds()
+        store = Store(connect(redis_url, timeout=max(lease / 3, 1)), settings.file_store)
+        _ = store.files
+        me = WorkerInfo(
+            name=f"w-{secrets.token_hex(4)}",
+            host=host_id(settings),
+            hostname=socket.gethostname(),
+            pid=os.getpid(),
+            sign_in=sign_in_id(settings),
+            slots=settings.slots,
+            agy_version=can.version,
+            local=local,
+        )
+        if can.untested:
+            log.warning("agy_untested", version=can.version)
+        for risk in store.fleet.server()[1]:
+            log.warning("redis_can_lose_jobs", risk=risk)
+        if settings.reserve is not None:
+            store.fleet.set_reserve(settings.reserve)
+        # By pool, so that two pools with one home do not sweep each other's.
+        workspaces, private = settings.state / "work" / store.id, settings.state / "attempts" / store.id / me.name
+        for folder in (workspaces, private):
+            folder.mkdir(parents=True, exist_ok=True)
+        binary.env[TAG] = f"{me.name}/probe/"
+        leases = LeaseStore(store.link, store.jobs, me, lease)
+        self._guard = Guard(me.name, private)
+        self._keeper = Keeper(leases, self._guard, lease)
+        self._context = Context(
+            settings, me, store, leases, self._keeper, binary, redactor(settings), workspaces, private
+        )
+        self._slots = ThreadPoolExecutor(settings.slots, "slot")
+        self._freed = threading.Event()
+        self._done = threading.Event()
+        self._signals = 0
+
+    def run(self) -> bool:
+        """Work until a signal. False if results were left unsettled."""
+        context = self._context
+        _raise_file_limit()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, self._count_signal)
+        chores, lookout = Chores(context), Lookout(context)
+        self._keeper.beat()
+        keeping = self._repeat(self._keeper.beat, BEAT)
+        if context.store.fleet.read().reserve:
+            lookout.look()  # before any job starts
+        self._repeat(chores.do, 0)
+        self._repeat(lookout.look, BEAT / 2)
+        log.info("worker_started", **context.me.model_dump())
+        while not self._signals:
+            self._guarded(self._dispatch)
+        self._drain()
+        self._done.set()
+        keeping.join(5)
+        with suppress(StoreError, OSError):
+            context.leases.leave()
+            chores.sweep()
+        self._guard.close()
+        log.info("worker_stopped", unsettled=len(self._keeper.runs))
+        return not self._keeper.runs
+
+    def _dispatch(self) -> None:
+        context, runs = self._context, self._keeper.runs
+        self._freed.clear()
+        free = context.settings.slots - len(runs)
+        if not free or not self._keeper.in_contact:
+            self._freed.wait(0.1)
+            return
+        context.binary.capabilities()  # while agy is missing, the jobs are left to other workers
+        leases, again = context.leases.claim(free)
+        for lease in leases:
+            runs.add(run := Run(lease))
+            self._slots.submit(self._work, run)
+        if len(leases) < free:
+            context.leases.await_work(BEAT if again is None else min(again, BEAT))
+
+    def _work(self, run: Run) -> None:
+        try:
+            Slot(self._context, run).work()
+        except Exception:  # the lease lapses, and the job is adopted
+            log.exception("slot_broke", job_id=run.lease.entry.id)
+        finally:
+            self._keeper.runs.discard(run)
+            self._freed.set()
+
+    def _drain(self) -> None:
+        """Runs get a set time to finish, or until a second signal; then they are interrupted, to resume later."""
+        log.info("worker_draining", running=len(self._keeper.runs))
+        self._wait_for_runs(self._context.settings.drain.total_seconds(), signals=2)
+        self._keeper.stop_all("shutdown")
+        self._wait_for_runs(_SETTLING_AT_EXIT, signals=max(self._signals, 2) + 1)
+
+    def _wait_for_runs(self, seconds: float, signals: int) -> None:
+        until = elapsed() + seconds
+        while self._keeper.runs and self._signals < signals and elapsed() < until:
+            time.sleep(0.02)
+
+    def _count_signal(self, number: int, frame: object) -> None:
+        self._signals += 1
+
+    def _repeat(self, step: Callable[[], None], pause: float) -> threading.Thread:
+        def loop() -> None:
+            while not self._done.wait(pause):
+                self._guarded(step)
+
+        thread = threading.Thread(target=loop, daemon=True)
+        thread.start()
+        return thread
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        """No error ends one of the worker's loops: it would stay alive and take no jobs."""
+        try:
+            step()
+        except StoreError as error:
+            log.debug("redis_error", error=str(error))
+            time.sleep(BEAT / 2)
+        except PoolUnavailable as error:
+            log.error("cannot_work", error=error.message)
+            time.sleep(2)
+        except Exception:
+            log.exception("loop_broke")
+            time.sleep(BEAT)
+
+
+def _raise_file_limit() -> None:
+    """Each slot holds pipes and a connection, and macOS allows 256 by default."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
