@@ -1,0 +1,124 @@
+"""From the files, folders and patterns that a user names to a list of documents."""
+
+import errno
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from agypool.model.errors import InvalidInput
+
+MAX_DOCUMENTS = 1_000_000
+
+_CLUTTER = re.compile(r"\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx|icon\r", re.IGNORECASE | re.DOTALL)
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+class Source(NamedTuple):
+    path: Path
+    label: str
+
+
+def find_documents(paths: Sequence[str | Path], exclude: Collection[Path] = ()) -> list[Source]:
+    """Each document once, in the order of the arguments. Nothing in or under `exclude` is taken."""
+    walk = _Walk(exclude)
+    found: list[Source] = []
+    for argument in paths:
+        try:
+            for path in walk.files(_expand(argument)):
+                found.append(Source(path, _label(path)))
+                if len(found) > MAX_DOCUMENTS:
+                    raise InvalidInput(
+                        f"There are more than {MAX_DOCUMENTS:,} documents. Split them over several runs."
+                    )
+        except OSError as error:
+            place = _label(error.filename or argument)
+            raise InvalidInput(f"Cannot read {place}: {error.strerror}. Check the path and its permissions.") from None
+    if not found:
+        where = ", ".join(map(_label, paths[:5])) or "an empty list of paths"
+        raise InvalidInput(
+            f"There are no documents in {where} (hidden files and the run's own output do not count). "
+            "Name files, or a folder that holds some."
+        )
+    return found
+
+
+class _Walk:
+    def __init__(self, exclude: Collection[Path]) -> None:
+        self.excluded = tuple(_inside(os.path.realpath(path)) for path in exclude)
+        self.seen: set[str] = set()
+
+    def files(self, roots: list[Path]) -> Iterator[Path]:
+        # A stack of our own, as folders can be nested deeper than Python recurses.
+        stack = [(root, os.path.realpath(root), root.is_dir()) for root in reversed(roots)]
+        while stack:
+            path, real, is_folder = stack.pop()
+            if real in self.seen or _inside(real).startswith(self.excluded):
+                continue
+            self.seen.add(real)
+            if is_folder:
+                stack.extend(reversed(list(_children(path, real))))
+            else:
+                yield path
+
+
+def _children(folder: Path, real: str) -> Iterator[tuple[Path, str, bool]]:
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: _natural(entry.name))
+    for entry in entries:
+        if _CLUTTER.fullmatch(entry.name):
+            continue
+        target = os.path.realpath(entry.path) if entry.is_symlink() else _inside(real) + entry.name
+        if _inside(real).startswith(_inside(target)):
+            continue
+        try:
+            if entry.is_symlink():
+                entry.stat()
+            if entry.is_dir() or entry.is_file():
+                yield folder / entry.name, target, entry.is_dir()
+        except OSError as error:
+            # A broken link stands for a document that the user expects, so it gets a failed row.
+            if error.errno != errno.ELOOP:
+                yield folder / entry.name, target, False
+
+
+def _expand(argument: str | Path) -> list[Path]:
+    text = str(argument)
+    if not text or "\0" in text:
+        raise InvalidInput(f"{text!r} is not a path. Name a file, a folder or a pattern.")
+    # Not Path.expanduser, which raises on a name like ~draft.pdf.
+    path = Path(text if os.path.lexists(text) else os.path.expanduser(text))  # noqa: PTH111
+    if os.path.lexists(path):
+        return [path]
+    if not _WILDCARD.search(text):
+        raise InvalidInput(f"{_label(text)} does not exist. Check the path, and quote it if it has spaces.")
+    # The part that exists is taken as it is, so that 'scans [2024]/*.pdf' works.
+    base = next((parent for parent in path.parents if parent.is_dir()), Path())
+    pattern = path.relative_to(base)
+    wants_hidden = any(part.startswith(".") for part in pattern.parts)
+    try:
+        matches = [
+            match
+            for match in base.glob(str(pattern))
+            if wants_hidden or not any(map(_CLUTTER.fullmatch, match.relative_to(base).parts))
+        ]
+    except (ValueError, re.error, RecursionError):
+        raise InvalidInput(f"{_label(text)} is not a usable pattern. Write it like 'scans/**/*.pdf'.") from None
+    if not matches:
+        raise InvalidInput(f"Nothing matches {_label(text)}. Check the pattern; upper and lower case differ.")
+    return sorted(matches, key=lambda match: [_natural(part) for part in match.parts])
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts 2.pdf before 10.pdf."""
+    pieces = re.split(r"([0-9]+)", name.casefold())
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], name
+
+
+def _inside(real: str) -> str:
+    return real.rstrip(os.sep) + os.sep
+
+
+def _label(path: str | Path) -> str:
+    return os.fsencode(path).decode("utf-8", "backslashreplace")
