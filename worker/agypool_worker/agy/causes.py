@@ -9,9 +9,15 @@ from agypool.model.outcome import Outcome
 from agypool_worker.agy.transcript import field
 
 CONTENT_BLOCKED = "blocked by content safety filters"
+CUT_OFF = "exceeded the output token limit"
+_LONGEST_WAIT = 31 * 86400
 _SHORT_WAIT = 120
 """A 429 that ends within so many seconds, and names no quota, is a rate limit."""
 
+# These errors go on to quote the model or the caller, whose words must not close a gate.
+_QUOTING = re.compile(r"(?i)(?:error: )?(?:Your previous response [^:\n]*|invalid --[\w-]+|invalid model selection)")
+_URL = re.compile(r"https?://\S+|[\w-]{1,63}\.googleapis\.com")
+_UNIT_WORD = re.compile(r"(?<=\d) ?(?=(.))(?:days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[dhms])\b(?:,? (?=\d))?")
 _RESET = re.compile(rf"(?i)(?:resets?|refresh(?:es)?|retry|try again) (?:in|after):? ~?({PATTERN})\b")
 _CODE = re.compile(r"(?i)\b(?:code|error|status|http)[ :=]{1,2}([45]\d\d)\b(?!-)")
 _SPENT = (
@@ -46,7 +52,7 @@ _SIGNS: tuple[tuple[Outcome, str, tuple[int, ...]], ...] = (
         (),
     ),
     (Outcome.TIMEOUT, r"print.timeout|timeout waiting for response|timed out waiting for response", ()),
-    (Outcome.CAPACITY, r"RESOURCE_EXHAUSTED|exhausted your capacity", (429,)),
+    (Outcome.CAPACITY, r"RESOURCE_EXHAUSTED|resource has been exhausted|exhausted your capacity", (429,)),
     (Outcome.AUTH, r"PERMISSION_DENIED", (403,)),
     (
         Outcome.INVALID_REQUEST,
@@ -57,7 +63,8 @@ _SIGNS: tuple[tuple[Outcome, str, tuple[int, ...]], ...] = (
     (
         Outcome.CAPACITY,
         r"\bUNAVAILABLE\b|no capacity|high traffic|overloaded|DEADLINE_EXCEEDED|deadline exceeded|i/o timeout|\bEOF\b"
-        r"|connection (reset|refused|closed|timed out|abort)|network (error|issue)|TLS handshake|broken pipe"
+        r"|connection (reset|refused|closed|timed out|abort|los[st])|network (error|issue)|TLS handshake|broken pipe"
+        r"|request failed: |(read|write|proxyconnect) tcp|no route to host|\bhttp2: |\bnet/http: |\bx509: "
         r"|stream was interrupted|eligibility check failed|\bINTERNAL \(code",
         (408, 499, 500, 502, 503, 504, 529),
     ),
@@ -74,26 +81,30 @@ class Cause:
 
 
 def cause_of_text(text: str) -> Cause:
-    message = text.strip()[:1000]
-    return _cause(message, message, 0)
+    return _cause(text.strip(), text.strip(), 0)
 
 
 def cause_of_agy_error(error: dict[str, Any]) -> Cause:
-    message = field(error, "short_error", str)[:1000]
+    message = field(error, "short_error", str)[:3000]
     words = "\n".join(filter(None, (message, field(error, "status", str), field(error, "reason", str))))
     cause = _cause(words, message or words, field(error, "error_code", int))
     return Cause(Outcome.CAPACITY, cause.message) if not cause.outcome and field(error, "retryable", bool) else cause
 
 
 def _cause(words: str, message: str, code: int) -> Cause:
+    message, words = message[:1000], words[:4000]
+    # An address says nothing: one of Google's hosts is named "daily".
+    words = head[0] if (head := _QUOTING.match(words)) else _URL.sub("", words)
+
     def says(pattern: str) -> bool:
         return bool(re.search(pattern, words, re.IGNORECASE))
 
     codes = {code, *map(int, _CODE.findall(words))}
     outcome = next((outcome for outcome, sign, listed in _SIGNS if says(sign) or codes.intersection(listed)), None)
     if outcome not in (Outcome.ACCOUNT_BLOCKED, Outcome.AUTH, Outcome.INVALID_MODEL):
-        hint = _RESET.search(words)
+        hint = _RESET.search(_UNIT_WORD.sub(r"\1", words))
         resets_in = parse_duration(hint[1]) if hint else None
+        resets_in = resets_in and min(resets_in, _LONGEST_WAIT)
         limited = 429 in codes or says("RESOURCE_EXHAUSTED|exhausted your|quota|credits")
         if limited and (says(_SPENT) or (resets_in or 0) > _SHORT_WAIT):
             # A daily cap's "retry in 20s" is not its reset.

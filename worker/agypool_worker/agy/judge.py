@@ -4,14 +4,15 @@ Neither the exit code nor the status is proof. Exit 0 with SUCCESS can be a time
 good answer. The order of the rules matters, and docs/outcomes.md gives it.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from agypool.model.job import Denial, Usage
 from agypool.model.outcome import Outcome
-from agypool.model.schema import violations
-from agypool_worker.agy.causes import CONTENT_BLOCKED, Cause, cause_of_agy_error, cause_of_text
+from agypool.model.schema import MAX_DEPTH, nesting, violations
+from agypool_worker.agy.causes import CONTENT_BLOCKED, CUT_OFF, Cause, cause_of_agy_error, cause_of_text
 from agypool_worker.agy.transcript import MAX_LINE_BYTES, STDERR_TAIL, Transcript, field, read_usage
 from agypool_worker.verdict import Progress, Verdict
 
@@ -87,7 +88,7 @@ def _failure(run: Transcript, asked: Asked, ending: Ending) -> Cause | None:
     stated = cause_of_text(text) if text else None
     cut = _cut_short(run, ending, [cause for cause in (fresh, stated) if cause], status, reason)
 
-    if not (fresh or cut) and result and _recovered(run, asked, ending, text):
+    if not cut and result and (not fresh or _blames_past_step(run)) and _recovered(run, asked, ending, text):
         return None
     if stated and (fresh or cut) and _stale(run, asked, stated):
         stated = None
@@ -95,15 +96,21 @@ def _failure(run: Transcript, asked: Asked, ending: Ending) -> Cause | None:
     if standing := [cause for cause in causes if cause.outcome in _STANDING]:
         return max(standing, key=lambda cause: cause.resets_in is not None)
     if cut:
-        return cut
+        # agy retries through an outage until its timeout, and then more time is not what the job needs.
+        outage = cut.outcome is Outcome.TIMEOUT and run.last == "error" and not run.reached_model
+        return next((cause for cause in causes if outage and cause.outcome is Outcome.CAPACITY), cut)
     if known := [cause for cause in causes if cause.outcome]:
         return known[0]
     if result is None:
         return _without_result(run, ending, causes)
     if status == "INVALID":
-        return Cause(Outcome.INVALID_REQUEST, text or "agy called the request invalid.")
-    if causes or status != "SUCCESS" or reason == "error":
-        return causes[0] if causes else Cause(None, f"agy ended with status {status or 'unknown'} and gave no reason.")
+        return Cause(Outcome.INVALID_REQUEST, text[:1000] or "agy called the request invalid.")
+    if status == "CANCELED" and _soft_denials(run):
+        return _shortfall(run, asked, "", _soft_denials(run))
+    # A normal finish has no reason.
+    if causes or status != "SUCCESS" or reason:
+        ended = f"agy ended with status {status[:50] or 'unknown'} ({reason[:50] or 'no reason given'})."
+        return causes[0] if causes else Cause(None, ended)
     return None
 
 
@@ -117,17 +124,32 @@ def _cut_short(run: Transcript, ending: Ending, causes: list[Cause], status: str
         return Cause(Outcome.TIMEOUT, "agy had not finished when the timeout came.")
     if ending.stopped:
         return ending.stopped
-    if reason == "interrupted" or status in ("INTERRUPTED", "CANCELED") or Outcome.INTERRUPTED in outcomes:
+    # Older versions report a soft denial as CANCELED.
+    cancelled = status == "CANCELED" and not _soft_denials(run)
+    if cancelled or reason == "interrupted" or status == "INTERRUPTED" or Outcome.INTERRUPTED in outcomes:
         return Cause(Outcome.INTERRUPTED, "agy was interrupted.")
     return None
+
+
+def _blames_past_step(run: Transcript) -> bool:
+    """Whether AGY_ERROR, whose id ends in a step's index, is about an error that the model went on from."""
+    blamed = re.fullmatch(r"[\w-]{36}-(\d+)(-\d+)?", field(run.stderr.agy_error, "error_id", str))
+    return blamed is not None and blamed[1] == str(run.error_step) and run.last != "error"
 
 
 def _recovered(run: Transcript, asked: Asked, ending: Ending, text: str) -> bool:
     """An error can stay in the result after agy got past it, in this turn or an earlier one."""
     status, response = field(run.result, "status", str), field(run.result, "response", str)
     answered = run.last == "answer" or (run.last == "nothing" and bool(response.strip()) and ending.exit_code == 0)
-    old = bool(asked.conversation) or run.had_error_step or text.startswith("API error (attempt")
-    return answered and bool(text) and (status == "SUCCESS" or (status == "ERROR" and old))
+    inherited = bool(asked.conversation) and run.error_step is None
+    # What follows the filter is an excuse, and what follows a cut-off may be the answer's tail alone.
+    if not inherited and (CONTENT_BLOCKED in text or (CUT_OFF in text and not run.finished_schema)):
+        return False
+    # The turn may also have gone on to a denial, or to nothing: that is then its fault, and the old error is not.
+    silent = inherited and ending.exit_code == 0 and not (response or run.partial_text).strip()
+    fell_short = run.last == "work" and run.reached_model and (silent or bool(_soft_denials(run)))
+    old = inherited or run.error_step is not None or text.startswith("API error (attempt")
+    return (answered or fell_short) and bool(text) and (status == "SUCCESS" or (status == "ERROR" and old))
 
 
 def _stale(run: Transcript, asked: Asked, stated: Cause) -> bool:
@@ -141,6 +163,8 @@ def _without_result(run: Transcript, ending: Ending, causes: list[Cause]) -> Cau
     # Go's runtime exits 2 as well, when it panics.
     if ending.exit_code == 2 and not run.started and not run.stderr.panicked:
         return Cause(Outcome.INVALID_REQUEST, said or "agy refused its command line.")
+    if not (run.started or run.stderr.panicked) and (cause := cause_of_text(said.rpartition("\n")[2])).outcome:
+        return cause
     if run.overflowed:
         return Cause(None, f"agy wrote a line of more than {MAX_LINE_BYTES >> 20} MiB, and no result that can be read.")
     return Cause(None, f"agy ended with status {ending.exit_code} and no result. {said}".strip())
@@ -160,9 +184,11 @@ def _shortfall(run: Transcript, asked: Asked, response: str, denials: list[Denia
         # Without a finish step, the value may be an earlier turn's.
         if data is None or not run.finished_schema:
             return Cause(Outcome.SCHEMA, "No structured answer was given in this turn.")
+        if nesting(data) > MAX_DEPTH:
+            return Cause(Outcome.SCHEMA, f"The answer is nested more than {MAX_DEPTH} levels deep.")
         if problems := violations(asked.schema, data):
             return Cause(Outcome.SCHEMA, "The answer does not match the schema: " + "; ".join(problems))
-    elif not response.strip() or run.last == "error":
+    elif not response.strip() or run.last == "error" or (run.only_narrated and response == run.partial_text):
         return Cause(Outcome.EMPTY, "The turn ended without an answer.")
     if run.unopened:
         return Cause(Outcome.UNREAD, "The model answered without opening the document.")

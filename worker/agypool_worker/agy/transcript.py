@@ -22,6 +22,9 @@ _DECODER = json.JSONDecoder(strict=False)
 _EVENT_START = re.compile(r'\{\s*"event"\s*:')
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ERROR_STARTS = ("error:", "authentication required", "flag provided but not", "flags provided but not")
+# Background work is killed when the timeout comes, and the answer is then only a promise to report on it.
+_TIMED_OUT = re.compile(r"\[agy\] print timeout|terminating [1-9]\d* background task")
 _READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
 _ACTIONS = (
     ("mcp", "mcp"),
@@ -77,9 +80,9 @@ class Stderr:
         if line.startswith("AGY_ERROR:"):
             text = line.removeprefix("AGY_ERROR:").strip()
             self.agy_error = read_object(text) or {"short_error": text}
-        elif line.lower().startswith(("error:", "flag provided but not defined", "flags provided but not defined")):
+        elif line.lower().startswith(_ERROR_STARTS):
             self.error_line = line[:STDERR_TAIL]
-        elif line.startswith("[agy] print timeout"):
+        elif _TIMED_OUT.match(line):
             self.timed_out = True
         elif re.match(r'(?i)warning: conversation "[^"]*" not found', line):
             self.conversation_not_found = True
@@ -104,7 +107,10 @@ class Transcript:
         self.delivered = False
         """The prompt is in the conversation."""
         self.reached_model = False
-        self.had_error_step = False
+        self.error_step: int | None = None
+        """The index of the latest one."""
+        self.only_narrated = False
+        """A tool was called after the last text, so that text was not the answer."""
         self.finished_schema = False
         self.step_usage: Usage | None = None
         self.tool_calls: dict[int, ToolCall] = {}
@@ -116,6 +122,7 @@ class Transcript:
         self._err = Lines(1 << 16)
         self._text: list[str] = []
         self._text_size = 0
+        self._responded_at = 0
         self._spoke_at: int | None = None
         self._counted_at: int | None = None
         self._running: dict[int, list[str]] = {}
@@ -157,9 +164,13 @@ class Transcript:
             if field(step, "conversation_id", str) in ("", self.conversation_id) or not self.conversation_id:
                 self._identify(step)
                 self._add_step(step)
-        elif result := field(event, "result", dict) if kind == "result" else _envelope(event):
+        elif result := field(event, "result", dict) if kind == "result" else self._envelope(event):
             self.result = result
             self._identify(result)
+
+    def _envelope(self, event: dict[str, Any]) -> dict[str, Any]:
+        """A result as `--output-format json` prints it. Within a stream, the like of it is noise."""
+        return {} if self.started or "event" in event or not {"status", "conversation_id"} <= event.keys() else event
 
     def _identify(self, *sources: dict[str, Any]) -> None:
         for source in sources:
@@ -179,16 +190,20 @@ class Transcript:
         if kind == "agent_response":
             if delta := field(step, "text_delta", str):
                 self._keep_text(delta)
-                self._spoke_at = index if delta.strip() else self._spoke_at
+            if delta.strip():
+                self._spoke_at, self.only_narrated = index, False
             self.reached_model |= done
+            self._responded_at = index
             self.last = "answer" if done and self._spoke_at == index else "work"
         elif kind in ("tool", "subagent"):
-            self.last = "work"
+            # A command in the background can end after the answer that followed its start.
+            if not 0 < index < self._responded_at:
+                self.last, self.only_narrated = "work", self._spoke_at is not None
             self._add_tool(step, index, ended=state != "ACTIVE")
         elif kind == "finish" and done:
             self.last, self.finished_schema, self.reached_model = "answer", True, True
         elif kind == "error_message":
-            self.last, self.had_error_step = "error", True
+            self.last, self.error_step = "error", index
 
     def _keep_text(self, delta: str) -> None:
         if self._text_size < MAX_PARTIAL_CHARACTERS:
@@ -213,8 +228,3 @@ class Transcript:
         if ended and not error and _READ_TOOL.match(name):
             # By name alone, since agy abridges long parameters.
             self.unopened -= {re.split(r"[/\\]", target.strip('"'))[-1] for target in (*targets, *given)}
-
-
-def _envelope(event: dict[str, Any]) -> dict[str, Any]:
-    """A result as `--output-format json` prints it."""
-    return event if "event" not in event and {"status", "conversation_id"} <= event.keys() else {}
