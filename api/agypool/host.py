@@ -1,6 +1,7 @@
 """Facts about this machine that callers and workers must agree on."""
 
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -81,3 +82,13 @@ def check_trusted(folder: Path, parents: bool = True) -> None:
                     f"{path} lets this folder run programs through agy. If you trust it, set trust_workspace.",
                     "UNTRUSTED_WORKSPACE",
                 )
+
+
+def erase_conversation(settings: Settings, conversation_id: str) -> None:
+    """agy has no command for this. Its shared index of conversation titles is left alone."""
+    state = agy_state(settings)
+    if re.fullmatch(r"\w[\w-]+", conversation_id):
+        shutil.rmtree(state / "brain" / conversation_id, ignore_errors=True)
+        for ending in (".db", ".db-wal", ".db-shm", ".pb"):
+            (state / "conversations" / f"{conversation_id}{ending}").unlink(missing_ok=True)
+        (state / "presence" / f"{conversation_id}.lock").unlink(missing_ok=True)

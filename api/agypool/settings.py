@@ -84,6 +84,7 @@ class Settings(Input):
     lease: Span = Field(default=timedelta(seconds=10), ge=timedelta(seconds=2))
     host_patience: Span = timedelta(minutes=5)
     idle: Span = timedelta(minutes=1)
+    retention: Span | None = None
     time_scale: float = Field(default=1, gt=0, le=1)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     simulate: bool = False
@@ -114,7 +115,7 @@ class Settings(Input):
                     folder.chmod(0o700)
         except OSError as error:
             raise InvalidInput(
-                f"{self.home} cannot be the home: {error.strerror}. Set AGYPOOL_HOME to a folder that you can write to.",
+                f"{self.home} cannot be the home: {error.strerror}. Set AGYPOOL_HOME to a writable folder.",
                 "INVALID_SETTING",
             ) from None
 

@@ -48,7 +48,7 @@ class Attempt:
         self._private = context.private / record.job.id
         self._tag = run_tag(context.me.name, record.job.id, self._number)
         self.can = context.binary.capabilities()
-        self.workspace = workspace.Workspace(context.workspaces, record, task, context.store.files)
+        self.workspace = workspace.Workspace(context.workspaces, record, task, context.store)
         self.workspace.prepare()
         binary, folders = context.binary, self.workspace.folders
         text = record.turn.message or with_attachments(task.prompt, map(str, self.workspace.attached))
@@ -93,7 +93,7 @@ class Attempt:
 
     def _watch(self, note: Callable[[Progress], None]) -> Verdict:
         context = self._context
-        with SpooledTemporaryFile(1 << 16, dir=self._private) as events:
+        with SpooledTemporaryFile(1 << 16, dir=str(self._private)) as events:
 
             def keep(line: str) -> None:
                 if events.tell() + len(line) < MAX_EVENT_BYTES:
@@ -116,6 +116,7 @@ class Attempt:
         return judge(transcript, self._asked, ending)
 
     def _must_stop(self, transcript: Transcript) -> Cause | None:
+        self._run.lease.tokens = transcript.step_usage.total_tokens if transcript.step_usage else 0
         if wrong_conversation(transcript, self._asked):
             return Cause(Outcome.CONVERSATION_LOST, "")
         return self._pool_says_stop()

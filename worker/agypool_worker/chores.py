@@ -9,6 +9,7 @@ import structlog
 from agypool.model.base import now
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import Record
+from agypool.store.eraser import Eraser
 from agypool.store.leases import Lease, LeaseLost
 from agypool.store.transitions import Entry
 from agypool_worker import history, policy, workspace
@@ -20,7 +21,7 @@ from agypool_worker.verdict import Verdict
 
 log = structlog.get_logger()
 
-_SWEEP_EVERY = 30.0
+_SWEEP_EVERY, _PRUNE_EVERY = 30.0, 3600.0
 
 
 class Chores:
@@ -46,6 +47,12 @@ class Chores:
         for folder in context.workspaces.iterdir():
             if not context.store.jobs.in_use(folder.name):
                 workspace.remove(folder)
+        eraser = Eraser(context.store, context.settings)
+        retention = context.settings.retention
+        if retention is not None and context.store.fleet.take_errand("prune", context.me.name):
+            eraser.prune(now() - retention)
+            context.store.fleet.end_errand("prune", after=min(retention.total_seconds(), _PRUNE_EVERY))
+        eraser.erase_conversations()
         if context.keeper.contact >= context.settings.lease.total_seconds():
             alive = {worker.name for worker in context.store.fleet.read().workers}
             for folder in context.private.parent.iterdir():

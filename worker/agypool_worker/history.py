@@ -24,6 +24,7 @@ def begin(record: Record, worker: WorkerInfo, agy_version: str, at: datetime) ->
         timeout_seconds=turn.timeout,
         conversation_id=turn.conversation,
         worker=worker.name,
+        host=worker.host,
         agy_version=agy_version,
     )
     attempts = [*job.attempts, attempt]

@@ -31,7 +31,11 @@ class Lookout:
             return
         earlier = next((gauge for gauge in self._fleet.gauges() if gauge.sign_in == self._sign_in), None)
         every = _GAUGE_EVERY_BUSY if self._context.keeper.runs else _GAUGE_EVERY_IDLE
-        stale = not earlier or (now() - earlier.read_at).total_seconds() > every * self._context.settings.time_scale
+        stale = (
+            not earlier
+            or earlier.expired
+            or (now() - earlier.read_at).total_seconds() > every * self._context.settings.time_scale
+        )
         errand = f"gauge:{self._sign_in}"
         if (stale or needs.wants_reading) and self._fleet.take_errand(errand, self._context.me.name):
             read = self._read_gauge(needs, earlier)
@@ -62,7 +66,7 @@ class Lookout:
             self._no_gauge = reading if reading.reached_model else None
         if not reading.windows and earlier and earlier.windows and context.store.fleet.read().reserve:
             # One failed probe must not lift the reserve. The last reading stands, and allows no more starts.
-            self._fleet.set_gauge(earlier.but(unknown=reading.unknown))
+            self._fleet.set_gauge(earlier.but(unknown=reading.unknown, expired=False))
             return False
         gauge = Gauge(
             sign_in=self._sign_in,

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from agypool.model.duration import format_duration, next_timeout
 from agypool.model.fleet import Closure, Pace, Report
-from agypool.model.job import JobError, Waiting
+from agypool.model.job import Job, JobError, Waiting
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import Record
 from agypool.model.task import Task
@@ -91,6 +91,13 @@ def backoff_seconds(record: Record, at: Circumstances) -> float:
 def back_off(record: Record, seconds: float, message: str, now: datetime) -> Record:
     waiting = Waiting(reason="backoff", until=now + timedelta(seconds=seconds), message=message)
     return record.but(setbacks=record.setbacks + 1).waiting(waiting)
+
+
+def beside_twin(record: Record, twin: Job, now: datetime) -> Record:
+    """An extraction whose document and options another job has: take that job's answer, or wait for it."""
+    if twin.state is State.SUCCEEDED:
+        return record.reusing(twin, now)
+    return back_off(record, _doubling(0.25, record.setbacks, 15), f"Job {twin.id} has the same document.", now)
 
 
 def when_due(record: Record, task: Task | None, cancel: bool, host_gone: bool, now: datetime) -> Record:

@@ -77,6 +77,10 @@ class Slot:
                 raise InvalidInput("What RQ holds for this job is not an agypool task. It was set aside, not run.")
             if task.continues and not record.host:
                 record = patiently(lambda: self._find_conversation(task))
+            if record.reuse and (twin := patiently(lambda: self._context.store.jobs.take_or_find(record))):
+                record = policy.beside_twin(record, twin, now())
+                self._settle(record)
+                return None
             elsewhere = record.lane.host not in (None, self._context.me.host)
             if not (elsewhere or self._run.stop or record.halted(self._lease.entry.cancel, now())):
                 return record, task, Attempt(self._context, self._run, record, task)
@@ -142,7 +146,7 @@ class Slot:
         while True:
             try:
                 return attempt.workspace.collect()
-            except (PoolUnavailable, InvalidInput, FileNotFoundError) as error:
+            except (PoolUnavailable, StoreError, InvalidInput, FileNotFoundError) as error:
                 log.warning("outputs_not_stored", job_id=self._lease.entry.id, error=str(error))
                 time.sleep(2)
 

@@ -12,7 +12,8 @@ from agypool.model.errors import InvalidInput
 from agypool.model.job import StoredFile
 from agypool.model.record import Record
 from agypool.model.task import Task
-from agypool.store.files import FileStore, identify
+from agypool.store import Store
+from agypool.store.files import identify
 
 MAX_OUTPUTS = 1000
 """Files beyond so many are kept in one archive."""
@@ -30,11 +31,11 @@ def contents(record: Record, task: Task) -> list[StoredFile]:
 
 
 class Workspace:
-    def __init__(self, root: Path, record: Record, task: Task, files: FileStore) -> None:
+    def __init__(self, root: Path, record: Record, task: Task, store: Store) -> None:
         self.path = root / (task.origin or record.job.id)
         self._record = record
         self._task = task
-        self._files = files
+        self._store = store
 
     @property
     def folders(self) -> list[Path]:
@@ -72,13 +73,13 @@ class Workspace:
                 for path in paths[MAX_OUTPUTS - 1 :]:
                     tar.add(path, path.relative_to(self.path))
             paths = [*paths[: MAX_OUTPUTS - 1], archive]
-        outputs = []
+        outputs = {}
         for path in paths:
             file = identify(path, os.fsencode(path.relative_to(self.path)).decode(errors="replace"))
             if (file.name, file.sha256) not in given:
-                self._files.put(path, file)
-                outputs.append(file)
-        return outputs
+                outputs[path] = file
+        self._store.attach(outputs)
+        return list(outputs.values())
 
     def _regular_files(self) -> Iterator[Path]:
         # Links are not followed: one could point at any file of the worker's.
@@ -90,7 +91,7 @@ class Workspace:
         if not target.resolve().is_relative_to(self.path):
             raise InvalidInput(f"The file name {file.name!r} leads out of the workspace.")
         try:
-            self._files.get(file, target)
+            self._store.files.get(file, target)
         except FileNotFoundError:
             raise InvalidInput(f"The file store no longer has {file.name}. Submit the job again.") from None
 

@@ -33,6 +33,8 @@ class Gauge(Model):
     unknown: str | None = None
     """Why there are no windows."""
     spends_credits: bool = False
+    expired: bool = False
+    """A caller waits for a new reading."""
 
     def after(self, earlier: "Gauge | None") -> Self:
         before = {(window.group, window.window): window for window in (earlier.windows if earlier else ())}

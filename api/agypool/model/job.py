@@ -80,6 +80,7 @@ class Attempt(Model):
     conversation_id: str | None = None
     usage: Usage | None = None
     worker: str
+    host: str
     agy_version: str
     exit_code: int | None = None
     stderr_tail: str = ""

@@ -7,8 +7,10 @@ from pydantic import Field
 
 from agypool.model.base import Model, digest
 from agypool.model.job import Job, JobError, StoredFile, Waiting
-from agypool.model.outcome import CANCELLED, DEADLINE, State
+from agypool.model.outcome import CANCELLED, DEADLINE, LASTING, State
 from agypool.model.spec import Priority
+from agypool.model.task import Task
+from agypool.model.tier import Choice, quota_group
 
 
 class Lane(Model):
@@ -65,6 +67,16 @@ class Record(Model):
     """Tells a repeated key from a conflicting one."""
     row: dict[str, Any] | None = None
     """The caller's columns, in a batch."""
+    files: list[str] = Field(default_factory=list)
+    """Hashes of the stored files that the task uses."""
+    reuse: str | None = None
+    """For an extraction, a hash of the document and of every option that shapes the answer."""
+    fresh: bool = False
+    """Reuse only what this job's own batch has found."""
+
+    @property
+    def stored_files(self) -> list[str]:
+        return [*self.files, *(file.sha256 for file in (*self.inherited, *self.job.outputs))]
 
     def with_job(self, **changes: Any) -> Self:
         return self.but(job=self.job.but(**changes))
@@ -93,6 +105,27 @@ class Record(Model):
     def started_again(self, host: str | None) -> Self:
         """Set to begin a new conversation from the first prompt, on `host` or anywhere."""
         return self.but(turn=Turn(timeout=self.turn.timeout), lane=self.lane.but(host=host))
+
+    def reusing(self, other: Job, at: datetime) -> Self:
+        """Ended as `other` did, without a launch."""
+        kept = {name: getattr(other, name) for name in ("state", "response", "data", "error")}
+        return self.with_job(**kept, waiting=None, reused_from=other.reused_from or other.id, ended_at=at)
+
+    def retried(self, task: Task, choice: Choice | None, timeout: float | None) -> Self:
+        """Queued again with fresh attempts. What was cut short is resumed; what was refused starts again."""
+        record, code = self, self.job.error and self.job.error.code
+        if choice:
+            record = self.with_job(tier=choice.tier, model=choice.model)
+            lane = self.lane.but(group=quota_group(choice.model))
+            record = record.but(effort=choice.effort, lane=lane, reuse=None)
+        if timeout:
+            record = record.with_job(timeout_seconds=timeout).but(turn=record.turn.but(timeout=timeout))
+        if not task.continues and (choice or code in LASTING or not record.turn.conversation):
+            record = record.started_again(task.host)
+        elif record.host:
+            record = record.but(lane=record.lane.but(host=record.host))
+        record = record.but(spent=0, setbacks=0, strikes=0, workers_lost=0, deadline=None)
+        return record.with_job(error=None, ended_at=None, reused_from=None).queued()
 
 
 def id_for_key(key: str) -> str:

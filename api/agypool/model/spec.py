@@ -21,7 +21,7 @@ from agypool.model.base import Input
 from agypool.model.duration import format_duration, parse_duration, parse_span, parse_timeout
 from agypool.model.errors import InvalidInput
 from agypool.model.schema import MAX_DEPTH, nesting, parse_schema
-from agypool.model.tier import DEFAULT_TIER, TIERS, Effort, effort_flag, find_tier
+from agypool.model.tier import TIERS, Effort, choose
 
 MAX_PROMPT_BYTES = 190_000
 MAX_METADATA_BYTES = 1_000_000
@@ -34,10 +34,10 @@ Priority = Literal["high", "default", "low"]
 _ACCESS_FOR_MODE = {"accept-edits": ("edit", "yolo"), "auto": ("yolo",)}
 
 
-def check_prompt_size(size: int) -> None:
+def check_prompt_size(size: int, at_least: bool = False) -> None:
     if size > MAX_PROMPT_BYTES:
         raise InvalidInput(
-            f"The prompt has {size:,} bytes in all, and agy silently cuts what is over {MAX_PROMPT_BYTES:,}. "
+            f"The prompt has {'over ' * at_least}{size:,} bytes, and agy silently cuts past {MAX_PROMPT_BYTES:,}. "
             "Attach the long part with `files` (--file).",
             "PROMPT_TOO_LARGE",
         )
@@ -136,12 +136,9 @@ with warnings.catch_warnings():
         @model_validator(mode="after")
         def _agree(self, info: ValidationInfo) -> Self:
             """The context holds the tiers, where an operator has added some."""
-            if self.tier is not None and self.model:
-                raise InvalidInput("Give a tier or a model, not both.")
+            choose(self.tier, self.model, self.effort, info.context or TIERS)
             if self.conversation and self.follow:
                 raise InvalidInput("Give a conversation or a job to follow, not both.")
-            tier = DEFAULT_TIER if self.tier is None else self.tier
-            effort_flag(self.model or find_tier(tier, info.context or TIERS).model, self.effort)
             if self.mode and self.access not in (needed := _ACCESS_FOR_MODE.get(self.mode, (self.access,))):
                 raise InvalidInput(f"Mode {self.mode} is wider than access {self.access}. Set access to {needed[0]}.")
             if self.mode == "plan" and not self.slash_commands:

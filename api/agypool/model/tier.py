@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from pydantic import BeforeValidator
 
@@ -63,6 +63,25 @@ def effort_flag(model: str, effort: str | None) -> str | None:
     else:
         return effort
     raise InvalidInput(problem, "INVALID_MODEL")
+
+
+class Choice(NamedTuple):
+    """A model as agy is asked for it."""
+
+    tier: str | None
+    model: str
+    effort: str | None
+    timeout: float
+
+
+def choose(tier: str | None, model: str | None, effort: str | None, tiers: Mapping[str, Tier]) -> Choice:
+    if tier is not None and model:
+        raise InvalidInput("Give a tier or a model, not both.")
+    if model:
+        return Choice(None, model, effort_flag(model, effort), MODEL_TIMEOUT)
+    tier = DEFAULT_TIER if tier is None else tier
+    found = find_tier(tier, tiers)
+    return Choice(tier, found.model, effort_flag(found.model, effort), found.timeout)
 
 
 def quota_group(name: str) -> str:

@@ -1,10 +1,14 @@
 """The only code that knows Redis keys, Lua, RQ or the file store."""
 
+import time
+from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 
 from redis import Redis
 
 from agypool.model.errors import PoolUnavailable
+from agypool.model.job import StoredFile
 from agypool.store.batches import BatchStore
 from agypool.store.files import FileStore
 from agypool.store.fleet import FleetStore
@@ -42,6 +46,13 @@ class Store:
         """Refuse another file store, without the cost of opening one whose address is the recorded one."""
         if self._facts.get("files_url") != self._files_url:
             _ = self.files
+
+    def attach(self, files: Mapping[Path, StoredFile]) -> None:
+        """Put files in the store. They are safe from `forget` and `prune` until a job uses them, or for an hour."""
+        while files and not self.link.run("files", "pin", *{file.sha256 for file in files.values()}):
+            time.sleep(0.05)
+        for path, file in files.items():
+            self.files.put(path, file)
 
     def close(self) -> None:
         self.link.redis.close()

@@ -1,12 +1,13 @@
 """Batches: filling, reading, pausing and cancelling them."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from agypool.model.batch import Batch, Plan, pause_notice
-from agypool.model.errors import NotFound
+from agypool.model.base import digest
+from agypool.model.batch import Batch, Plan, Target, pause_notice
+from agypool.model.errors import Conflict, NotFound
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
 from agypool.model.record import Lane, Record
@@ -17,7 +18,7 @@ from agypool.store.fleet import FleetStore, as_text, moment
 from agypool.store.jobs import JobStore
 from agypool.store.write import Link, Write
 
-_CHUNK = 250
+CHUNK = 250
 """Jobs in one write or read: enough to share the cost of a round trip, too few to hold up a claim."""
 
 
@@ -28,27 +29,47 @@ class BatchStore:
         self._jobs = jobs
         self._fleet = fleet
 
-    def begin(self, plan: Plan) -> int:
-        """Create the batch unless it exists. Gives the number of jobs that it already has."""
+    def begin(self, plan: Plan, fresh: bool = False) -> tuple[Plan, int]:
+        """Create the batch, unless its key names one and `fresh` is not set. Gives it, and how many jobs it has."""
         key, write = keys.BATCH + plan.id, Write()
-        write.expect(key, plan=None)
+        if plan.key and not fresh:
+            write.expect(keys.BATCH_KEYS, **{plan.key: None})
         write.hset(key, mapping={"plan": plan.model_dump_json(), "total": plan.total, "filled": 0})
         write.zadd(keys.BATCHES, {plan.id: int(plan.created_at.timestamp() * 1000)})
+        if plan.key:
+            write.hset(keys.BATCH_KEYS, plan.key, plan.id)
         write.step("tally", plan.id)
-        return self._filled(plan.id) if self._link.commit(write) else 0
+        if not self._link.commit(write):
+            return plan, 0
+        earlier = self.plan(self._redis.hget(keys.BATCH_KEYS, plan.key).decode())
+        if earlier.fingerprint != plan.fingerprint:
+            raise Conflict(f"That key belongs to another batch, {earlier.id}. Choose a new key.")
+        return earlier, self._filled(earlier.id)
 
-    def fill(self, plan: Plan, start: int, jobs: Iterable[tuple[Record, Task | None]]) -> None:
+    def fill(self, plan: Plan, start: int, chunks: Iterable[Sequence[tuple[Record, Task | None]]]) -> None:
         """Add the jobs from number `start` on. Several submitters may do so at once; each job is added once."""
-        key, pending = keys.BATCH + plan.id, iter(jobs)
-        while chunk := list(islice(pending, _CHUNK)):
-            write = Write()
-            write.expect(key, filled=str(start))
-            for record, task in chunk:
-                transitions.create(write, self._jobs.new_entry(record, task))
-            start += len(chunk)
-            write.hset(key, "filled", str(start))
-            if self._link.commit(write):
-                self._filled(plan.id)  # raises if the batch is gone; otherwise another submitter had this chunk
+        key = keys.BATCH + plan.id
+        # Redis takes one chunk while the next is being made.
+        with ThreadPoolExecutor(1) as sender:
+            sent = None
+            for chunk in chunks:
+                write = Write()
+                write.expect(key, filled=str(start))
+                for record, task in chunk:
+                    transitions.create(write, self._jobs.new_entry(record, task))
+                    if record.job.reused_from and record.reuse:
+                        write.hset(keys.REUSE, record.reuse, record.job.id)  # so that the older job can be forgotten
+                start += len(chunk)
+                write.hset(key, mapping={"filled": start, "total": plan.total})
+                if sent:
+                    sent.result()
+                sent = sender.submit(self._add, plan.id, write)
+            if sent:
+                sent.result()
+
+    def with_key(self, key: str) -> str | None:
+        batch_id = self._redis.hget(keys.BATCH_KEYS, digest(key))
+        return batch_id.decode() if batch_id else None
 
     def exists(self, batch_id: str) -> bool:
         return bool(re.fullmatch(r"b-[0-9a-f]+", batch_id) and self._redis.exists(keys.BATCH + batch_id))
@@ -68,6 +89,7 @@ class BatchStore:
         return Batch(
             id=plan.id,
             kind=plan.kind,
+            name=plan.name,
             state="ended" if "ended_at" in fields else "paused" if "paused" in fields else state,
             total=plan.total,
             counts=counts,
@@ -75,26 +97,31 @@ class BatchStore:
             errors=labelled(fields, "error"),
             denials=labelled(fields, "denials"),
             usage=Usage(**tokens) if tokens else None,
+            reused=int(fields.get("reused", 0)),
+            ran=int(fields.get("ran", 0)),
+            run_seconds=int(fields.get("run_ms", 0)) / 1000,
+            max_tokens=int(fields["max_tokens"]) if "max_tokens" in fields else None,
+            paused=fields["paused"].partition(":")[0] if "paused" in fields else None,
             created_at=plan.created_at,
             ended_at=moment(fields["ended_at"]) if "ended_at" in fields else None,
         )
 
     def latest(self, count: int) -> list[str]:
-        batch_ids: Any = self._redis.zrevrange(keys.BATCHES, 0, count - 1)
+        batch_ids = self._redis.zrevrange(keys.BATCHES, 0, count - 1)
         return [batch_id.decode() for batch_id in batch_ids]
 
     def unended(self) -> list[str]:
-        batch_ids: Any = self._redis.smembers(keys.OPEN_BATCHES)
+        batch_ids = self._redis.smembers(keys.OPEN_BATCHES)
         return sorted(batch_id.decode() for batch_id in batch_ids)
 
     def records(self, plan: Plan, start: int = 0) -> Iterator[Record]:
-        for job_ids in self._chunks(plan, start):
+        for job_ids in self.chunks(plan, start):
             yield from self._jobs.records(job_ids)
 
     def ended_since(self, batch_id: str, cursor: str, seconds: float) -> tuple[list[str], str]:
         """Ids of the jobs that ended after `cursor` (at first "0"), waiting so long for one, and the next cursor."""
         stream = f"{keys.BATCH}{batch_id}:ended"
-        reply: Any = self._redis.xread({stream: cursor}, count=_CHUNK, block=max(1, int(seconds * 1000)))
+        reply = self._redis.xread({stream: cursor}, count=CHUNK, block=max(1, int(seconds * 1000)))
         entries = reply[0][1] if reply else []
         return [fields[b"job"].decode() for _, fields in entries], entries[-1][0].decode() if entries else cursor
 
@@ -109,14 +136,16 @@ class BatchStore:
 
     def pause(self, batch_id: str, reason: str = "operator") -> None:
         key, write = keys.BATCH + batch_id, Write()
-        write.expect(key, ended_at=None, total=str(self.plan(batch_id).total))
+        write.expect(key, ended_at=None, plan=self._fields(batch_id)["plan"])
         write.step("insist")
         write.hset(key, "paused", reason)
         self._link.commit(write)
 
     def resume(self, batch_id: str) -> None:
         write = Write()
-        write.hdel(keys.BATCH + batch_id, "paused")
+        write.expect(keys.BATCH + batch_id, plan=self._fields(batch_id)["plan"])
+        write.hdel(keys.BATCH + batch_id, "paused", "streak", "streak_code")
+        write.step("tally", batch_id)  # which pauses it again if its budget is spent
         write.step("reopen", batch_id)
         self._link.commit(write)
 
@@ -124,7 +153,7 @@ class BatchStore:
         # Paused first, so that nothing starts or runs on while a long batch is gone through.
         self.pause(batch_id, "cancel")
         plan = self.plan(batch_id)
-        cancelled = sum(self._jobs.cancel(job_ids) for job_ids in self._chunks(plan))
+        cancelled = sum(self._jobs.cancel(job_ids) for job_ids in self.chunks(plan))
         # A batch whose submitter died would otherwise never end.
         write = Write()
         write.step("insist")
@@ -133,9 +162,32 @@ class BatchStore:
         self._link.commit(write)
         return cancelled
 
-    def _chunks(self, plan: Plan, start: int = 0) -> Iterator[list[str]]:
-        for first in range(start, plan.total, _CHUNK):
-            yield [plan.job_id(index) for index in range(first, min(first + _CHUNK, plan.total))]
+    def set_budget(self, batch_id: str, max_tokens: int | None) -> None:
+        key, write = keys.BATCH + batch_id, Write()
+        write.step(*(("HSET", key, "max_tokens", max_tokens) if max_tokens else ("HDEL", key, "max_tokens")))
+        self._link.commit(write)
+
+    def promise_export(self, batch_id: str, target: Target | None) -> None:
+        """Ask the local pool to write the batch when it ends; None withdraws that."""
+        if target:
+            self._redis.hset(keys.EXPORTS, batch_id, target.model_dump_json())
+        else:
+            self._redis.hdel(keys.EXPORTS, batch_id)
+
+    def due_exports(self) -> dict[str, Target]:
+        """Of batches that have ended, and that no foreground command is about to write."""
+        pipe = self._redis.pipeline().hgetall(keys.EXPORTS).smembers(keys.OPEN_BATCHES).zrange(keys.ATTENDED, 0, -1)
+        targets, unended, attended = pipe.execute()
+        due = (batch_id for batch_id in targets if batch_id not in unended and batch_id not in attended)
+        return {batch_id.decode(): Target.model_validate_json(targets[batch_id]) for batch_id in due}
+
+    def _add(self, batch_id: str, write: Write) -> None:
+        if self._link.commit(write):
+            self._filled(batch_id)  # raises if the batch is gone; otherwise another submitter had this chunk
+
+    def chunks(self, plan: Plan, start: int = 0) -> Iterator[list[str]]:
+        for first in range(start, plan.total, CHUNK):
+            yield [plan.job_id(index) for index in range(first, min(first + CHUNK, plan.total))]
 
     def _filled(self, batch_id: str) -> int:
         return int(self._fields(batch_id)["filled"])
@@ -150,7 +202,7 @@ class BatchStore:
         if "paused" in fields:
             return counts[State.QUEUED], pause_notice(batch_id, fields["paused"])
         fleet, held, waiting = self._fleet.read(), 0, None
-        names: Any = self._redis.smembers(f"{keys.BATCH}{batch_id}:lanes")
+        names = self._redis.smembers(f"{keys.BATCH}{batch_id}:lanes")
         for lane in (Lane.named(name.decode()) for name in sorted(names)):
             if (why := fleet.holds(lane)) and (length := self._redis.llen(rq_side.KEYS["RQ_QUEUE"] + lane.name)):
                 held, waiting = held + length, why

@@ -55,15 +55,15 @@ def reaching(url: str) -> Iterator[None]:
 
 class _RevivingConnection(UnixDomainSocketConnection):
     def __init__(self, revive: Callable[[], object], **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(**options)  # type: ignore[no-untyped-call]
         self._revive = revive
 
     def _connect(self) -> Any:
         try:
-            return super()._connect()
+            return super()._connect()  # type: ignore[no-untyped-call]
         except OSError:
             self._revive()
-            return super()._connect()
+            return super()._connect()  # type: ignore[no-untyped-call]
 
 
 def _through_sentinel(url: str, options: dict[str, Any]) -> redis.Redis:

@@ -13,6 +13,8 @@ def count(write: Write, before: Job | None, after: Job) -> None:
         _count_attempt(write, before, after, tier, batch)
     if after.state.ended:
         write.count(keys.COUNTERS, "ended", after.state, after.error.code if after.error else "", tier)
+    if batch and after.reused_from and not after.error:
+        write.count(batch, "reused")
     for job, by in ((before, -1), (after, 1)):
         if batch and job and job.error:
             write.count(batch, "error", job.error.code, by=by)
@@ -23,6 +25,9 @@ def _count_attempt(write: Write, before: Job, after: Job, tier: str, batch: str 
     write.count(keys.COUNTERS, "attempts", attempt.outcome or "", tier)
     write.count(keys.COUNTERS, "resumes", by=attempt.resumed)
     write.count(keys.SUCCESSES, after.model, by=attempt.outcome is Outcome.SUCCESS)
+    if batch:
+        write.count(batch, "run_ms", by=int((attempt.duration_seconds or 0) * 1000))
+        write.count(batch, "ran", by=after.state.ended)
     for kind, tokens in attempt.usage or ():
         write.count(keys.COUNTERS, "tokens", kind, tier, by=tokens)
         if batch:

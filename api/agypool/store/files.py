@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -39,7 +39,7 @@ class FileStore:
 
     def put(self, path: Path, stored: StoredFile) -> None:
         with self._reaching():
-            target = self._content(stored)
+            target = self._content(stored.sha256)
             with suppress(FileNotFoundError):
                 if self._fs.size(target) == stored.size:
                     return
@@ -55,10 +55,10 @@ class FileStore:
         """Raises FileNotFoundError if the store has lost the file."""
         with self._reaching():
             target.parent.mkdir(parents=True, exist_ok=True)
-            self._fs.get_file(self._content(stored), str(target))
+            self._fs.get_file(self._content(stored.sha256), str(target))
             if identify(target).sha256 != stored.sha256:
                 target.unlink()
-                self._fs.rm_file(self._content(stored))  # so that the next `put` writes it again
+                self._fs.rm_file(self._content(stored.sha256))  # so that the next `put` writes it again
                 raise FileNotFoundError(stored.sha256)
 
     def put_events(self, job_id: str, attempt: int, events: IO[bytes]) -> None:
@@ -69,6 +69,20 @@ class FileStore:
         with suppress(FileNotFoundError), self._reaching():
             return bytes(self._fs.cat_file(self._events(job_id, attempt)))
         return b""
+
+    def read(self, sha256: str) -> bytes:
+        with self._reaching():
+            return bytes(self._fs.cat_file(self._content(sha256)))
+
+    def hashes(self) -> list[str]:
+        with self._reaching():
+            return [name for path in self._fs.find(self._path("content")) if "." not in (name := path[-64:])]
+
+    def remove(self, hashes: Iterable[str] = (), events: Iterable[tuple[str, int]] = ()) -> None:
+        with self._reaching():
+            for path in (*map(self._content, hashes), *(self._events(*attempt) for attempt in events)):
+                with suppress(FileNotFoundError):
+                    self._fs.rm_file(path)
 
     @cached_property
     def _fs(self) -> Any:
@@ -88,8 +102,8 @@ class FileStore:
     def _path(self, *parts: str) -> str:
         return "/".join((self._root, *parts))
 
-    def _content(self, stored: StoredFile) -> str:
-        return self._path("content", stored.sha256[:2], stored.sha256)
+    def _content(self, sha256: str) -> str:
+        return self._path("content", sha256[:2], sha256)
 
     def _events(self, job_id: str, attempt: int) -> str:
         return self._path("events", job_id[2:4], f"{job_id}.{attempt}.ndjson")

@@ -1,6 +1,7 @@
 """What holds for the whole fleet: limits, pauses, workers, gates and quota gauges."""
 
 import secrets
+import time
 from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Any
@@ -137,7 +138,7 @@ class FleetStore:
 
     def server(self) -> tuple[str, list[str]]:
         """The server's name and version, and each way in which it can lose jobs."""
-        info: Any = self._redis.info()
+        info = self._redis.info()
         name = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info['redis_version']}"
         risks = []
         if not info.get("aof_enabled"):
@@ -148,12 +149,29 @@ class FleetStore:
             risks.append(f"The eviction policy {policy} can drop jobs. Set `maxmemory-policy noeviction`.")
         return name, risks
 
+    def callers_active(self, name: str, within: float) -> bool:
+        """Whether a client of this name has lately sent a command."""
+        return any(it["name"] == name and int(it["idle"]) < within for it in self._redis.client_list())
+
+    def refresh_gauges(self, seconds: float) -> None:
+        """Have the workers read the quota again, and wait so long for that. A held sign-in is not probed for it."""
+        for gauge in self.gauges():
+            self._redis.hset(keys.GAUGES, gauge.sign_in, gauge.but(expired=True).model_dump_json())
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            fleet = self.read()
+            done = {gauge.sign_in for gauge in self.gauges() if not gauge.expired}
+            done |= {gate.sign_in for gate in fleet.gates if gate.group == WHOLE_SIGN_IN}
+            if all(worker.sign_in in done for worker in fleet.workers):
+                return
+            time.sleep(0.05)
+
     def set_aside(self) -> int:
         return int(self._redis.llen(keys.SET_ASIDE))
 
     def _config(self, name: str) -> str | None:
         try:
-            return self._redis.config_get(name).get(name)
+            return str(self._redis.config_get(name).get(name))
         except redis.ResponseError:  # managed servers forbid CONFIG
             return None
 

@@ -1,5 +1,6 @@
 """Submitting, reading and cancelling jobs."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from agypool.model.job import Job, Waiting
 from agypool.model.outcome import State
 from agypool.model.record import Record
 from agypool.model.task import Task
+from agypool.model.tier import Choice
 from agypool.store import keys, rq_side, transitions
 from agypool.store.fleet import FleetStore
 from agypool.store.transitions import Entry
@@ -80,20 +82,18 @@ class JobStore:
         self._redis.xread({rq_side.results_key(job_id): cursor}, block=max(1, int(seconds * 1000)))
         return self.get(job_id)
 
-    def ids(self, state: State) -> Iterator[tuple[float, str]]:
+    def ids(self, state: State, below: float = math.inf) -> Iterator[tuple[float, str]]:
         """Creation time and id of the jobs stored in this state, newest first."""
-        below: float | str = "+inf"
         skip = 0
         while page := self._redis.zrevrangebyscore(keys.JOBS + state, below, 0, skip, _PAGE, withscores=True):
-            rows: Any = page
-            yield from ((created, job_id.decode()) for job_id, created in rows)
+            yield from ((created, job_id.decode()) for job_id, created in page)
             # By score, so that jobs changing state meanwhile do not shift the pages.
-            ties = sum(created == rows[-1][1] for _, created in rows)
-            skip, below = ties + (skip if below == rows[-1][1] else 0), rows[-1][1]
+            ties = sum(created == page[-1][1] for _, created in page)
+            skip, below = ties + (skip if below == page[-1][1] else 0), page[-1][1]
 
     def last_turn(self, conversation_id: str) -> Entry | None:
         """The latest job to run in a conversation, if the pool has run any."""
-        job_id: Any = self._redis.hget(keys.CONVERSATIONS, conversation_id)
+        job_id = self._redis.hget(keys.CONVERSATIONS, conversation_id)
         return next(iter(self.entries([job_id.decode()])), None) if job_id else None
 
     def in_use(self, name: str) -> bool:
@@ -115,6 +115,52 @@ class JobStore:
             return write
 
         return self.update(job_ids, cancelling)
+
+    def retry(
+        self,
+        job_ids: Sequence[str],
+        wanted: Callable[[str], bool],
+        choice: Choice | None,
+        timeout: float | None,
+        only_longer: bool = False,
+    ) -> int:
+        """Queue again the jobs that ended with an error code that is `wanted`."""
+
+        def retrying(entry: Entry) -> Write | None:
+            error = entry.record.job.error
+            if not (error and entry.task and wanted(error.code)):
+                return None
+            shortens = only_longer and (timeout or 0) < entry.record.turn.timeout
+            write, after = entry.guarded(), entry.record.retried(entry.task, choice, None if shortens else timeout)
+            # Due at once, so that a worker starts to watch for the conversation's host.
+            transitions.change(write, entry, after, look_at=now() if after.lane.host else None)
+            return write
+
+        return self.update(job_ids, retrying)
+
+    def answered(self, reuse_keys: Sequence[str]) -> dict[str, Job]:
+        """For each key that has one, the job that has or is getting its answer."""
+        job_ids = (
+            [job_id.decode() for job_id in self._redis.hmget(keys.REUSE, reuse_keys) if job_id] if reuse_keys else []
+        )
+        return {record.reuse: record.job for record in self.records(job_ids) if record.reuse}
+
+    def take_or_find(self, record: Record) -> Job | None:
+        """Another job that has this one's answer or is on its way to it; if none, this job becomes that job."""
+        assert record.reuse
+        while True:
+            holder = self._redis.hget(keys.REUSE, record.reuse)
+            other = next((it for it in self.records([holder.decode()]) if it.reuse), None) if holder else None
+            if other and other.job.id == record.job.id:
+                return None
+            stuck = other and other.job.waiting and other.job.waiting.reason in ("paused", "no_worker")
+            if other and not (other.job.error or stuck) and (other.job.batch == record.job.batch or not record.fresh):
+                return other.job
+            write = Write()
+            write.expect(keys.REUSE, **{record.reuse: holder and holder.decode()})
+            write.hset(keys.REUSE, record.reuse, record.job.id)
+            if not self._link.commit(write):
+                return None
 
     def update(self, job_ids: Sequence[str], write_for: Callable[[Entry], Write | None]) -> int:
         """Read, decide and write, again for each job that changed meanwhile. Gives the number written."""
@@ -159,7 +205,7 @@ class JobStore:
         return records
 
     def _batch_pause(self, batch_id: str | None) -> Waiting | None:
-        reason: Any = batch_id and self._redis.hget(keys.BATCH + batch_id, "paused")
+        reason = batch_id and self._redis.hget(keys.BATCH + batch_id, "paused")
         return pause_notice(batch_id, reason.decode()) if batch_id and reason else None
 
 

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from redis.client import PubSub
 
@@ -34,6 +33,8 @@ class Lease:
     sign_in_closures: int = 0
     successes: int = 0
     """How many jobs this job's model has finished, fleet-wide."""
+    tokens: int = 0
+    """Used so far by the run, for its batch's budget."""
 
     @property
     def is_scout(self) -> bool:
@@ -94,7 +95,7 @@ class LeaseStore:
             write.hset(keys.CONVERSATIONS, conversation, entry.id)
         if report:
             self.gates.report(write, report, after.lane.group, entry.id, lease.claimed_at)
-        self._rq_worker.count(write, after.job.state)
+        self._rq_worker.tally(write, after.job.state)
 
         def commit() -> None:
             refusal = self._link.commit(write)
@@ -109,7 +110,9 @@ class LeaseStore:
 
     def renew(self, leases: Sequence[Lease], contact: float) -> Renewal:
         """`contact` is how long this worker has reached Redis without a break."""
-        held = [word for it in leases for word in (it.entry.id, it.entry.token, it.entry.record.job.batch or "")]
+        held = [
+            word for it in leases for word in (it.entry.id, it.entry.token, it.entry.record.job.batch or "", it.tokens)
+        ]
         me = self._worker
         reply = self._link.run("renew", me.name, me.model_dump_json(), me.host, self._ms, int(contact * 1000), *held)
         return Renewal([stop.decode() for stop in reply[0]], bool(reply[1]), bool(reply[2]))
@@ -129,7 +132,7 @@ class LeaseStore:
     def attend_due(self, decide: Callable[[Entry], tuple[Record, datetime | None]]) -> int:
         """Give each due job the record that `decide` returns for it, and look again when that says."""
         now_s, micros = self._link.redis.time()
-        due: Any = self._link.redis.zrangebyscore(keys.DUE, 0, now_s * 1000 + micros // 1000, 0, 200)
+        due = self._link.redis.zrangebyscore(keys.DUE, 0, now_s * 1000 + micros // 1000, 0, 200)
         job_ids = [job_id.decode() for job_id in due]
 
         def writing(entry: Entry) -> Write:
@@ -153,7 +156,7 @@ class LeaseStore:
         self._link.redis.pipeline().zrem(keys.WORKERS_ALIVE, self._worker.name).hdel(
             keys.WORKERS, self._worker.name
         ).execute()
-        self._rq_worker.register_death()
+        self._rq_worker.register_death()  # type: ignore[no-untyped-call]
 
 
 def _pairs(flat: list[bytes]) -> dict[bytes, bytes]:

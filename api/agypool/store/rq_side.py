@@ -102,6 +102,12 @@ def move(write: Any, rq_job: RQJob, before: Record | None, after: Record, in_lan
             _add_result(write, rq_job, job)
 
 
+def delete(write: Any, rq_job: RQJob, record: Record) -> None:
+    """Of a job that has ended. RQ's own `delete` would read from Redis in the midst of the write."""
+    _take_out(write, rq_job, record, in_lane=False)
+    write.delete(rq_job.key, results_key(rq_job.id))
+
+
 def results_key(job_id: str) -> str:
     return str(Result.get_key(job_id))
 
@@ -138,7 +144,7 @@ class Worker(BaseWorker):
         worker_registration.register(self, write)
         write.sadd(Queue.redis_queues_keys, _queue(self.connection, Lane().name).key)
 
-    def count(self, write: Any, state: State) -> None:
+    def tally(self, write: Any, state: State) -> None:
         if state is State.SUCCEEDED:
             self.increment_successful_job_count(write)
         elif state is State.FAILED:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from agypool.model.base import now
+from agypool.model.batch import MAX_FAILURES_IN_A_ROW
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import Record
@@ -65,15 +66,16 @@ def arm(write: Write, record: Record, look_at: datetime | None) -> None:
 
 
 def _write(write: Write, entry: Entry, before: Record | None, after: Record, look_at: datetime | None) -> None:
-    job, was = after.job, before and before.job.state
+    job, was = after.job, before.job.state if before else None
     # The answer is kept once, in RQ's result.
     record = after.model_dump_json(exclude_defaults=True, exclude=_ANSWER)
     lines = ("lines", " ".join(after.lines)) if after.lines else ()
     write.step("HSET", entry.key, "record", record, "rev", write.rev, "state", job.state.value, *lines)
+    _count_files(write, before, after)
     if was is job.state is State.RUNNING:
         return
     rq_side.move(write, entry.rq_job, before, after, in_lane=entry.token is None)
-    counters.count(write, before and before.job, job)
+    counters.count(write, before.job if before else None, job)
     _index(write, was, job)
     if job.state is State.RUNNING:
         return
@@ -107,5 +109,17 @@ def _index(write: Write, was: State | None, job: Job) -> None:
         write.count(batch, was, by=-1)
     if job.state.ended:
         write.step("XADD", f"{batch}:ended", "*", "job", job.id)
-    if job.state.ended or was is None or was.ended:
+    if was is State.RUNNING and job.state in (State.SUCCEEDED, State.FAILED):
+        write.step("streak", job.batch, job.error.code if job.error else "", MAX_FAILURES_IN_A_ROW)
+    if job.state is not State.RUNNING:
         write.at_end("tally", job.batch)
+
+
+def _count_files(write: Write, before: Record | None, after: Record) -> None:
+    used, now_used = before.stored_files if before else [], after.stored_files
+    if used != now_used:
+        for sha256 in used:
+            write.count(keys.FILES, sha256, by=-1)
+        for sha256 in now_used:
+            write.count(keys.FILES, sha256)
+            write.at_end("ZREM", keys.FILES_PINNED, sha256)

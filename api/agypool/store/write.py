@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 
 import redis
 from redis.commands import CoreCommands
+from redis.event import EventDispatcher
 from redis.sentinel import SentinelConnectionPool
 
 from agypool.model.fleet import DEFAULT_LIMIT
@@ -27,6 +28,8 @@ class Write(CoreCommands):
     """Collects commands, RQ's among them, for commit.lua. To RQ's methods it passes for a pipeline."""
 
     explicit_transaction = True
+    _is_async_client: Literal[False] = False
+    _event_dispatcher = EventDispatcher()
 
     def __init__(self) -> None:
         self.rev = secrets.token_hex(6)
@@ -40,7 +43,7 @@ class Write(CoreCommands):
 
     step = execute_command
 
-    def expect(self, key: str, **fields: str | None) -> None:
+    def expect(self, key: str, /, **fields: str | None) -> None:
         """Refuse the write unless the hash has these values; None is an absent field."""
         for field, value in fields.items():
             self.step("expect", key, field, value or "")
@@ -65,7 +68,8 @@ class Link:
     """A Redis client, with our scripts."""
 
     def __init__(self, client: redis.Redis) -> None:
-        self.redis = client
+        # redis-py types every reply as a union of all that any protocol or pipeline could give.
+        self.redis: Any = client
         self._replicas = (0.0, False)
 
     def run(self, script: str, *arguments: Any) -> Any:

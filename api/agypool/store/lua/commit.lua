@@ -15,6 +15,10 @@ end
 
 steps.insist = insist
 
+function steps.unset_if(key, field, value)
+  if redis.call('HGET', key, field) == value then redis.call('HDEL', key, field) end
+end
+
 -- Jobs
 
 function steps.offer(lane)
@@ -40,6 +44,13 @@ function steps.leave(line, id)
   if next_id then unpark(next_id) end
 end
 
+-- A conversation goes with its last turn, unless another is waiting. With no host, it is not the pool's to delete.
+function steps.drop_conversation(conversation, id, line, host)
+  if (redis.call('HGET', CONVERSATIONS, conversation) or id) ~= id or redis.call('EXISTS', LINE .. line) == 1 then return end
+  redis.call('HDEL', CONVERSATIONS, conversation)
+  if host ~= '' then redis.call('SADD', ERASE .. host, conversation) end
+end
+
 function steps.attend(id, ms)
   local before = redis.call('ZSCORE', ATTENDED, id)
   redis.call('ZADD', ATTENDED, now + ms, id)
@@ -54,9 +65,23 @@ end
 
 steps.reopen = reopen
 
+-- Failures of one kind in a row mean that the batch is at fault, not its rows.
+function steps.streak(batch, code, most)
+  local key = BATCH .. batch
+  local s = redis.call('HMGET', key, 'streak_code', 'streak')
+  if code == '' then
+    if s[1] then redis.call('HDEL', key, 'streak_code', 'streak') end
+    return
+  end
+  local length = s[1] == code and s[2] + 1 or 1
+  redis.call('HSET', key, 'streak_code', code, 'streak', length)
+  if length >= tonumber(most) then redis.call('HSETNX', key, 'paused', 'failures:' .. code) end
+end
+
 function steps.tally(batch)
   local key = BATCH .. batch
   local b = redis.call('HMGET', key, 'total', 'succeeded', 'failed', 'cancelled')
+  over_budget(batch, 0)
   if (b[2] or 0) + (b[3] or 0) + (b[4] or 0) < tonumber(b[1]) then
     if redis.call('SADD', OPEN_BATCHES, batch) == 1 then redis.call('HDEL', key, 'ended_at') end
     return

@@ -34,3 +34,9 @@ end
 
 -- Redis lets a script that has already written go past maxmemory. For writes that must not be refused.
 local function insist() redis.call('HDEL', FLEET, '') end
+
+-- Pauses a batch that has reached its budget, counting `live` tokens of runs that have not ended.
+local function over_budget(batch, live)
+  local b = redis.call('HMGET', BATCH .. batch, 'max_tokens', 'tokens|total_tokens')
+  if b[1] and (b[2] or 0) + live >= tonumber(b[1]) then redis.call('HSETNX', BATCH .. batch, 'paused', 'budget') end
+end

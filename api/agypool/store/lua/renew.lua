@@ -23,15 +23,17 @@ if contact_ms >= tonumber(ATTENDANCE_MS) then
 end
 
 local suspended = redis.call('EXISTS', RQ_SUSPENDED) == 1
-local HALTS = { operator = true, unattended = true, cancel = true }
-local stops = {}
-for i = 6, #ARGV, 3 do
+local HALTS = { operator = true, unattended = true, cancel = true, budget = true }
+local stops, live = {}, {}
+for i = 6, #ARGV, 4 do
   local id, token, batch = ARGV[i], ARGV[i + 1], ARGV[i + 2]
   local job = redis.call('HMGET', JOB .. id, 'lease', 'stop')
   if job[1] ~= token then
     stops[#stops + 1] = 'lost'
   else
     redis.call('ZADD', LEASES, now + lease_ms, id)
+    live[batch] = (live[batch] or 0) + ARGV[i + 3]
+    over_budget(batch, live[batch])
     local paused = suspended or HALTS[redis.call('HGET', BATCH .. batch, 'paused')]
     stops[#stops + 1] = job[2] or (paused and 'pause') or ''
   end

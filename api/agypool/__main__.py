@@ -1,0 +1,3 @@
+from agypool.cli import main
+
+main()

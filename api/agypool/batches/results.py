@@ -1,0 +1,85 @@
+"""A batch's jobs as results, each with a status that says whether to trust it."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from agypool.model.batch import Plan
+from agypool.model.errors import InvalidInput
+from agypool.model.job import Job
+from agypool.model.outcome import State
+from agypool.model.record import Record
+from agypool.store import Store
+
+Status = Literal["ok", "review", "failed", "pending"]
+
+
+@dataclass(frozen=True)
+class Result:
+    job: Job
+    row: dict[str, Any]
+    """The caller's columns; for an extraction, `_file` and perhaps `_pages`."""
+    status: Status
+    error: str | None = None
+    """Why it failed, or why it needs review."""
+    value: Any = None
+    """The structured answer, or else the text. None unless the job succeeded."""
+
+
+def results(store: Store, plan: Plan, start: int = 0) -> Iterator[Result]:
+    """In input order."""
+    reviewer = _Reviewer(store, plan) if plan.kind == "extract" and plan.layout.fields else None
+    for record in store.batches.records(plan, start):
+        job = record.job
+        row = record.row or {"key": job.key}
+        if job.error:
+            yield Result(job, row, "failed", f"{job.error.code}: {job.error.message}")
+        elif job.state is not State.SUCCEEDED:
+            yield Result(job, row, "pending")
+        else:
+            doubts = reviewer.doubts(record) if reviewer else []
+            value = job.response if job.data is None else job.data
+            yield Result(job, row, "review" if doubts else "ok", "; ".join(doubts) or None, value)
+
+
+class _Reviewer:
+    """Judges answers after the fact. The model never hears of a check, so it cannot make an answer fit one."""
+
+    def __init__(self, store: Store, plan: Plan) -> None:
+        from agypool.batches.checks import Check
+
+        self._store = store
+        self._verify = plan.layout.verify
+        self._checks = [Check(expression, plan.layout.fields) for expression in plan.layout.checks]
+
+    def doubts(self, record: Record) -> list[str]:
+        data = record.job.data
+        if all(value is None for value in data.values()) or (_blank(data) and None in data.values()):
+            return ["No field was found in the document"]
+        doubts = [problem for check in self._checks if (problem := check.problem(data))]
+        if self._verify:
+            from agypool.batches.verify import unverified
+
+            text = self._text(record)
+            doubts += unverified(data, self._verify, text) if text.strip() else ["There is no text to verify against"]
+        return doubts
+
+    def _text(self, record: Record) -> str:
+        from agypool.batches.documents import inspect, page_texts, read_text
+
+        with tempfile.NamedTemporaryFile() as file:
+            path = Path(file.name)
+            try:
+                path.write_bytes(self._store.files.read(record.files[0]))
+                kind = inspect(path).kind
+                return "\n".join(page_texts(path)) if kind == "pdf" else read_text(path) if kind == "text" else ""
+            except (FileNotFoundError, InvalidInput):
+                return ""
+
+
+def _blank(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_blank, value.values() if isinstance(value, dict) else value))
+    return value is None or value == ""

@@ -1,0 +1,123 @@
+"""Putting a checked batch in the store, without paying twice for what is already there."""
+
+import secrets
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from agypool.drafts import Draft
+from agypool.model.base import digest, now
+from agypool.model.batch import Layout, Plan
+from agypool.model.job import Job, JobError, StoredFile
+from agypool.model.outcome import LASTING, UNREADABLE, State
+from agypool.model.record import Record
+from agypool.model.task import Task
+from agypool.model.tier import quota_group
+from agypool.store import Store
+from agypool.store.batches import CHUNK
+
+
+@dataclass
+class Item:
+    draft: Draft
+    row: dict[str, Any] | None = None
+    reuse: str | None = None
+    problem: str | None = None
+    """Why its document cannot be read; the job is then stored as failed."""
+
+    def preview(self) -> dict[str, Any]:
+        job = self.draft.spec.model_dump(mode="json", exclude_defaults=True) | {"prompt": self.draft.task.prompt}
+        return job | {"row": self.row} | ({"problem": self.problem} if self.problem else {})
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A batch that has been checked whole. Its items are made again as they are stored, to keep memory flat."""
+
+    kind: Literal["jobs", "extract"]
+    name: str
+    total: int
+    fingerprint: str
+    layout: Layout
+    first: Draft
+    items: Callable[[int], Iterator[Item]]
+    """From that index on."""
+
+    @property
+    def timeout(self) -> float | None:
+        return self.first.spec.timeout.total_seconds() if self.first.spec.timeout else None
+
+
+def submit(
+    store: Store, submission: Submission, key: str | None, fresh: bool, begun: Callable[[str, bool], None]
+) -> tuple[Plan, int]:
+    """Gives the plan, and how many jobs it already had. `begun` gets its id, and whether it is new, before any job."""
+    wanted = Plan(
+        id=f"b-{secrets.token_hex(5)}",
+        kind=submission.kind,
+        name=submission.name,
+        key=key and digest(key),
+        fingerprint=submission.fingerprint,
+        total=submission.total,
+        group=quota_group(submission.first.choice.model),
+        created_at=now(),
+        layout=submission.layout,
+    )
+    plan, had = store.batches.begin(wanted, fresh)
+    begun(plan.id, plan is wanted)
+    store.batches.fill(plan, had, _chunks(store, plan, had, submission.items(had), fresh))
+    return plan, had
+
+
+def go_on(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
+    """With a batch that was submitted before. What failed for a passing reason is retried."""
+    if set(errors).difference(LASTING):
+        for job_ids in store.batches.chunks(store.batches.plan(batch_id)):
+            store.jobs.retry(job_ids, lambda code: code not in LASTING, None, submission.timeout, only_longer=True)
+    store.batches.resume(batch_id)
+
+
+def _chunks(
+    store: Store, plan: Plan, index: int, items: Iterator[Item], fresh: bool
+) -> Iterator[Sequence[tuple[Record, Task | None]]]:
+    while chunk := list(islice(items, CHUNK)):
+        uploads: dict[Path, StoredFile] = {}
+        for item in chunk:
+            uploads |= item.draft.uploads
+        store.attach(uploads)
+        known = {} if fresh else store.jobs.answered([item.reuse for item in chunk if item.reuse])
+        yield [_job(plan, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
+        index += len(chunk)
+
+
+def _job(plan: Plan, index: int, item: Item, earlier: Job | None, fresh: bool) -> tuple[Record, Task | None]:
+    record = item.draft.record(plan.job_id(index), plan.id, row=item.row, reuse=item.reuse, fresh=fresh)
+    if item.problem:
+        return record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None
+    # A refusal is as sure to come again as an answer, and would be paid for again.
+    if earlier and (earlier.state is State.SUCCEEDED or (earlier.error and earlier.error.code in LASTING)):
+        record = record.reusing(earlier, now())
+    return record, item.draft.task
+
+
+def schema_columns(schema: dict[str, Any]) -> dict[str, list[str] | None]:
+    """The columns of a structured answer; for a list, the names of its items' parts."""
+
+    def resolved(node: Any, depth: int = 0) -> dict[str, Any]:
+        if not isinstance(node, dict) or depth > 10:
+            return {}
+        if isinstance(reference := node.get("$ref"), str) and reference.startswith("#/"):
+            target: Any = schema
+            for part in reference[2:].split("/"):
+                target = target.get(part) if isinstance(target, dict) else None
+            return resolved(target, depth + 1)
+        choices = [resolved(it, depth + 1) for it in node.get("anyOf") or node.get("oneOf") or node.get("allOf") or ()]
+        return next((it for it in (node, *choices) if "properties" in it or "items" in it), node)
+
+    fields = {name: resolved(field) for name, field in resolved(schema).get("properties", {}).items()}
+    return {
+        name: list(resolved(field["items"]).get("properties", ())) if "items" in field else None
+        for name, field in fields.items()
+    }

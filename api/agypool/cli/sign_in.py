@@ -1,0 +1,23 @@
+"""Asking, once, how agy should sign in."""
+
+import sys
+from typing import get_args
+
+from agypool.cli.output import say
+from agypool.config import SIGN_IN_CHOICES, save_sign_in
+from agypool.host import agy_command
+from agypool.settings import Auth, Settings
+
+
+def ask_sign_in(settings: Settings) -> Settings:
+    agy_command(settings)  # no use asking if there is no agy
+    say(f"How should agy sign in?\n{SIGN_IN_CHOICES}")
+    while True:
+        print("api-key, cloud or login: ", end="", file=sys.stderr, flush=True)
+        if not (answer := sys.stdin.readline()):
+            return settings
+        for auth in get_args(Auth):
+            if answer.strip().lower() == auth:
+                save_sign_in(settings, auth)
+                say(f"Saved in {settings.home / 'config.toml'}.")
+                return settings.but(auth=auth)

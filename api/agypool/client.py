@@ -1,0 +1,220 @@
+"""The client. The CLI and every other door go through it."""
+
+import heapq
+import secrets
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from agypool.admin import Admin
+from agypool.config import load_settings
+from agypool.drafts import Drafter
+from agypool.foreground import Foreground
+from agypool.handles import BatchHandle, JobHandle
+from agypool.model.base import now
+from agypool.model.batch import Target
+from agypool.model.errors import InvalidInput, NotFound
+from agypool.model.job import Job
+from agypool.model.outcome import State
+from agypool.model.record import id_for_key
+from agypool.model.spec import JobSpec
+from agypool.session import Session
+from agypool.settings import Settings
+from agypool.store.eraser import Erased, Eraser
+
+if TYPE_CHECKING:
+    from agypool.batches.extraction import Extraction, Request
+    from agypool.batches.submission import Submission
+
+JobLike = JobSpec | Mapping[str, Any] | str
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a batch is run, apart from what is in it."""
+
+    key: str | None = None
+    """The same key with the same jobs goes on with that batch."""
+    fresh: bool = False
+    max_tokens: int | None = None
+    target: Target | None = None
+    """On the local pool, where the batch is written when it ends."""
+    foreground: Foreground | None = None
+
+
+class Pool(Admin):
+    """A connection to a pool. Keyword arguments are settings, and come before the environment and config.toml."""
+
+    def __init__(self, settings: Settings | None = None, **options: Any) -> None:
+        super().__init__(Session(settings or load_settings(**options)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Submitted work goes on."""
+        self.session.close()
+
+    def run(self, prompt: JobLike, **fields: Any) -> Job:
+        """The ended job. A failed one is returned, not raised."""
+        return self.submit(prompt, **fields).wait()
+
+    def submit(self, prompt: JobLike, *, foreground: Foreground | None = None, **fields: Any) -> JobHandle:
+        drafter = self._drafter()
+        with self.session.translating():
+            draft = drafter.draft(drafter.spec(prompt, fields))
+        key = draft.spec.key
+        job_id = id_for_key(key) if key else f"j-{secrets.token_hex(8)}"
+        with self.session(work=True) as store:
+            store.attach(draft.uploads)
+            record = draft.record(job_id, fingerprint=draft.fingerprint if key else None)
+            store.jobs.submit(record, draft.task, attended=foreground is not None)
+        if foreground:
+            foreground.hold(job_id)
+        return JobHandle(self, job_id)
+
+    def submit_many(
+        self, jobs: Iterable[JobLike], *, key: str | None = None, max_tokens: int | None = None, **defaults: Any
+    ) -> BatchHandle:
+        """One batch. All jobs are checked first, and one that is wrong queues nothing."""
+        from agypool.batches.rows import from_jobs
+
+        if isinstance(jobs, str | Mapping | JobSpec):
+            raise InvalidInput("submit_many takes a list of jobs. For one, use submit.")
+        with self.session.translating():
+            submission = from_jobs(self._drafter(), jobs, defaults)
+        return self.start(submission, Terms(key=key, max_tokens=max_tokens))
+
+    def extract(
+        self,
+        paths: str | Path | Iterable[str | Path],
+        schema: Any = None,
+        *,
+        fields: str | None = None,
+        prompt: str | None = None,
+        pages: int | None = None,
+        check: str | Sequence[str] = (),
+        verify: str | Sequence[str] = (),
+        sample: int | None = None,
+        fresh: bool = False,
+        max_tokens: int | None = None,
+        **options: Any,
+    ) -> BatchHandle:
+        """One job for each document. `schema` is a pydantic model or a JSON Schema; docs/extraction.md has the rest."""
+        from agypool.batches.extraction import Request
+
+        request = Request.of(paths, schema, fields, prompt, pages, check, verify, sample)
+        with self.read_documents(request, options) as extraction:
+            submission = extraction.submission()
+            batch = self.start(submission, Terms(submission.fingerprint, fresh, max_tokens))
+        batch.model = schema if isinstance(schema, type) else None
+        return batch
+
+    def read_rows(self, path: Path, template: str | None, defaults: Mapping[str, Any]) -> "Submission":
+        """A batch file, checked whole and ready to `start`."""
+        from agypool.batches.rows import from_file
+
+        with self.session.translating():
+            return from_file(self._drafter(), path, template, defaults)
+
+    @contextmanager
+    def read_documents(self, request: "Request", options: Mapping[str, Any]) -> Iterator["Extraction"]:
+        """Documents, checked and ready to `start` within the block."""
+        from agypool.batches.extraction import Extraction
+
+        self.settings.make_home()
+        # Not the system's temporary folder, which agy opens to every run.
+        with tempfile.TemporaryDirectory(prefix="parts-", dir=self.settings.state) as scratch:
+            yield Extraction(self._drafter(), request, options, Path(scratch))
+
+    def start(self, submission: "Submission", terms: Terms) -> BatchHandle:
+        """Queue a batch, or go on with the one that its key names: what failed for a passing reason is retried."""
+        from agypool.batches.export import check_target
+        from agypool.batches.submission import go_on, submit
+
+        if terms.max_tokens is not None and terms.max_tokens < 1:
+            raise InvalidInput("max_tokens must be 1 or more.")
+        if terms.target:
+            check_target(submission.kind, submission.layout, terms.target)
+        with self.session(work=True) as store:
+            batch = BatchHandle(self, "")
+
+            def begun(batch_id: str, new: bool) -> None:
+                batch.id = batch_id
+                (store.fleet.attend if terms.foreground else store.fleet.detach)(batch_id)
+                if terms.foreground:
+                    terms.foreground.hold(batch_id)
+                store.batches.set_budget(batch_id, terms.max_tokens)
+                if not new:
+                    earlier = store.batches.get(batch_id)
+                    batch.already_done = earlier.counts[State.SUCCEEDED] - earlier.reused
+                    go_on(store, submission, batch_id, earlier.errors)
+
+            submit(store, submission, terms.key, terms.fresh, begun)
+            if self.session.local and terms.target:
+                store.batches.promise_export(batch.id, terms.target)
+        return batch
+
+    def foreground(self) -> Foreground:
+        return Foreground(self.session)
+
+    def job(self, id_or_key: str) -> JobHandle:
+        with self.session() as store:
+            for job_id in (id_or_key, id_for_key(id_or_key)):
+                if store.jobs.exists(job_id):
+                    return JobHandle(self, job_id)
+        raise NotFound(f"There is no job with the id or key {id_or_key!r} in this pool.")
+
+    def batch(self, id_or_key: str) -> BatchHandle:
+        with self.session() as store:
+            if batch_id := id_or_key if store.batches.exists(id_or_key) else store.batches.with_key(id_or_key):
+                return BatchHandle(self, batch_id)
+        raise NotFound(f"There is no batch {id_or_key!r} in this pool. `agypool status` lists them.")
+
+    def find(self, id_or_key: str) -> JobHandle | BatchHandle:
+        for finder in (self.job, self.batch):
+            try:
+                return finder(id_or_key)
+            except NotFound:
+                continue
+        hint = "" if self.settings.simulate else " For simulated work, add --simulate."
+        raise NotFound(f"There is no job or batch {id_or_key!r} in this pool.{hint}")
+
+    def jobs(
+        self, state: State | str | Collection[str] | None = None, batch: str | None = None, limit: int | None = None
+    ) -> Iterator[Job]:
+        """Jobs, newest first; those of a `batch` in input order."""
+        names = [state] if isinstance(state, str) else state or list(State)
+        if unknown := set(names) - set(State):
+            raise InvalidInput(f"There is no state {unknown.pop()!r}. The states are {', '.join(State)}.")
+        wanted = set(map(State, names))
+        return islice((job for job in self._all_jobs(wanted, batch) if job.state in wanted), limit)
+
+    def forget(self, id_or_key: str) -> Erased:
+        """Remove an ended job or batch, the files that only it used, and its conversations in agy's home."""
+        found = self.find(id_or_key)
+        with self.session() as store:
+            eraser = Eraser(store, self.settings)
+            return eraser.forget_batch(found.id) if isinstance(found, BatchHandle) else eraser.forget_job(found.id)
+
+    def _all_jobs(self, states: set[State], batch: str | None) -> Iterator[Job]:
+        with self.session() as store:
+            if batch:
+                yield from (record.job for record in store.batches.records(store.batches.plan(self.batch(batch).id)))
+                return
+            # Whether a queued job waits is known only once it is read.
+            stored = states | ({State.QUEUED} if State.WAITING in states else set())
+            latest = now().timestamp() * 1000 + 60_000
+            job_ids = (it for _, it in heapq.merge(*(store.jobs.ids(state, latest) for state in stored), reverse=True))
+            while chunk := list(islice(job_ids, 100)):
+                yield from (record.job for record in store.jobs.records(chunk))
+
+    def _drafter(self) -> Drafter:
+        return Drafter(self.settings, self.session.store)

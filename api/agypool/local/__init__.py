@@ -1,0 +1,1 @@
+"""The local pool: one background supervisor per home, with a real server and a worker."""

@@ -1,0 +1,193 @@
+"""The local pool's supervisor: keeps a server and a worker running until there has been no work for a while."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from importlib.resources import files
+
+import psutil
+import structlog
+
+from agypool import logs
+from agypool.local.place import CALLER, Place, Running, has_work, locked
+from agypool.model.errors import AgypoolError, PoolUnavailable
+from agypool.settings import Settings
+from agypool.store import Store
+from agypool.store.connection import StoreError, connect
+
+log = structlog.get_logger()
+
+_SLOTS = 256
+"""Slots cost nothing until they are used; `agypool limit` is what bounds the local pool."""
+_LOG_BYTES = 20 << 20
+
+
+def end_leftovers(last: Running) -> None:
+    """After a supervisor was killed. Two servers must never share the data."""
+    for pid, started in reversed(last.children.items()):
+        with suppress(psutil.Error):
+            if abs((process := psutil.Process(pid)).create_time() - started) < 2:
+                process.terminate()
+                for _ in range(1500):
+                    if process.status() == psutil.STATUS_ZOMBIE:
+                        break
+                    time.sleep(0.02)
+                process.kill()
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, server: str, terms: dict[str, str] | None) -> None:
+        self._settings = settings
+        self._place = Place(settings)
+        self._server = server
+        self._terms = terms
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._stopping = False
+        self._busy_at = time.time()
+        self._exporter: threading.Thread | None = None
+
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, self._ask_to_stop)
+        with ExitStack() as held, locked(self._place.alive):
+            try:
+                store = self._start()
+                _answer("ready")
+                self._supervise(store, held)
+            except AgypoolError as error:
+                _answer(f"{error.code} {error.message}")
+            finally:
+                self._stop_children()
+
+    def _start(self) -> Store:
+        if last := self._place.last_run():
+            end_leftovers(last)
+        self._spawn("server")
+        store = self._await_server()
+        if self._terms:
+            worker = self._spawn("worker")
+            while worker.pid not in (info.pid for info in store.fleet.read().workers):
+                if worker.poll() is not None:
+                    code, _, message = worker.communicate()[0].decode().strip().partition(" ")
+                    raise PoolUnavailable(message or f"The worker did not start. See {self._place.log}.", code or None)
+                time.sleep(0.01)
+        log.info("pool_started", worker=bool(self._terms))
+        return store
+
+    def _await_server(self) -> Store:
+        client = connect(self._place.url)
+        while self._children["server"].poll() is None and not self._stopping:
+            with suppress(StoreError):  # not listening yet, or still loading
+                return Store(client, self._settings.file_store)
+            time.sleep(0.01)
+        raise PoolUnavailable(f"{self._server} did not start. See {self._place.log}.", "REDIS_UNAVAILABLE")
+
+    def _spawn(self, role: str) -> "subprocess.Popen[bytes]":
+        if role == "server":
+            self._place.make()
+            command = [self._server, str(files(__package__) / "redis.conf"), "--port", "0", "--loglevel", "warning"]
+            command += ["--unixsocket", str(self._place.socket), "--unixsocketperm", "600"]
+            # Not the caller's locale, which the server refuses to start with if it is not installed.
+            child = subprocess.Popen(command, env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+        else:
+            own = self._settings.but(redis_url=self._place.url, slots=_SLOTS, drain=timedelta(0))
+            command, env = own.launch("agypool_worker", "work-locally")
+            child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._children[role] = child
+        started = {}
+        for it in self._children.values():
+            with suppress(psutil.Error):
+                started[it.pid] = psutil.Process(it.pid).create_time()
+        draft = self._place.record.with_suffix(".new")
+        draft.write_text(Running(pid=os.getpid(), terms=self._terms, children=started).model_dump_json())
+        draft.replace(self._place.record)
+        return child
+
+    def _supervise(self, store: Store, held: ExitStack) -> None:
+        # A home that has been deleted takes its pool with it.
+        while self._pause(0.5) and self._place.folder.exists():
+            for role, child in list(self._children.items()):
+                if child.poll() is not None and self._pause(1):
+                    log.warning("restarting", role=role, status=child.returncode)
+                    self._spawn(role)
+            try:
+                self._trim_log()
+                self._export(store)
+                # With the door held to the end, so that no caller hands work to a pool that is leaving.
+                if self._idle(store) and held.enter_context(locked(self._place.door, wait=False)) and self._idle(store):
+                    log.info("pool_idle")
+                    return
+            except (StoreError, AgypoolError, OSError) as error:
+                log.warning("pool_unwell", error=str(error))
+            held.close()
+
+    def _idle(self, store: Store) -> bool:
+        limit = self._settings.idle.total_seconds()
+        exporting = self._exporter and self._exporter.is_alive()
+        if self._place.keep.exists() or exporting or (self._terms and has_work(store)):
+            self._busy_at = time.time()
+        quiet = time.time() - max(self._busy_at, self._place.door.stat().st_mtime)
+        return quiet > limit and not store.fleet.callers_active(CALLER, limit)
+
+    def _export(self, store: Store) -> None:
+        if not (self._exporter and self._exporter.is_alive()) and store.batches.due_exports():
+            self._exporter = threading.Thread(target=_write_due_exports, args=(store,), daemon=True)
+            self._exporter.start()
+
+    def _trim_log(self) -> None:
+        if self._place.log.stat().st_size > _LOG_BYTES:
+            shutil.copyfile(self._place.log, self._place.log.with_suffix(".old"))
+            os.truncate(self._place.log, 0)
+
+    def _pause(self, seconds: float) -> bool:
+        """False once the supervisor must stop."""
+        until = time.monotonic() + seconds
+        while not self._stopping and time.monotonic() < until:
+            time.sleep(0.05)
+        return not self._stopping
+
+    def _ask_to_stop(self, number: int, frame: object) -> None:
+        self._stopping = True
+
+    def _stop_children(self) -> None:
+        # The worker first, so that it can record its interrupted runs.
+        for child in reversed(self._children.values()):
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(30)
+            child.kill()
+        if self._place.socket.parent != self._place.folder:
+            shutil.rmtree(self._place.socket.parent, ignore_errors=True)
+
+
+def _write_due_exports(store: Store) -> None:
+    from agypool.batches.export import export_promised
+
+    for batch_id in store.batches.due_exports():
+        try:
+            export_promised(store, batch_id)
+        except (AgypoolError, OSError) as error:
+            log.error("export_failed", batch=batch_id, error=str(error))
+            store.batches.promise_export(batch_id, None)
+
+
+def _answer(line: str) -> None:
+    """To the command that started us, which reads until this pipe closes."""
+    with suppress(OSError):
+        os.write(1, f"{line}\n".encode())
+    os.dup2(2, 1)
+
+
+if __name__ == "__main__":
+    # The caller may live long; this leaves it no child to reap.
+    if os.fork():
+        os._exit(0)
+    handed = Settings.handed_over()
+    logs.configure(handed)
+    Supervisor(handed, sys.argv[1], json.loads(sys.argv[2])).run()

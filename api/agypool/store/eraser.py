@@ -1,0 +1,141 @@
+"""Forgetting: results, the stored files that nothing else uses, and the conversations that the jobs left with agy."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+
+from redis import ResponseError
+
+from agypool.host import agy_state, erase_conversation, host_id
+from agypool.model.base import Model
+from agypool.model.errors import Conflict
+from agypool.model.outcome import State
+from agypool.settings import Settings
+from agypool.store import Store, keys, rq_side
+from agypool.store.batches import CHUNK
+from agypool.store.transitions import Entry
+from agypool.store.write import Write
+
+
+class Erased(Model):
+    batches: int = 0
+    jobs: int = 0
+    files: int = 0
+    conversations: int = 0
+    """Those on other hosts go when a worker there next sweeps."""
+
+
+class Eraser:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._redis = store.link.redis
+        self._settings = settings
+        self._counts = dict.fromkeys(Erased.model_fields, 0)
+
+    def forget_job(self, job_id: str) -> Erased:
+        job = self._store.jobs.get(job_id)
+        if job.batch:
+            raise Conflict(f"Job {job_id} is a row of batch {job.batch}. Forget the batch.")
+        if not job.state.ended:
+            raise Conflict(f"Job {job_id} is {job.state}. Cancel it first.")
+        self._forget_jobs([job_id])
+        return self._finish()
+
+    def forget_batch(self, batch_id: str) -> Erased:
+        if self._store.batches.get(batch_id).state != "ended":
+            raise Conflict(f"Batch {batch_id} has not ended. Cancel it first.")
+        self._forget_batch(batch_id)
+        return self._finish()
+
+    def prune(self, ended_before: datetime) -> Erased:
+        store, latest = self._store, ended_before.timestamp() * 1000
+        for batch_id in store.batches.latest(0):
+            if (ended_at := store.batches.get(batch_id).ended_at) and ended_at <= ended_before:
+                self._forget_batch(batch_id)
+        for state in (state for state in State if state.ended):
+            # The ids of a batch's jobs have a second dash.
+            old = (job_id for _, job_id in store.jobs.ids(state, latest) if job_id.count("-") == 1)
+            while job_ids := list(islice(old, CHUNK)):
+                self._forget_jobs(job_ids, ended_before)
+        self._remove_unused(store.files.hashes())
+        return self._finish()
+
+    def erase_conversations(self) -> None:
+        """Those that wait for this host."""
+        if not agy_state(self._settings).exists():
+            return
+        key = keys.ERASE + host_id(self._settings)
+        while conversations := self._redis.srandmember(key, CHUNK):
+            for conversation in conversations:
+                erase_conversation(self._settings, conversation.decode())
+            self._redis.srem(key, *conversations)
+
+    def _finish(self) -> Erased:
+        self.erase_conversations()
+        if self._counts["jobs"]:
+            # The log of writes still holds the text. A server may forbid this, or be at it already.
+            with suppress(ResponseError):
+                if self._redis.info("persistence").get("aof_enabled"):
+                    self._redis.bgrewriteaof()
+        return Erased(**self._counts)
+
+    def _forget_batch(self, batch_id: str) -> None:
+        batches, key = self._store.batches, keys.BATCH + batch_id
+        plan = batches.plan(batch_id)
+        # Its key first, so that no new run goes on with a batch that is half gone.
+        self._commit(("unset_if", keys.BATCH_KEYS, plan.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
+        for job_ids in batches.chunks(plan):
+            self._forget_jobs(job_ids)
+        self._commit(("UNLINK", key, f"{key}:lanes", f"{key}:ended"), ("ZREM", keys.BATCHES, batch_id))
+        self._counts["batches"] += 1
+
+    def _forget_jobs(self, job_ids: Sequence[str], ended_before: datetime | None = None) -> None:
+        gone: dict[str, Entry] = {}
+
+        def forgetting(entry: Entry) -> Write | None:
+            record, ended_at = entry.record, entry.record.job.ended_at
+            gone.pop(entry.id, None)
+            if not ended_at or (ended_before and ended_at > ended_before):
+                return None
+            write = entry.guarded()
+            rq_side.delete(write, entry.rq_job, record)
+            write.delete(entry.key)
+            write.zrem(keys.JOBS + record.job.state, entry.id)
+            write.step("unset_if", keys.REUSE, record.reuse or "", entry.id)
+            for sha256 in record.stored_files:
+                write.count(keys.FILES, sha256, by=-1)
+            for conversation, host in _conversations(entry):
+                write.step("drop_conversation", conversation, entry.id, _thread(entry), host)
+            gone[entry.id] = entry
+            return write
+
+        self._counts["jobs"] += self._store.jobs.update(job_ids, forgetting)
+        self._counts["conversations"] += sum(bool(host) for it in gone.values() for _, host in _conversations(it))
+        self._store.files.remove(events=[(it.id, a.number) for it in gone.values() for a in it.record.job.attempts])
+        self._remove_unused({sha256 for entry in gone.values() for sha256 in entry.record.stored_files})
+
+    def _remove_unused(self, hashes: Iterable[str]) -> None:
+        pending = iter(hashes)
+        while chunk := list(islice(pending, CHUNK)):
+            if unused := [sha256.decode() for sha256 in self._store.link.run("files", "condemn", *chunk)]:
+                self._store.files.remove(unused)
+                self._redis.zrem(keys.FILES_GOING, *unused)
+                self._counts["files"] += len(unused)
+
+    def _commit(self, *steps: tuple[str, ...]) -> None:
+        write = Write()
+        for step in steps:
+            write.step(*step)
+        self._store.link.commit(write)
+
+
+def _thread(entry: Entry) -> str:
+    return (entry.task and entry.task.origin) or entry.id
+
+
+def _conversations(entry: Entry) -> set[tuple[str, str]]:
+    """Each conversation of the job with its host; no host for the one that a caller made outside the pool."""
+    foreign = not _thread(entry).startswith("j-") and entry.record.turn.conversation
+    attempts = entry.record.job.attempts
+    return {(it, "" if it == foreign else attempt.host) for attempt in attempts if (it := attempt.conversation_id)}
