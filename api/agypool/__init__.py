@@ -7,17 +7,22 @@ from agypool.model.errors import AgypoolError, Conflict, InvalidInput, JobFailed
 from agypool.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
+    from agypool.asynchronous import AsyncPool
+    from agypool.batch_handle import BatchHandle
     from agypool.client import Pool
-    from agypool.handles import BatchHandle, JobHandle
+    from agypool.handles import JobHandle
     from agypool.model.batch import Batch
+    from agypool.model.event import Event
     from agypool.model.job import Job
     from agypool.model.spec import JobSpec
 
 __all__ = [
     "AgypoolError",
+    "AsyncPool",
     "Batch",
     "BatchHandle",
     "Conflict",
+    "Event",
     "InvalidInput",
     "Job",
     "JobFailed",
@@ -32,7 +37,9 @@ __all__ = [
 # Loaded on first use, so that `agypool --help` pays for neither pydantic nor redis.
 _MODULES = {
     "Batch": "model.batch",
-    "BatchHandle": "handles",
+    "AsyncPool": "asynchronous",
+    "BatchHandle": "batch_handle",
+    "Event": "model.event",
     "Job": "model.job",
     "JobHandle": "handles",
     "JobSpec": "model.spec",

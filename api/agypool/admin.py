@@ -1,7 +1,7 @@
 """The operator's side of a pool: its condition, its limits, and its upkeep."""
 
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from agypool.config import require_sign_in
@@ -16,6 +16,7 @@ from agypool.model.outcome import State
 from agypool.session import Session
 from agypool.settings import parse_share
 from agypool.store.eraser import Erased, Eraser
+from agypool.tokens import load_tokens
 
 _MOST = 100_000
 
@@ -87,13 +88,18 @@ class Admin:
         with self.session() as store:
             return Eraser(store, self.settings).prune(before)
 
-    def up(self) -> None:
-        """Start the local pool, and keep it until `down`."""
+    def up(self) -> str:
+        """Start the local pool with `serve`, and keep it until `down`. Gives the address of `serve`."""
         if not self.session.local:
             raise InvalidInput("AGYPOOL_REDIS_URL is set, so there is no local pool. Run `agypool worker`.")
         self.session.local.ensure(work=True, keep=True)
         if self.settings.reserve is not None:
             self.quota(self.settings.reserve)
+        return self.session.local.address()
+
+    def console_link(self, address: str) -> str:
+        """Signs a browser in to the console at that address."""
+        return f"{address}/console/sign-in?key={load_tokens(self.settings).console}"
 
     def down(self) -> bool:
         """End the local pool; its jobs are kept. False if it was not up."""
@@ -107,6 +113,11 @@ class Admin:
         if self.session.local:
             self.session.local.ensure()
         return self.settings.but(redis_url=self.session.url).launch("agypool_worker", "work")
+
+    def agy_command(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        """The command and environment that run agy as a worker here would."""
+        require_sign_in(self.settings)
+        return self.settings.launch("agypool_worker", "agy", *arguments)
 
     def examine_agy(self) -> Checkup:
         """This machine's agy, as a worker would find it. No model is called."""

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from agypool.admin import Admin
+from agypool.batch_handle import BatchHandle
 from agypool.config import load_settings
-from agypool.drafts import Drafter
+from agypool.drafts import Draft, Drafter
 from agypool.foreground import Foreground
-from agypool.handles import BatchHandle, JobHandle
+from agypool.handles import JobHandle
 from agypool.model.base import now
 from agypool.model.batch import Target
 from agypool.model.errors import InvalidInput, NotFound
@@ -67,14 +68,41 @@ class Pool(Admin):
         return self.submit(prompt, **fields).wait()
 
     def submit(self, prompt: JobLike, *, foreground: Foreground | None = None, **fields: Any) -> JobHandle:
-        drafter = self._drafter()
+        drafter = self.drafter()
         with self.session.translating():
             draft = drafter.draft(drafter.spec(prompt, fields))
+        return self.queue(draft, foreground)
+
+    def delegate(self, prompt: str, repo: str | Path, **fields: Any) -> JobHandle:
+        """A job that edits its own clone of `repo`, and ends with a `patch`. The repository is never touched."""
+        return self.submit(prompt, **{"access": "edit", **fields, "repo": repo})
+
+    def review(
+        self,
+        repo: str | Path,
+        *,
+        staged: bool = False,
+        unstaged: bool = False,
+        base: str | None = None,
+        foreground: Foreground | None = None,
+        **fields: Any,
+    ) -> JobHandle:
+        """A job whose `data` has `findings`. For an empty diff it has ended already, with status `no_changes`."""
+        from agypool.review import NO_CHANGES, draft_review
+
+        with self._scratch() as scratch:
+            draft, changed = draft_review(self.drafter(), Path(repo), staged, unstaged, base, fields, scratch)
+            return self.queue(draft, foreground) if changed else self.queue(draft, known=NO_CHANGES)
+
+    def queue(self, draft: Draft, foreground: Foreground | None = None, known: Any = None) -> JobHandle:
+        """Store a checked job. One whose answer is `known` is stored as succeeded."""
         key = draft.spec.key
         job_id = id_for_key(key) if key else f"j-{secrets.token_hex(8)}"
-        with self.session(work=True) as store:
+        record = draft.record(job_id, fingerprint=draft.fingerprint if key else None)
+        if known:
+            record = record.with_job(state=State.SUCCEEDED, data=known, response=known["status"], ended_at=now())
+        with self.session(work=not known) as store:
             store.attach(draft.uploads)
-            record = draft.record(job_id, fingerprint=draft.fingerprint if key else None)
             store.jobs.submit(record, draft.task, attended=foreground is not None)
         if foreground:
             foreground.hold(job_id)
@@ -89,7 +117,7 @@ class Pool(Admin):
         if isinstance(jobs, str | Mapping | JobSpec):
             raise InvalidInput("submit_many takes a list of jobs. For one, use submit.")
         with self.session.translating():
-            submission = from_jobs(self._drafter(), jobs, defaults)
+            submission = from_jobs(self.drafter(), jobs, defaults)
         return self.start(submission, Terms(key=key, max_tokens=max_tokens))
 
     def extract(
@@ -122,17 +150,15 @@ class Pool(Admin):
         from agypool.batches.rows import from_file
 
         with self.session.translating():
-            return from_file(self._drafter(), path, template, defaults)
+            return from_file(self.drafter(), path, template, defaults)
 
     @contextmanager
     def read_documents(self, request: "Request", options: Mapping[str, Any]) -> Iterator["Extraction"]:
         """Documents, checked and ready to `start` within the block."""
         from agypool.batches.extraction import Extraction
 
-        self.settings.make_home()
-        # Not the system's temporary folder, which agy opens to every run.
-        with tempfile.TemporaryDirectory(prefix="parts-", dir=self.settings.state) as scratch:
-            yield Extraction(self._drafter(), request, options, Path(scratch))
+        with self._scratch() as scratch:
+            yield Extraction(self.drafter(), request, options, scratch)
 
     def start(self, submission: "Submission", terms: Terms) -> BatchHandle:
         """Queue a batch, or go on with the one that its key names: what failed for a passing reason is retried."""
@@ -197,6 +223,13 @@ class Pool(Admin):
         wanted = set(map(State, names))
         return islice((job for job in self._all_jobs(wanted, batch) if job.state in wanted), limit)
 
+    def ended(self, job_ids: Sequence[str]) -> list[Job]:
+        """Those of these jobs that have ended. Raises NotFound if one is gone."""
+        with self.session() as store:
+            settled = store.events.settled(job_ids)
+            found = {record.job.id: record.job for record in store.jobs.records(settled)}
+            return [job for it in settled if (job := found.get(it) or store.jobs.get(it)).state.ended]
+
     def forget(self, id_or_key: str) -> Erased:
         """Remove an ended job or batch, the files that only it used, and its conversations in agy's home."""
         found = self.find(id_or_key)
@@ -216,5 +249,12 @@ class Pool(Admin):
             while chunk := list(islice(job_ids, 100)):
                 yield from (record.job for record in store.jobs.records(chunk))
 
-    def _drafter(self) -> Drafter:
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        self.settings.make_home()
+        # Not the system's temporary folder, which agy opens to every run.
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.settings.state) as scratch:
+            yield Path(scratch)
+
+    def drafter(self) -> Drafter:
         return Drafter(self.settings, self.session.store)

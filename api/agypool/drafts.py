@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -15,7 +15,7 @@ from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, StoredFile
 from agypool.model.record import Lane, Record, Turn
 from agypool.model.spec import JobSpec, check_prompt_size
-from agypool.model.task import Task, with_attachments
+from agypool.model.task import Checkout, Task, with_attachments
 from agypool.model.tier import Choice, choose, quota_group
 from agypool.settings import Settings
 from agypool.store import Store
@@ -34,6 +34,7 @@ class Draft:
     choice: Choice
     task: Task
     uploads: dict[Path, StoredFile] = field(default_factory=dict)
+    left_out: Sequence[str] = ()
 
     @property
     def work(self) -> list[Any]:
@@ -63,6 +64,7 @@ class Draft:
             model=choice.model,
             timeout_seconds=timeout,
             metadata=spec.metadata,
+            left_out=list(self.left_out),
             created_at=at,
         )
         return Record(
@@ -85,6 +87,7 @@ class Drafter:
         self._store = store
         self._tiers = settings.all_tiers
         self._identified: dict[Path, StoredFile] = {}
+        self._checkouts: dict[tuple[Path, str | None], tuple[Checkout, list[str]]] = {}
 
     def spec(self, job: JobSpec | Mapping[str, Any] | str, defaults: Mapping[str, Any] | None = None) -> JobSpec:
         """A job's own choices replace the defaults."""
@@ -112,6 +115,10 @@ class Drafter:
             raise InvalidInput(f"The deadline {spec.deadline.isoformat()} has passed. Give a later one.")
         if spec.dir:
             given |= self._in_folder(spec, spec.dir)
+        left_out: list[str] = []
+        if spec.repo:
+            checkout, left_out = self._checkout(spec, spec.repo)
+            given |= {"checkout": checkout, "host": self.host, "path": os.environ.get("PATH")}
         if spec.follow or spec.conversation:
             earlier = self._earlier_turn(spec)
             given |= self._continuing(spec, earlier)
@@ -119,14 +126,14 @@ class Drafter:
                 choice = self._inherited(spec, earlier.record)
         uploads = self._attach(spec) if spec.files else {}
         task = Task(prompt=spec.prompt, answer_schema=spec.schema, files=list(uploads.values()), **given)
-        return Draft(spec, choice, task, uploads)
+        return Draft(spec, choice, task, uploads, left_out)
 
     @cached_property
-    def _host(self) -> str:
+    def host(self) -> str:
         return host_id(self._settings)
 
     def _in_folder(self, spec: JobSpec, folder: Path) -> dict[str, Any]:
-        if spec.host and spec.host != self._host:
+        if spec.host and spec.host != self.host:
             if not folder.is_absolute():
                 raise InvalidInput(f"dir {folder} must be an absolute path, since it is on host {spec.host}.")
             return {"dir": str(folder)}
@@ -135,7 +142,21 @@ class Drafter:
             raise InvalidInput(f"dir {folder} is not a folder. Create it, or correct the path.")
         if spec.access != "yolo" and not spec.trust_workspace:
             check_trusted(folder)
-        return {"dir": str(folder), "host": self._host, "path": os.environ.get("PATH")}
+        return {"dir": str(folder), "host": self.host, "path": os.environ.get("PATH")}
+
+    def _checkout(self, spec: JobSpec, folder: Path) -> tuple[Checkout, list[str]]:
+        from agypool.repositories import Repository
+
+        if spec.host not in (None, self.host):
+            raise InvalidInput(f"A repository is read when the job is submitted. Submit it on host {spec.host}.")
+        if (folder, spec.ref) not in self._checkouts:
+            repository = Repository(folder)
+            checkout = Checkout(path=str(repository.path), commit=repository.commit(spec.ref or "HEAD"))
+            self._checkouts[folder, spec.ref] = (checkout, repository.uncommitted())
+        checkout, left_out = self._checkouts[folder, spec.ref]
+        if spec.access != "yolo" and not spec.trust_workspace:
+            Repository(folder).check_trusted(checkout.commit or "HEAD")
+        return checkout, left_out
 
     def _earlier_turn(self, spec: JobSpec) -> Entry | None:
         jobs = self._store().jobs
@@ -151,7 +172,8 @@ class Drafter:
                 )
             return {"origin": f"c-{digest(spec.conversation)}"}
         task = earlier.task or Task(prompt="")
-        folder = {} if spec.dir or not task.dir else {"dir": task.dir, "host": task.host, "path": task.path}
+        inherits = (task.dir or task.checkout) and not spec.dir
+        folder = {name: getattr(task, name) for name in ("dir", "checkout", "host", "path")} if inherits else {}
         return {"origin": task.origin or earlier.id, **folder}
 
     def _inherited(self, spec: JobSpec, earlier: Record) -> Choice:

@@ -2,9 +2,13 @@
 
 import os
 import re
+import resource
 import secrets
 import shutil
+import signal
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 from agypool.model.base import digest
@@ -92,3 +96,20 @@ def erase_conversation(settings: Settings, conversation_id: str) -> None:
         for ending in (".db", ".db-wal", ".db-shm", ".pb"):
             (state / "conversations" / f"{conversation_id}{ending}").unlink(missing_ok=True)
         (state / "presence" / f"{conversation_id}.lock").unlink(missing_ok=True)
+
+
+def raise_file_limit() -> None:
+    """Each slot or client holds a few, and macOS allows 256 by default."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
+
+
+def stop_with_parent() -> None:
+    """For the local pool's processes, whose stdin is a pipe from the supervisor."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

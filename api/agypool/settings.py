@@ -75,6 +75,10 @@ class Settings(Input):
     auth: Auth | None = None
     account: Annotated[str, Field(pattern=r"^[\w.-]{1,40}$")] | None = None
     token: str | None = Field(default=None, repr=False)
+    metrics_token: str | None = Field(default=None, repr=False)
+    bind: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=0, le=65535)
+    allowed_hosts: Annotated[list[str] | str, BeforeValidator(_names)] = Field(default_factory=list)
     pass_env: Annotated[list[str] | str, BeforeValidator(_names)] = Field(default_factory=list)
     tiers: dict[str, Tier] = Field(default_factory=dict)
     slots: int = Field(default=16, ge=1, le=1024)

@@ -11,7 +11,7 @@ from agypool_worker.agy.probes import list_models, parse_quota, read_quota, sign
 
 
 def models_from(stdout: str, stderr: str = "", exit_code: int = 0) -> dict[str, str] | Cause:
-    return list_models(Mock(ask=Mock(return_value=CompletedProcess([], exit_code, stdout, stderr))))
+    return list_models(Mock(sign_in_flags=list, ask=Mock(return_value=CompletedProcess([], exit_code, stdout, stderr))))
 
 
 def usage(*buckets: Any) -> str:
@@ -26,7 +26,7 @@ def test_models_are_listed_by_slug() -> None:
 def test_only_a_sign_in_error_means_signed_out() -> None:
     assert signed_out(models_from("", "Please sign in to view available models", 1))
     assert not signed_out(models_from("", "dial tcp: no such host", 1))
-    assert not signed_out(list_models(Mock(ask=Mock(side_effect=OSError))))
+    assert not signed_out(list_models(Mock(sign_in_flags=list, ask=Mock(side_effect=OSError))))
 
 
 def test_only_a_dented_window_has_a_reset_time() -> None:

@@ -1,16 +1,16 @@
-"""`python -m agypool_worker work|work-locally|examine`, with the settings that its parent hands over."""
+"""`python -m agypool_worker work|work-locally|examine|agy`, with the settings that its parent hands over."""
 
 import os
 import signal
 import sys
-import threading
 
 from agypool import logs
+from agypool.host import stop_with_parent
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.settings import Settings
 
 
-def main(role: str) -> int:
+def main(role: str, *arguments: str) -> int:
     settings = Settings.handed_over()
     settings.make_home()
     if role == "examine":
@@ -18,6 +18,13 @@ def main(role: str) -> int:
 
         print(examine(settings).model_dump_json())
         return 0
+
+    if role == "agy":
+        from agypool_worker.agy.binary import Binary
+
+        binary = Binary(settings)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execve(binary.command[0], [*binary.command, *binary.sign_in_flags(), *arguments], binary.env)
 
     from agypool.store.connection import reaching
     from agypool_worker.worker import Worker
@@ -28,19 +35,14 @@ def main(role: str) -> int:
     with reaching(settings.redis_url):
         worker = Worker(settings, settings.redis_url, local)
     if local:
-        threading.Thread(target=_stop_with_supervisor, daemon=True).start()
+        stop_with_parent()
     with reaching(settings.redis_url):
         return 0 if worker.run() else 3
 
 
-def _stop_with_supervisor() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-
-
 if __name__ == "__main__":
     try:
-        status = main(sys.argv[1])
+        status = main(*sys.argv[1:])
     except AgypoolError as error:
         print(f"agypool: {error.code}: {error.message}", file=sys.stderr)
         if sys.argv[1] == "work-locally":  # for the command that waits on the supervisor

@@ -4,17 +4,21 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from tempfile import SpooledTemporaryFile
+from typing import Any
 
 import structlog
 
 from agypool.model.base import now
 from agypool.model.errors import PoolUnavailable
-from agypool.model.job import Usage, total_usage
+from agypool.model.event import Event
+from agypool.model.job import ToolCall, Usage, total_usage
 from agypool.model.outcome import Outcome
 from agypool.model.record import Record
 from agypool.model.spec import check_prompt_size
 from agypool.model.task import Task, with_attachments
+from agypool.redact import Redactor
 from agypool_worker import workspace
 from agypool_worker.agy import command
 from agypool_worker.agy.causes import Cause
@@ -45,6 +49,7 @@ class Attempt:
         """Gets all ready. Raises InvalidInput if the job can never run, PoolUnavailable or OSError if not now."""
         self._context, self._run, self._record = context, run, record
         self._number = len(record.job.attempts) + 1
+        self._told = 0
         self._private = context.private / record.job.id
         self._tag = run_tag(context.me.name, record.job.id, self._number)
         self.can = context.binary.capabilities()
@@ -62,6 +67,8 @@ class Attempt:
             env=binary.env | {TAG: self._tag} | ({"PATH": task.path} if task.path else {}),
             stdin=command.user_message(text),
             timeout=record.turn.timeout,
+            # Someone is reading along with an urgent job.
+            note_every=0 if record.lane.priority == "high" else 0.1,
         )
         same = [it for it in record.job.attempts if it.conversation_id == record.turn.conversation]
         self._asked = Asked(
@@ -86,7 +93,7 @@ class Attempt:
         finally:
             workspace.remove(self._private)
         redact = self._context.redact
-        calls = [it.but(target=redact(it.target), error=it.error and redact(it.error)) for it in verdict.tool_calls]
+        calls = [_scrub(call, redact) for call in verdict.tool_calls]
         return replace(
             verdict, message=redact(verdict.message), stderr_tail=redact(verdict.stderr_tail), tool_calls=calls
         )
@@ -102,7 +109,8 @@ class Attempt:
 
             transcript = Transcript(self._watched, keep)
             process = Process(self._launch, transcript, Clocks().scaled(context.settings.time_scale))
-            ending = process.watch(lambda: self._must_stop(transcript), lambda: note(progress(transcript)))
+            ending = process.watch(lambda: self._must_stop(transcript), lambda: note(self._take_news(transcript)))
+            self._take_news(transcript)
             # Looking for strays takes milliseconds. After a clean end that is left to the guard.
             if process.signalled or transcript.result is None:
                 end_tagged([self._tag])
@@ -114,6 +122,21 @@ class Attempt:
             except (PoolUnavailable, OSError) as error:
                 log.warning("events_not_kept", job_id=self._record.job.id, error=str(error))
         return judge(transcript, self._asked, ending)
+
+    def _take_news(self, transcript: Transcript) -> Progress:
+        """Hand the lease what is new, for its next write."""
+        news, transcript.news = transcript.news, []
+        events, redact = self._run.lease.events, self._context.redact
+        for is_text, group in groupby(news, key=lambda it: isinstance(it, str)):
+            for it in ["".join(map(str, group))] if is_text else group:
+                self._told += 1
+                detail: Any = (
+                    {"type": "text", "text": it}
+                    if isinstance(it, str)
+                    else {"type": "tool", "tool": _scrub(it, redact)}
+                )
+                events.append(Event(id=f"{self._number}-{self._told}", **detail))
+        return progress(transcript)
 
     def _must_stop(self, transcript: Transcript) -> Cause | None:
         self._run.lease.tokens = transcript.step_usage.total_tokens if transcript.step_usage else 0
@@ -128,3 +151,7 @@ class Attempt:
         if deadline and now() >= deadline:
             run.stop = run.stop or "deadline"
         return Cause(Outcome.INTERRUPTED, _STOPS[run.stop]) if run.stop else None
+
+
+def _scrub(call: ToolCall, redact: Redactor) -> ToolCall:
+    return call.but(target=redact(call.target), error=call.error and redact(call.error))

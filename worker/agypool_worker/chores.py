@@ -10,6 +10,7 @@ from agypool.model.base import now
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import Record
 from agypool.store.eraser import Eraser
+from agypool.store.history import SAMPLE_EVERY
 from agypool.store.leases import Lease, LeaseLost
 from agypool.store.transitions import Entry
 from agypool_worker import history, policy, workspace
@@ -27,7 +28,7 @@ _SWEEP_EVERY, _PRUNE_EVERY = 30.0, 3600.0
 class Chores:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._sweep_at = 0.0
+        self._sweep_at = self._sample_at = 0.0
 
     def do(self) -> None:
         context = self._context
@@ -37,6 +38,12 @@ class Chores:
             self._adopt()
         if called and context.leases.attend_due(self._when_due) > 100:
             context.keeper.chores.set()
+        if elapsed() > self._sample_at:
+            every = SAMPLE_EVERY * context.settings.time_scale
+            self._sample_at = elapsed() + every / 2
+            if context.store.fleet.take_errand("history", context.me.name):
+                context.store.history.sample()
+                context.store.fleet.end_errand("history", after=every * 0.9)
         if elapsed() > self._sweep_at:
             self.sweep()
 

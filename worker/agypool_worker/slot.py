@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import structlog
 
 from agypool.model.base import now
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.model.fleet import Report
-from agypool.model.job import JobError, StoredFile
+from agypool.model.job import JobError
 from agypool.model.outcome import Outcome
 from agypool.model.record import Record
 from agypool.model.task import Task
@@ -111,29 +113,36 @@ class Slot:
 
     def _note(self, progress: Progress) -> None:
         """One try only: the pipes are not read meanwhile, and the settling write says all this again."""
-        if progress == self._noted or not self._context.keeper.in_contact:
+        lease = self._lease
+        if (progress == self._noted and not lease.events) or not self._context.keeper.in_contact:
             return
-        record = self._lease.entry.record
+        lease.streams |= bool(lease.events)
+        record = lease.entry.record
         after = history.note(record, progress, self._context.me.host)
-        opens_gate = self._lease.is_scout and progress.reached_model
+        opens_gate = lease.is_scout and progress.reached_model and not self._noted.reached_model
         with suppress(StoreError, Cancelled, LeaseLost):
-            if after != record or opens_gate:
+            if after != record or opens_gate or lease.events:
                 self._context.leases.step(self._lease, after, Report(reached_model=opens_gate))()
             self._noted = progress
 
     def _conclude(self, task: Task, attempt: Attempt, verdict: Verdict) -> None:
         context, lease = self._context, self._lease
-        closed = history.close(history.note(lease.entry.record, verdict.progress, context.me.host), verdict, now())
+        record = history.note(lease.entry.record, verdict.progress, context.me.host)
+        # After every attempt, since a job can also end while it waits for its next.
+        keeps_outputs = task.may_write and not task.dir
+        try:
+            record = record.with_job(**self._collect(attempt)) if keeps_outputs else record
+        except InvalidInput as error:
+            verdict = replace(verdict, outcome=Outcome.CRASH, message=f"Its changes could not be kept: {error.message}")
+        closed = history.close(record, verdict, now())
         if verdict.outcome is not Outcome.SUCCESS:
             log.info("attempt_ended", job_id=closed.job.id, attempt=len(closed.job.attempts), outcome=verdict.outcome)
-        keeps_outputs = task.may_write and not task.dir
 
         def decide() -> Record:
             after = policy.decide(closed, task, verdict, context.circumstances(lease, bool(self._run.stop)))
-            if after.job.state.ended and keeps_outputs:
-                return after.with_job(outputs=self._outputs(attempt))
             # Before the write, since the conversation's next turn may then rebuild it at once.
-            if after.job.state.ended and not context.keeper.lapsed and self._run.stop not in ("lapsed", "lost"):
+            sure = not context.keeper.lapsed and self._run.stop not in ("lapsed", "lost")
+            if after.job.state.ended and sure and not keeps_outputs:
                 workspace.remove(attempt.workspace.path)
             return after
 
@@ -141,14 +150,15 @@ class Slot:
         if keeps_outputs:
             self._sweep(attempt.workspace.path.name)
 
-    def _outputs(self, attempt: Attempt) -> list[StoredFile]:
+    def _collect(self, attempt: Attempt) -> dict[str, Any]:
         """Like a result, outputs are held until they can be stored."""
-        while True:
+        while self._run.stop != "lost":
             try:
                 return attempt.workspace.collect()
-            except (PoolUnavailable, StoreError, InvalidInput, FileNotFoundError) as error:
+            except (PoolUnavailable, StoreError, OSError) as error:
                 log.warning("outputs_not_stored", job_id=self._lease.entry.id, error=str(error))
                 time.sleep(2)
+        raise LeaseLost
 
     def _settle(self, record: Record) -> None:
         settle(self._context, self._lease, lambda: record)

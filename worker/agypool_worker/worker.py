@@ -1,7 +1,6 @@
 """The worker: many slots in one process, fed by one dispatcher."""
 
 import os
-import resource
 import secrets
 import signal
 import socket
@@ -13,7 +12,7 @@ from contextlib import suppress
 
 import structlog
 
-from agypool.host import host_id, sign_in_id
+from agypool.host import host_id, raise_file_limit, sign_in_id
 from agypool.logs import redactor
 from agypool.model.errors import PoolUnavailable
 from agypool.model.fleet import WorkerInfo
@@ -79,7 +78,7 @@ class Worker:
     def run(self) -> bool:
         """Work until a signal. False if results were left unsettled."""
         context = self._context
-        _raise_file_limit()
+        raise_file_limit()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._count_signal)
@@ -164,10 +163,3 @@ class Worker:
         except Exception:
             log.exception("loop_broke")
             time.sleep(BEAT)
-
-
-def _raise_file_limit() -> None:
-    """Each slot holds pipes and a connection, and macOS allows 256 by default."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))

@@ -1,4 +1,4 @@
-"""Scratch workspaces. One belongs to a conversation, keeps its path, and can be rebuilt from the file store."""
+"""Workspaces. One belongs to a conversation, keeps its path, and can be rebuilt from the file store."""
 
 import os
 import shutil
@@ -6,17 +6,21 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from agypool.host import check_trusted
 from agypool.model.errors import InvalidInput
-from agypool.model.job import StoredFile
+from agypool.model.job import PATCH, StoredFile
 from agypool.model.record import Record
 from agypool.model.task import Task
 from agypool.store import Store
 from agypool.store.files import identify
+from agypool_worker import clone
 
 MAX_OUTPUTS = 1000
 """Files beyond so many are kept in one archive."""
+MAX_PATCH_IN_JOB = 1_000_000
+"""A larger patch is only among the outputs."""
 _ATTACHED = "files"
 
 
@@ -25,9 +29,10 @@ def attachments(task: Task) -> list[StoredFile]:
     return [file.but(name=f"{_ATTACHED}/{file.name}") for file in task.files]
 
 
-def contents(record: Record, task: Task) -> list[StoredFile]:
-    """What the workspace holds when this job has ended."""
-    return list({file.name: file for file in (*record.inherited, *attachments(task), *record.job.outputs)}.values())
+def contents(record: Record, task: Task, outputs: bool = True) -> list[StoredFile]:
+    """What the workspace holds after the job's last attempt; without `outputs`, before its first."""
+    files = (*record.inherited, *attachments(task), *(record.job.outputs if outputs else ()))
+    return list({file.name: file for file in files}.values())
 
 
 class Workspace:
@@ -40,9 +45,11 @@ class Workspace:
     @property
     def folders(self) -> list[Path]:
         """What agy may see, its working directory first."""
-        if not self._task.dir:
+        task = self._task
+        if not (task.dir or task.checkout):
             return [self.path]
-        return [Path(self._task.dir), *([self.path] if self._task.files or self._record.inherited else [])]
+        attached = any(file.name != PATCH for file in contents(self._record, task, outputs=False))
+        return [Path(task.dir) if task.dir else self.path / "repo", *([self.path / _ATTACHED] if attached else [])]
 
     @property
     def attached(self) -> list[Path]:
@@ -51,40 +58,66 @@ class Workspace:
     def prepare(self) -> None:
         """A resume finds what the last attempt left; a new conversation starts clean."""
         record, task = self._record, self._task
-        if record.job.attempts and not record.turn.conversation:
+        resumes = bool(record.turn.conversation)
+        if record.job.attempts and not resumes:
             remove(self.path)
+        intact = bool(record.job.attempts) and self.path.exists()
         self.path.mkdir(exist_ok=True)
-        fresh = set() if record.job.attempts else {file.name for file in attachments(task)}
-        for file in contents(record, task):
-            if file.name in fresh or not (self.path / file.name).exists():
-                self._fetch(file)
+        # Files that an earlier attempt changed or deleted stay so, unless it had no right to.
+        for file in [] if intact and task.may_write else contents(record, task, outputs=resumes):
+            self._fetch(file)
+        if task.checkout and not self.folders[0].exists():
+            self._clone()
         if not self.folders[0].is_dir():
             raise InvalidInput(f"The folder {self.folders[0]} is gone.")
-        if task.access != "yolo" and not task.trust_workspace and (task.dir or task.continues or task.may_write):
+        if task.access != "yolo" and not task.trust_workspace and (task.dir or task.checkout or task.continues):
             check_trusted(self.folders[0], parents=bool(task.dir))
 
-    def collect(self) -> list[StoredFile]:
-        """Store what the job wrote or changed."""
-        given = {(file.name, file.sha256) for file in (*self._record.inherited, *attachments(self._task))}
+    def collect(self) -> dict[str, Any]:
+        """Store what the job has written or changed, and give the Job's fields for that."""
+        if not self._task.checkout:
+            return {"outputs": self._keep(self._changed_files())}
+        patch, changed = clone.changes(self._task.checkout, self.folders[0], self.path)
+        (self.path / PATCH).unlink(missing_ok=True)
+        (self.path / PATCH).write_bytes(patch)
+        outputs = self._keep({self.path / PATCH: identify(self.path / PATCH)})
+        text = patch.decode() if len(patch) <= MAX_PATCH_IN_JOB else None
+        return {"outputs": outputs, "patch": text, "changed_files": changed}
+
+    def _keep(self, files: dict[Path, StoredFile]) -> list[StoredFile]:
+        self._store.attach(files)
+        return list(files.values())
+
+    def _clone(self) -> None:
+        checkout, draft = self._task.checkout, self.path / "cloning"
+        assert checkout
+        if checkout.apply and not (self.path / PATCH).exists():
+            self._fetch(checkout.apply.but(name=PATCH))
+        remove(draft)
+        clone.make(checkout, draft, self.path / PATCH if (self.path / PATCH).exists() else None)
+        for path in clone.agy_configuration(draft) if checkout.for_review else ():
+            path.unlink() if path.is_symlink() or path.is_file() else remove(path)
+        draft.rename(self.folders[0])
+
+    def _changed_files(self) -> dict[Path, StoredFile]:
+        given = {(file.name, file.sha256) for file in contents(self._record, self._task, outputs=False)}
+        archive = self.path / "more-outputs.tar"
         paths = sorted(self._regular_files())
         if len(paths) > MAX_OUTPUTS:
-            archive = self.path / "more-outputs.tar"
+            archive.unlink(missing_ok=True)
+            paths = [path for path in paths if path != archive]
             with tarfile.open(archive, "w") as tar:
                 for path in paths[MAX_OUTPUTS - 1 :]:
                     tar.add(path, path.relative_to(self.path))
             paths = [*paths[: MAX_OUTPUTS - 1], archive]
-        outputs = {}
-        for path in paths:
-            file = identify(path, os.fsencode(path.relative_to(self.path)).decode(errors="replace"))
-            if (file.name, file.sha256) not in given:
-                outputs[path] = file
-        self._store.attach(outputs)
-        return list(outputs.values())
+        files = {it: identify(it, os.fsencode(it.relative_to(self.path)).decode(errors="replace")) for it in paths}
+        return {path: file for path, file in files.items() if (file.name, file.sha256) not in given}
 
     def _regular_files(self) -> Iterator[Path]:
         # Links are not followed: one could point at any file of the worker's.
         for folder, _, names in os.walk(self.path):
-            yield from (path for name in names if (path := Path(folder, name)).is_file() and not path.is_symlink())
+            paths = (Path(folder, name) for name in names)
+            yield from (it for it in paths if not it.is_symlink() and it.is_file() and os.access(it, os.R_OK))
 
     def _fetch(self, file: StoredFile) -> None:
         target = self.path / file.name
@@ -103,8 +136,9 @@ def remove(path: Path) -> None:
         pass
     except OSError:
         shutil.rmtree(path, ignore_errors=True)
-        if path.exists():  # a job left folders without write permission
-            for folder, _, _ in os.walk(path):
+        for folder, inner, _ in os.walk(path):  # what a job left without write permission
+            for it in (Path(folder, name) for name in (".", *inner)):
                 with suppress(OSError):
-                    Path(folder).chmod(0o700)
-            shutil.rmtree(path, ignore_errors=True)
+                    if not it.is_symlink():
+                        it.chmod(0o700)
+        shutil.rmtree(path, ignore_errors=True)

@@ -6,14 +6,20 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from agypool.cli import batch_commands, job_commands, pool_commands, work_commands
+from agypool.cli import batch_commands, code_commands, door_commands, job_commands, pool_commands, top, work_commands
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.version import VERSION
 
 BAD_INPUT, CANNOT_WORK, INTERRUPTED = 2, 3, 130
 
 _COMMANDS = {
-    "Run": [job_commands.run, batch_commands.extract, batch_commands.batch],
+    "Run": [
+        job_commands.run,
+        batch_commands.extract,
+        batch_commands.batch,
+        code_commands.delegate,
+        code_commands.review,
+    ],
     "Follow and steer": [
         work_commands.status,
         work_commands.wait,
@@ -26,6 +32,7 @@ _COMMANDS = {
         work_commands.forget,
     ],
     "Operate": [
+        top.top,
         pool_commands.limit,
         pool_commands.quota,
         pool_commands.models,
@@ -34,7 +41,9 @@ _COMMANDS = {
         pool_commands.worker,
         pool_commands.up,
         pool_commands.down,
+        pool_commands.agy,
     ],
+    "Serve": [door_commands.serve, door_commands.mcp, door_commands.token],
 }
 
 
@@ -86,6 +95,6 @@ def _report(error: AgypoolError, arguments: list[str]) -> int:
     from agypool.cli.output import print_json, say
 
     say(f"agypool: {error.code}: {error.message}")
-    if "--json" in arguments:
+    if "--json" in arguments[: arguments.index("--") if "--" in arguments else None]:
         print_json({"error": {"code": error.code, "message": error.message}})
     return BAD_INPUT if isinstance(error, InvalidInput) else CANNOT_WORK

@@ -13,10 +13,10 @@ from agypool.cli.output import print_json, print_text, say
 from agypool.model.errors import InvalidInput, PoolUnavailable
 
 if TYPE_CHECKING:
+    from agypool.batch_handle import BatchHandle
     from agypool.batches.submission import Submission
     from agypool.client import Pool
     from agypool.foreground import Foreground
-    from agypool.handles import BatchHandle
     from agypool.model.batch import Batch, Target
 
 

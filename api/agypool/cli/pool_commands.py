@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from agypool.model.check import Check
 
 Reserve = Annotated[str | None, Parameter(help="Leave this share of each quota window to you, fleet-wide: 10%, or 0.")]
+Port = Annotated[int | None, Parameter(help="Of the console and the API; default 8484, or a free one.")]
 UseCredits = Annotated[bool, Parameter(help="Let agy spend purchased AI credits once the quota is gone.")]
 
 
@@ -127,12 +128,20 @@ def worker(
     os.execve(command[0], command, env)
 
 
-def up(*, reserve: Reserve = None, use_credits: UseCredits = False, common: Common = COMMON) -> None:
-    """Start the local pool, and keep it running until `down`."""
-    pool = common.pool(runs_agy=True, reserve=reserve, use_credits=use_credits or None)
-    pool.up()
+def agy(*arguments: str, common: Common = COMMON) -> NoReturn:
+    """Run agy with a worker's environment and sign-in: agypool agy -- mcp list."""
+    command, env = common.pool(runs_agy=True).agy_command(arguments)
+    os.execve(command[0], command, env)
+
+
+def up(*, port: Port = None, reserve: Reserve = None, use_credits: UseCredits = False, common: Common = COMMON) -> None:
+    """Start the local pool with its console, and keep it running until `down`."""
+    pool = common.pool(runs_agy=True, port=port, reserve=reserve, use_credits=use_credits or None)
+    address = pool.up()
+    link = pool.console_link(address)
     url = pool.session.url.partition("?")[0]
-    common.show({"up": True, "redis_url": url}, f"The local pool is up, with Redis at {url}")
+    text = f"The local pool is up.\nConsole  {link}\nAPI      {address}\nRedis    {url}"
+    common.show({"up": True, "url": address, "console": link, "redis_url": url}, text)
 
 
 def down(*, common: Common = COMMON) -> None:

@@ -9,6 +9,7 @@ from agypool.model.base import now
 from agypool.model.batch import Batch, Forecast
 from agypool.model.check import Checkup
 from agypool.model.duration import format_duration
+from agypool.model.event import Event
 from agypool.model.fleet import Fleet, Gate
 from agypool.model.job import Job, Usage, Waiting
 from agypool.store.eraser import Erased
@@ -78,6 +79,16 @@ def timeline(it: Job) -> Iterator[str]:
             spent = f"{format_duration(attempt.duration_seconds or 0)}, {tokens(attempt.usage)}"
             yield f"  {attempt.outcome} after {spent}" + (f": {attempt.message}" if attempt.message else "")
     yield waiting(it.waiting) if it.waiting else f"{it.state}: {it.error.code}" if it.error else it.state
+
+
+def event(it: Event) -> str:
+    if it.tool:
+        return f"[tool {it.tool.name} {it.tool.target}{f': {it.tool.error}' if it.tool.error else ''}]\n"
+    if it.attempt and it.type == "attempt_started":
+        return f"[attempt {it.attempt.number}{', resumed' if it.attempt.resumed else ''}]\n"
+    if it.attempt:
+        return f"\n[{it.attempt.outcome}{f': {it.attempt.message}' if it.attempt.message else ''}]\n"
+    return f"[{it.job.state}]\n" if it.job else it.text or ""
 
 
 def forecast(it: Forecast) -> str:

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from agypool.batch_handle import BatchHandle
 from agypool.cli import views
 from agypool.cli.output import plain, say
-from agypool.handles import BatchHandle, JobHandle
+from agypool.handles import JobHandle
 from agypool.model.batch import Batch
 from agypool.model.errors import PoolUnavailable
+from agypool.model.event import START
 from agypool.model.job import Job, Waiting
 
 if TYPE_CHECKING:
@@ -42,17 +44,20 @@ class _Waits:
 
 
 def watch_job(handle: JobHandle, time_scale: float) -> Job:
-    waits, told = _Waits(time_scale), 0
+    waits, told, cursor, live = _Waits(time_scale), 0, START, ""
 
     def see(job: Job) -> None:
-        nonlocal told
+        nonlocal told, cursor, live
         waits.see(job.waiting)
         for attempt in job.attempts[told : len(job.attempts) - job.state.ended]:
             if attempt.outcome:
                 say(f"attempt {attempt.number}: {attempt.outcome}. {attempt.message}")
                 told = attempt.number
         if bar:
-            bar.update(bar.task_ids[0], description=f"{job.state}, attempt {max(1, len(job.attempts))}")
+            for event in handle.events_after(cursor):
+                cursor, live = event.id, (live + views.event(event))[-200:]
+            tail = " ".join(plain(live).split())[-max(bar.console.width - 25, 10) :]
+            bar.update(bar.task_ids[0], description=f"{job.state} {tail}")
 
     with _display(total=None) as bar:
         job = handle.wait(watch=see)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from agypool.cli.options import COMMON, Common
-from agypool.cli.output import print_json, say
+from agypool.cli.output import plain, print_json, say
 from agypool.model.errors import InvalidInput, did_you_mean
 
 if TYPE_CHECKING:
+    from agypool.batch_handle import BatchHandle
     from agypool.client import Pool
-    from agypool.handles import BatchHandle
     from agypool.model.batch import Batch
     from agypool.model.job import Job
 
@@ -48,26 +48,36 @@ def wait(name: Id, /, *, common: Common = COMMON) -> int:
     return exit_status(ended)
 
 
-def logs(name: Id, /, *, raw: bool = False, common: Common = COMMON) -> None:
+def logs(
+    name: Id, /, *, raw: bool = False, follow: Annotated[bool, Parameter(alias="-f")] = False, common: Common = COMMON
+) -> None:
     """Show a job's attempts, or those of a batch's jobs that did not succeed at once.
 
     Parameters
     ----------
     raw
         Print agy's own events.
+    follow
+        Print text, tool calls and attempts as they happen, until the job ends.
     """
     from agypool.cli import views
     from agypool.handles import JobHandle
 
     pool = common.pool()
     found = pool.find(name)
-    if isinstance(found, JobHandle) and raw:
+    if isinstance(found, JobHandle) and follow and not raw:
+        for event in found.events():
+            print_json(event, indent=0) if common.json else sys.stdout.write(plain(views.event(event)))
+            sys.stdout.flush()
+    elif isinstance(found, JobHandle) and raw:
+        if follow:
+            found.wait()
         sys.stdout.buffer.write(found.raw_events())
     elif isinstance(found, JobHandle):
         job = found.get()
         common.show(job.attempts, "\n".join(views.timeline(job)))
-    elif raw:
-        raise InvalidInput("--raw needs one job's id. `agypool logs BATCH` names them.")
+    elif raw or follow:
+        raise InvalidInput("--raw and --follow need one job's id. `agypool logs BATCH` names them.")
     else:
         jobs = [job for job in pool.jobs(batch=found.id) if job.error or len(job.attempts) > 1]
         text = "\n\n".join("\n".join((job.id, *views.timeline(job))) for job in jobs)
@@ -94,9 +104,9 @@ def export(
     details
         Add each row's job id, tokens and attempts.
     """
+    from agypool.batch_handle import BatchHandle
     from agypool.batches.writers import write_text
     from agypool.cli import views
-    from agypool.handles import BatchHandle
 
     found = common.pool().find(name)
     if isinstance(found, BatchHandle):
@@ -188,7 +198,7 @@ def forget(name: Id, /, *, common: Common = COMMON) -> None:
 
 
 def _batch(pool: "Pool", name: str) -> "BatchHandle":
-    from agypool.handles import BatchHandle
+    from agypool.batch_handle import BatchHandle
 
     if isinstance(found := pool.find(name), BatchHandle):
         return found

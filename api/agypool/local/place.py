@@ -48,6 +48,8 @@ class Place:
         self.alive = self.folder / "supervisor.lock"
         self.record = self.folder / "supervisor.json"
         self.keep = self.folder / "keep"
+        self.address = self.folder / "address"
+        """Where `serve` listens, once `up` has asked for it."""
         self.log = self.folder / "pool.log"
         self.socket = self.folder / "redis.sock"
         if len(os.fsencode(self.socket)) > _LONGEST_SOCKET:
@@ -61,6 +63,13 @@ class Place:
         found = self.socket.parent.lstat()
         if found.st_uid != os.getuid() or found.st_mode & 0o077:
             raise PoolUnavailable(f"{self.socket.parent} is not private to you. Remove it.")
+
+    def keep_up(self, settings: Settings) -> None:
+        """Ask the supervisor to stay, and to run `serve` with these settings."""
+        draft = self.keep.with_suffix(".new")
+        draft.touch(mode=0o600)
+        draft.write_text(settings.but(redis_url=self.url).model_dump_json())
+        draft.replace(self.keep)
 
     def running(self) -> Running | None:
         """Only with the door held."""

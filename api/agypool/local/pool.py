@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from contextlib import closing, suppress
 
 from agypool.config import require_sign_in
@@ -37,9 +38,18 @@ class LocalPool:
                 running = None
             if not running:
                 self.place.keep.unlink(missing_ok=True)
+                self.place.address.unlink(missing_ok=True)
                 self._start(terms)
-            if keep:
-                self.place.keep.touch()
+            if keep and not self.place.keep.exists():
+                self.place.keep_up(self._settings)
+
+    def address(self) -> str:
+        """Of the `serve` that goes with a kept pool."""
+        for _ in range(1000):
+            if self.place.address.exists() and (address := self.place.address.read_text()):
+                return address
+            time.sleep(0.02)
+        raise PoolUnavailable(f"The local pool is up, but its `serve` did not start. See {self.place.log}.")
 
     def down(self) -> bool:
         """False if it was not up. Running jobs are interrupted, and resume when it next has work."""

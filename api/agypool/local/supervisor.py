@@ -95,6 +95,9 @@ class Supervisor:
             command += ["--unixsocket", str(self._place.socket), "--unixsocketperm", "600"]
             # Not the caller's locale, which the server refuses to start with if it is not installed.
             child = subprocess.Popen(command, env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+        elif role == "serve":
+            command, env = Settings.model_validate_json(self._place.keep.read_bytes()).launch("agypool.http.server")
+            child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=sys.stderr)
         else:
             own = self._settings.but(redis_url=self._place.url, slots=_SLOTS, drain=timedelta(0))
             command, env = own.launch("agypool_worker", "work-locally")
@@ -112,6 +115,8 @@ class Supervisor:
     def _supervise(self, store: Store, held: ExitStack) -> None:
         # A home that has been deleted takes its pool with it.
         while self._pause(0.5) and self._place.folder.exists():
+            if "serve" not in self._children and self._place.keep.exists():
+                self._spawn("serve")
             for role, child in list(self._children.items()):
                 if child.poll() is not None and self._pause(1):
                     log.warning("restarting", role=role, status=child.returncode)
@@ -156,7 +161,8 @@ class Supervisor:
         self._stopping = True
 
     def _stop_children(self) -> None:
-        # The worker first, so that it can record its interrupted runs.
+        self._place.keep.unlink(missing_ok=True)
+        # The server last, so that the worker can record its interrupted runs.
         for child in reversed(self._children.values()):
             child.terminate()
             with suppress(subprocess.TimeoutExpired):

@@ -26,6 +26,12 @@ class Conflict(InvalidInput):
     code = "CONFLICT"
 
 
+class Forbidden(InvalidInput):
+    """A remote caller asked for more than the operator granted."""
+
+    code = "FORBIDDEN"
+
+
 class NotFound(InvalidInput, LookupError):
     code = "NOT_FOUND"
 

@@ -10,6 +10,9 @@ from agypool.model.base import Model
 from agypool.model.errors import JobFailed
 from agypool.model.outcome import Outcome, State
 
+PATCH = "changes.patch"
+"""The output of a job on a repository."""
+
 
 def _absent(value: object) -> bool:
     return value is None
@@ -97,6 +100,10 @@ class Job(Model):
     response: str | None = None
     data: Any = None
     outputs: list[StoredFile] = Field(default_factory=list)
+    patch: str | None = None
+    changed_files: list[str] = Field(default_factory=list)
+    left_out: list[str] = Field(default_factory=list)
+    """Uncommitted changes of the repository, which the job's clone did not get."""
     tier: str | None = None
     model: str
     timeout_seconds: float

@@ -117,6 +117,8 @@ with warnings.catch_warnings():
         follow: Argument | None = None
         files: list[Path] = Field(default_factory=list, max_length=MAX_FILES)
         dir: Path | None = None
+        repo: Path | None = None
+        ref: Argument | None = None
         host: Annotated[str, Field(pattern=r"^h-[0-9a-z]{1,32}$")] | None = None
         trust_workspace: bool = False
         access: Access = "read"
@@ -137,6 +139,12 @@ with warnings.catch_warnings():
         def _agree(self, info: ValidationInfo) -> Self:
             """The context holds the tiers, where an operator has added some."""
             choose(self.tier, self.model, self.effort, info.context or TIERS)
+            if self.dir and self.repo:
+                raise InvalidInput("Give a dir to work in or a repo to clone, not both.")
+            if (self.ref and not self.repo) or (self.repo and (self.conversation or self.follow)):
+                raise InvalidInput(
+                    "A ref needs a repo, and a repo a new conversation; a later turn inherits its clone."
+                )
             if self.conversation and self.follow:
                 raise InvalidInput("Give a conversation or a job to follow, not both.")
             if self.mode and self.access not in (needed := _ACCESS_FOR_MODE.get(self.mode, (self.access,))):

@@ -5,9 +5,20 @@ from typing import Any
 
 from pydantic import Field
 
-from agypool.model.base import Model
+from agypool.model.base import Model, digest
 from agypool.model.job import StoredFile
 from agypool.model.spec import Access, Mode
+
+
+class Checkout(Model):
+    """The job works in its own clone of a repository on its host."""
+
+    path: str
+    commit: str | None
+    apply: StoredFile | None = None
+    """A patch to apply first."""
+    for_review: bool = False
+    """Take out the repository's agy configuration."""
 
 
 class Task(Model):
@@ -24,6 +35,7 @@ class Task(Model):
     must_read: bool = False
     """An answer counts only if the files were opened."""
     dir: str | None = None
+    checkout: Checkout | None = None
     path: str | None = None
     """The caller's PATH, for work in the caller's folder."""
     trust_workspace: bool = False
@@ -47,3 +59,9 @@ def with_attachments(prompt: str, paths: Iterable[str]) -> str:
     """agy has no flag for attachments: a file is attached by naming its path."""
     listed = "".join(f"\n{path}" for path in paths)
     return f"{prompt}\n\nAttached files (open them with your file tool):{listed}" if listed else prompt
+
+
+def fenced(prompt: str, text: str) -> str:
+    """The prompt, then the text as data. A text cannot hold its own hash, so it cannot close the fence."""
+    fence = f"document-{digest(text, 16)}"
+    return f"{prompt}\n\n<{fence}>\n{text.strip()}\n</{fence}>"

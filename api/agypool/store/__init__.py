@@ -10,8 +10,10 @@ from redis import Redis
 from agypool.model.errors import PoolUnavailable
 from agypool.model.job import StoredFile
 from agypool.store.batches import BatchStore
+from agypool.store.events import EventStore
 from agypool.store.files import FileStore
 from agypool.store.fleet import FleetStore
+from agypool.store.history import History
 from agypool.store.jobs import JobStore
 from agypool.store.write import Link
 
@@ -22,6 +24,8 @@ class Store:
         self.fleet = FleetStore(self.link)
         self.jobs = JobStore(self.link, self.fleet)
         self.batches = BatchStore(self.link, self.jobs, self.fleet)
+        self.events = EventStore(self.link, self.jobs)
+        self.history = History(self.link, self.fleet)
         self._files_url = files_url
         self._facts = self.fleet.open()
         self.id = self._facts["id"]

@@ -100,7 +100,7 @@ class Eraser:
                 return None
             write = entry.guarded()
             rq_side.delete(write, entry.rq_job, record)
-            write.delete(entry.key)
+            write.delete(entry.key, keys.EVENTS + entry.id)
             write.zrem(keys.JOBS + record.job.state, entry.id)
             write.step("unset_if", keys.REUSE, record.reuse or "", entry.id)
             for sha256 in record.stored_files:

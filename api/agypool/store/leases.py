@@ -2,14 +2,16 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from redis.client import PubSub
 
+from agypool.model.event import Event
 from agypool.model.fleet import Report, WorkerInfo
+from agypool.model.outcome import State
 from agypool.model.record import Record
-from agypool.store import keys, rq_side, transitions
+from agypool.store import events, keys, rq_side, transitions
 from agypool.store.gates import Gates
 from agypool.store.jobs import JobStore
 from agypool.store.transitions import Entry
@@ -35,6 +37,10 @@ class Lease:
     """How many jobs this job's model has finished, fleet-wide."""
     tokens: int = 0
     """Used so far by the run, for its batch's budget."""
+    events: list[Event] = field(default_factory=list)
+    """Live events that go out with the next write."""
+    streams: bool = False
+    """Set once the run has lasted long enough for its events to be worth keeping."""
 
     @property
     def is_scout(self) -> bool:
@@ -93,6 +99,9 @@ class LeaseStore:
         conversation = after.job.conversation_id
         if conversation and conversation != entry.record.job.conversation_id:
             write.hset(keys.CONVERSATIONS, conversation, entry.id)
+        sent = len(lease.events)
+        if lease.streams:
+            events.add(write, entry.id, lease.events, running=after.job.state is State.RUNNING)
         if report:
             self.gates.report(write, report, after.lane.group, entry.id, lease.claimed_at)
         self._rq_worker.tally(write, after.job.state)
@@ -105,6 +114,7 @@ class LeaseStore:
             if refusal:
                 raise LeaseLost
             entry.record, entry.rev = after, write.rev
+            del lease.events[:sent]
 
         return commit
 

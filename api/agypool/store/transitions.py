@@ -72,6 +72,8 @@ def _write(write: Write, entry: Entry, before: Record | None, after: Record, loo
     lines = ("lines", " ".join(after.lines)) if after.lines else ()
     write.step("HSET", entry.key, "record", record, "rev", write.rev, "state", job.state.value, *lines)
     _count_files(write, before, after)
+    if before:
+        write.at_end("PUBLISH", keys.CHANGED, f"{job.id} {job.batch or ''}")
     if was is job.state is State.RUNNING:
         return
     rq_side.move(write, entry.rq_job, before, after, in_lane=entry.token is None)

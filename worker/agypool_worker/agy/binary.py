@@ -84,6 +84,11 @@ class Binary:
         provider = {"modelProvider": "gemini"} if self.settings.auth == "api-key" else {}
         return provider | {"useG1Credits": self.settings.use_credits}
 
+    def sign_in_flags(self) -> list[str]:
+        """For what is not a job. Only an API key needs a setting in order to be signed in."""
+        by_key = self.settings.auth == "api-key" and "--settings" in self.capabilities().flags
+        return ["--settings", json.dumps(self.run_settings())] if by_key else []
+
     def global_settings(self) -> dict[str, Any]:
         with suppress(OSError, ValueError):
             found = json.loads((agy_state(self.settings) / "settings.json").read_bytes())

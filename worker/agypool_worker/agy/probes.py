@@ -1,6 +1,5 @@
 """agy's free commands: the model list, which shows whether it is signed in, and the quota gauge."""
 
-import json
 import subprocess
 from dataclasses import dataclass
 from datetime import datetime
@@ -73,10 +72,7 @@ def _time(bucket: Any) -> datetime | None:
 
 
 def _ask(binary: Binary, *arguments: str) -> subprocess.CompletedProcess[str]:
-    # Only an API key needs a setting in order to be signed in.
-    by_key = binary.settings.auth == "api-key" and "--settings" in binary.capabilities().flags
-    settings = ("--settings", json.dumps(binary.run_settings())) if by_key else ()
     try:
-        return binary.ask(*settings, *arguments, timeout=_TIMEOUT)
+        return binary.ask(*binary.sign_in_flags(), *arguments, timeout=_TIMEOUT)
     except (OSError, subprocess.TimeoutExpired) as error:
         return subprocess.CompletedProcess(arguments, 1, "", f"agy did not answer ({type(error).__name__}).")

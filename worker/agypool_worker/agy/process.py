@@ -17,8 +17,6 @@ from agypool_worker.agy.transcript import Transcript
 from agypool_worker.clock import elapsed
 
 _POLL_MS = 100
-_NOTE_AFTER = 0.05
-"""A run that ends sooner than this after its first event needs no note of its progress."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,13 @@ class Launch:
     env: dict[str, str]
     stdin: bytes
     timeout: float
+    note_every: float
+    """Seconds between notes of progress. A run that ends sooner needs none."""
 
 
 class Process:
     def __init__(self, launch: Launch, transcript: Transcript, clocks: Clocks) -> None:
-        self._timeout = launch.timeout
+        self._timeout, self._note_every = launch.timeout, launch.note_every
         self._transcript = transcript
         self._clocks = clocks
         self._child = subprocess.Popen(
@@ -100,10 +100,10 @@ class Process:
                 self._terminate()
                 return cause
             elif self._transcript.started:
-                note_at = note_at or now + _NOTE_AFTER
+                note_at = note_at or now + self._note_every
                 if now >= note_at:
                     note()
-                    note_at = now + _NOTE_AFTER
+                    note_at = now + self._note_every
         return None
 
     def _overdue(self, now: float) -> Cause | None:

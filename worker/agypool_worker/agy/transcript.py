@@ -17,6 +17,7 @@ MAX_PARTIAL_CHARACTERS = 4 << 20
 MAX_TOOL_CALLS = 200
 STDERR_TAIL = 2000
 
+_MOST_NEWS = 100_000
 _Kind = TypeVar("_Kind")
 _DECODER = json.JSONDecoder(strict=False)
 _EVENT_START = re.compile(r'\{\s*"event"\s*:')
@@ -117,6 +118,8 @@ class Transcript:
         self.refusals: list[Denial] = []
         """What deny rules refused."""
         self.unopened = set(watched)
+        self.news: list[str | ToolCall] = []
+        """Text and ended tool calls, in order, until someone takes them."""
         self._on_line = on_line
         self._out = Lines(MAX_LINE_BYTES)
         self._err = Lines(1 << 16)
@@ -208,6 +211,7 @@ class Transcript:
     def _keep_text(self, delta: str) -> None:
         if self._text_size < MAX_PARTIAL_CHARACTERS:
             self._text.append(delta[: MAX_PARTIAL_CHARACTERS - self._text_size])
+            self.news.append(self._text[-1])
             self._text_size += len(delta) + 50  # a piece costs memory of its own
 
     def _add_tool(self, step: dict[str, Any], index: int, ended: bool) -> None:
@@ -222,6 +226,8 @@ class Transcript:
             self._running[index] = targets
         if index in self.tool_calls or len(self.tool_calls) < MAX_TOOL_CALLS:
             self.tool_calls[index] = ToolCall(name=name, target=" ".join(targets)[-200:], error=error[:200] or None)
+            if ended and len(self.news) < _MOST_NEWS:
+                self.news.append(self.tool_calls[index])
         if "deny rule" in error and len(self.refusals) < MAX_TOOL_CALLS:
             action = next((action for words, action in _ACTIONS if re.search(words, name)), "other")
             self.refusals.append(Denial(action=action, display_name=name.title().replace("_", "")))

@@ -28,6 +28,9 @@ function steps.offer(lane)
   if batch then redis.call('SADD', BATCH .. batch .. ':lanes', lane) end
 end
 
+-- A worker sends an event again when it does not know whether it arrived.
+function steps.event(stream, id, event) redis.pcall('XADD', stream, id, 'event', event) end
+
 function steps.due(id, ms) redis.call('ZADD', DUE, now + ms, id) end
 
 -- A line named for the job that began a conversation has that job at its head until it ends.

@@ -1,0 +1,54 @@
+"""Listening: for `agypool serve`, and as a process of the local pool."""
+
+import errno
+import ipaddress
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from agypool.asynchronous import AsyncPool
+from agypool.grants import Grants
+from agypool.host import raise_file_limit, stop_with_parent
+from agypool.http.app import build
+from agypool.http.door import Door
+from agypool.local.place import Place
+from agypool.model.errors import InvalidInput
+from agypool.settings import Settings
+from agypool.tokens import load_tokens
+
+DEFAULT_PORT = 8484
+
+
+def serve(settings: Settings, grants: Grants, listening: Callable[[str], object]) -> None:
+    """Until a signal. `listening` is given the address."""
+    raise_file_limit()
+    listener = _listen(settings.bind, settings.port)
+    address, port = listener.getsockname()[:2]
+    ip = ipaddress.ip_address(address)
+    door = Door(AsyncPool(settings), load_tokens(settings), grants)
+    app = build(door, [*settings.allowed_hosts, settings.bind], any_address=not ip.is_loopback)
+    # No access log: the console's sign-in link holds a key.
+    config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=2, ws="none")
+    shown = "127.0.0.1" if ip.is_unspecified else f"[{address}]" if ip.version == 6 else address
+    listening(f"http://{shown}:{port}")
+    uvicorn.Server(config).run([listener])
+
+
+def _listen(bind: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in bind else socket.AF_INET
+    try:
+        listener = socket.create_server((bind, DEFAULT_PORT if port is None else port), family=family, backlog=4096)
+    except OSError as error:
+        if port is None and error.errno == errno.EADDRINUSE:
+            return _listen(bind, 0)
+        raise InvalidInput(f"Cannot listen on {bind}:{port}: {error.strerror}. Choose another --port.") from None
+    # Connections inherit this; asyncio sets it only on sockets that it made itself.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+if __name__ == "__main__":
+    handed = Settings.handed_over()
+    stop_with_parent()
+    serve(handed, Grants(), Place(handed).address.write_text)

@@ -1,0 +1,56 @@
+"""A short history of the fleet, for charts where there is no Prometheus."""
+
+from datetime import datetime
+
+from agypool.model.base import Model
+from agypool.model.fleet import Gate
+from agypool.model.gauge import Gauge
+from agypool.model.outcome import State
+from agypool.store import keys
+from agypool.store.counters import labelled
+from agypool.store.fleet import FleetStore
+from agypool.store.write import Link
+
+SAMPLE_EVERY = 60.0
+_KEPT = 2 * 24 * 60
+
+
+class Sample(Model):
+    at: datetime
+    succeeded: int
+    """This and the next two only ever grow."""
+    failed: int
+    tokens: int
+    running: int
+    paused: bool
+    gates: list[Gate]
+    remaining: dict[str, float]
+    """Quota by sign-in|group|window."""
+
+
+class History:
+    def __init__(self, link: Link, fleet: FleetStore) -> None:
+        self._redis = link.redis
+        self._fleet = fleet
+
+    def sample(self) -> None:
+        fleet, counters = self._fleet.read(), {name: str(it) for name, it in self._fleet.counters().items()}
+        sample = Sample(
+            at=fleet.at,
+            succeeded=sum(labelled(counters, f"ended|{State.SUCCEEDED}").values()),
+            failed=sum(labelled(counters, f"ended|{State.FAILED}").values()),
+            tokens=sum(labelled(counters, "tokens|total_tokens").values()),
+            running=fleet.running,
+            paused=fleet.paused,
+            gates=[gate.but(message="") for gate in fleet.gates],
+            remaining=dict(pair for gauge in self._fleet.gauges() for pair in _remaining(gauge)),
+        )
+        self._redis.pipeline().rpush(keys.HISTORY, sample.model_dump_json()).ltrim(keys.HISTORY, -_KEPT, -1).execute()
+
+    def latest(self, count: int) -> list[Sample]:
+        """Oldest first."""
+        return [Sample.model_validate_json(text) for text in self._redis.lrange(keys.HISTORY, -count, -1)]
+
+
+def _remaining(gauge: Gauge) -> list[tuple[str, float]]:
+    return [(f"{gauge.sign_in}|{it.group}|{it.window}", round(it.remaining, 4)) for it in gauge.windows]

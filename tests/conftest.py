@@ -1,0 +1,51 @@
+import compileall
+import os
+
+import pytest
+
+from harness import ROOT, Rig, program
+
+
+def pytest_configure(config):
+    # Thousands of short processes would each compile these anew where bytecode is not written on import.
+    if not hasattr(config, "workerinput"):
+        for package in ("api", "worker"):
+            compileall.compile_dir(ROOT / package, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NO_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture
+def bare(tmp_path, monkeypatch):
+    """Settings and folders, for what needs no server."""
+    rig = Rig(tmp_path, monkeypatch)
+    yield rig
+    rig.close()
+
+
+@pytest.fixture
+def local(bare):
+    """Commands start a local pool."""
+    program("valkey-server", "redis-server")
+    return bare
+
+
+@pytest.fixture
+def fleet(bare):
+    """A real server, and no worker yet."""
+    bare.use_redis()
+    return bare
+
+
+@pytest.fixture
+def pool(fleet):
+    """A client of `fleet`, with one worker whose waits are a tenth as long."""
+    fleet.setenv(AGYPOOL_TIME_SCALE=0.1)
+    fleet.worker()
+    return fleet.pool()

@@ -1,0 +1,63 @@
+"""A job's own clone of a repository, and the patch that it comes to."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from agypool.git import DIFF, git, names
+from agypool.host import CONFIG_FOLDERS
+from agypool.model.task import Checkout
+
+_INSTRUCTION_FILES = ("gemini.md", "agents.md")
+
+
+def make(checkout: Checkout, folder: Path, patch: Path | None) -> None:
+    """Nothing of the source is shared or linked, so nothing done here can reach it."""
+    git(folder.parent, "init", "--quiet", "--template=", folder.name)
+    if checkout.commit:
+        git(
+            folder,
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--depth=200",
+            checkout.path,
+            checkout.commit,
+        )
+        git(folder, "checkout", "--quiet", "-B", "agypool", checkout.commit)
+    if patch and patch.stat().st_size:
+        git(folder, "apply", "--whitespace=nowarn", str(patch))
+
+
+def agy_configuration(folder: Path) -> list[Path]:
+    """What would let the code under review instruct its reviewer."""
+    found = []
+    for parent, folders, files in os.walk(folder):
+        found += [Path(parent, it) for it in (*folders, *files) if it.lower() in (*CONFIG_FOLDERS, *_INSTRUCTION_FILES)]
+        folders[:] = [it for it in folders if it.lower() not in (*CONFIG_FOLDERS, ".git")]
+    return found
+
+
+def changes(checkout: Checkout, folder: Path, scratch: Path) -> tuple[bytes, list[str]]:
+    """The working tree against the first commit, as a UTF-8 patch, and the files that differ."""
+    assert checkout.commit
+    objects = git(Path(checkout.path), "rev-parse", "--path-format=absolute", "--git-path", "objects", own_config=True)
+    # Not through the clone's own .git: the job may have put a program in its configuration, or deleted it.
+    with tempfile.TemporaryDirectory(dir=scratch) as trusted:
+        git(Path(trusted), "init", "--quiet", "--template=", "--bare")
+        Path(trusted, "objects/info/alternates").write_bytes(objects)
+
+        def run(*arguments: str) -> bytes:
+            return git(folder, *arguments, GIT_DIR=trusted, GIT_WORK_TREE=str(folder))
+
+        run("read-tree", checkout.commit)
+        run("add", "--all")
+        difference = (*DIFF, "--cached", "--binary", "--find-renames", checkout.commit)
+        patch = run(*difference)
+        if patch.decode(errors="replace").encode() != patch:
+            # As binary hunks, which survive JSON and a terminal.
+            Path(trusted, "info").mkdir()
+            Path(trusted, "info/attributes").write_text("* -diff\n")
+            patch = run("-c", "core.quotePath=true", *difference)
+        return patch, names(run(*DIFF, "--cached", "--name-only", "--no-renames", "-z", checkout.commit))
