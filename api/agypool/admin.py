@@ -2,31 +2,31 @@
 
 import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
+from typing import TYPE_CHECKING, cast
 
+from agypool.batch_handle import BatchHandle
 from agypool.config import require_sign_in
 from agypool.model.base import Model, now
 from agypool.model.batch import Batch
 from agypool.model.check import Check, Checkup
 from agypool.model.duration import parse_span
-from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
+from agypool.model.errors import AgypoolError, InvalidInput, NotFound, PoolUnavailable
 from agypool.model.fleet import Fleet, Gate
 from agypool.model.gauge import Gauge
-from agypool.model.outcome import State
+from agypool.overview import Overview, read_overview
 from agypool.session import Session
 from agypool.settings import parse_share
 from agypool.store.eraser import Erased, Eraser
 from agypool.tokens import load_tokens
 
+if TYPE_CHECKING:
+    from agypool.client import Pool
+
+__all__ = ["Admin", "Overview", "Quota"]
+
 _MOST = 100_000
-
-
-class Overview(Model):
-    fleet: Fleet
-    counts: dict[State, int]
-    batches: list[Batch]
-    """Those that have not ended, then the latest."""
-    gauges: list[Gauge]
 
 
 class Quota(Model):
@@ -40,12 +40,19 @@ class Admin:
         self.session = session
         self.settings = session.settings
 
-    def overview(self, batches: int = 20) -> Overview:
+    def overview(self, batches: int = 20, hours: float = 12) -> Overview:
+        """With so many batches, and so many hours of history."""
         with self.session() as store:
             batch_ids = dict.fromkeys([*store.batches.unended()[:batches], *store.batches.latest(batches)])
-            found = [store.batches.get(batch_id) for batch_id in list(batch_ids)[:batches]]
-            fleet = store.fleet
-            return Overview(fleet=fleet.read(), counts=fleet.counts(), batches=found, gauges=fleet.gauges())
+            return read_overview(store, self.read_batches(list(batch_ids)[:batches]), hours)
+
+    def read_batches(self, batch_ids: Sequence[str]) -> list[Batch]:
+        """Each with its forecast. One that has been forgotten meanwhile is left out."""
+        found = []
+        for batch_id in batch_ids:
+            with suppress(NotFound):
+                found.append(BatchHandle(cast("Pool", self), batch_id).get())
+        return found
 
     def limit(self, running: int | None = None, per_minute: int | None = None) -> Fleet:
         """Change, live and fleet-wide, how many jobs run at once or start in a minute (0: no limit)."""

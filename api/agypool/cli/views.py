@@ -4,18 +4,20 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
-from agypool.admin import Overview, Quota
+from agypool.admin import Quota
 from agypool.model.base import now
 from agypool.model.batch import Batch, Forecast
 from agypool.model.check import Checkup
 from agypool.model.duration import format_duration
 from agypool.model.event import Event
 from agypool.model.fleet import Fleet, Gate
+from agypool.model.gauge import Gauge
 from agypool.model.job import Job, Usage, Waiting
+from agypool.model.outcome import State
+from agypool.overview import GROUP_NAMES, Overview, Spending, will_end
 from agypool.store.eraser import Erased
 
 _BAR = 20
-_GROUPS = {"gemini": "Gemini", "argon": "Gemini Argon", "3p": "Claude and GPT", "custom": "Other models", "*": "All"}
 
 
 def table(rows: Iterable[Sequence[object]], widest: int = 60) -> str:
@@ -125,34 +127,50 @@ def overview(it: Overview) -> str:
     head = {
         "pool": limits(it.fleet),
         "workers": "\n".join(workers) or "no worker is running",
-        "gates": "\n".join(f"{_GROUPS[gate.group]}: {waiting(gate)}" for gate in it.fleet.gates),
+        "gates": "\n".join(f"{GROUP_NAMES[gate.group]}: {waiting(gate)}" for gate in it.fleet.gates),
         "jobs": counted(it.counts.items()) or "none",
+        "failures": counted((failure.code, failure.jobs) for failure in it.failures),
+        "quota": "\n".join(map(gauge, it.gauges)),
+        "spent": not it.gauged and (it.gauges or it.spending.tokens) and spending(it.spending),
     }
     rows = [
-        (b.id, b.name, b.state, f"{b.done:,}/{b.total:,}", sum(b.errors.values()), when(b.created_at))
-        for b in it.batches
+        (b.id, b.name, b.state, f"{b.done:,}/{b.total:,}", f"{b.counts[State.FAILED]:,}", finish(b)) for b in it.batches
     ]
-    listed = f"\n\n{table([('batch', 'name', 'state', 'done', 'failed', 'created'), *rows])}" if rows else ""
+    listed = f"\n\n{table([('batch', 'name', 'state', 'done', 'failed', 'end'), *rows])}" if rows else ""
     return _labelled(head) + listed
 
 
+def finish(it: Batch) -> str:
+    if it.ended_at:
+        return when(it.ended_at)
+    if it.forecast and will_end(it):
+        return f"about {when(it.forecast.ends_at)}"
+    return f"unknown ({it.waiting.reason})" if it.waiting else "unknown until a job has run"
+
+
+def spending(it: Spending) -> str:
+    gated = format_duration(round(it.gated_seconds))
+    return f"{it.tokens:,} tokens, {it.quota_errors:,} quota errors; gated for {gated} of the last {it.hours:g}h"
+
+
+def gauge(it: Gauge) -> str:
+    rows = [
+        (
+            GROUP_NAMES[window.group],
+            window.window,
+            ("█" * round(window.remaining * _BAR)).ljust(_BAR, "░"),
+            f"{window.remaining:4.0%} left",
+            f"resets {when(window.resets_at)}" if window.resets_at else "",
+        )
+        for window in it.windows
+    ]
+    windows = textwrap.indent(table(rows) if rows else f"unknown: {it.unknown}", "  ")
+    return f"{it.sign_in}, read {when(it.read_at)}\n{windows}"
+
+
 def quota(it: Quota) -> str:
-    lines = []
-    for gauge in it.gauges:
-        lines.append(f"{gauge.sign_in}, read {when(gauge.read_at)}")
-        rows = [
-            (
-                _GROUPS[window.group],
-                window.window,
-                ("█" * round(window.remaining * _BAR)).ljust(_BAR, "░"),
-                f"{window.remaining:4.0%} left",
-                f"resets {when(window.resets_at)}" if window.resets_at else "",
-            )
-            for window in gauge.windows
-        ]
-        lines.append(textwrap.indent(table(rows) if rows else f"unknown: {gauge.unknown}", "  "))
-    lines = lines or ["Quota unknown: no worker has read it yet. `agypool up` starts one."]
-    lines += [f"{_GROUPS[gate.group]} ({gate.sign_in}): {waiting(gate)}" for gate in it.gates]
+    lines = list(map(gauge, it.gauges)) or ["Quota unknown: no worker has read it yet. `agypool up` starts one."]
+    lines += [f"{GROUP_NAMES[gate.group]} ({gate.sign_in}): {waiting(gate)}" for gate in it.gates]
     return "\n".join([*lines, *([f"reserve {it.reserve:.0%}"] if it.reserve else [])])
 
 

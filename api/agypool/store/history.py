@@ -34,8 +34,12 @@ class History:
         self._fleet = fleet
 
     def sample(self) -> None:
+        text = self.present().model_dump_json()
+        self._redis.pipeline().rpush(keys.HISTORY, text).ltrim(keys.HISTORY, -_KEPT, -1).execute()
+
+    def present(self) -> Sample:
         fleet, counters = self._fleet.read(), {name: str(it) for name, it in self._fleet.counters().items()}
-        sample = Sample(
+        return Sample(
             at=fleet.at,
             succeeded=sum(labelled(counters, f"ended|{State.SUCCEEDED}").values()),
             failed=sum(labelled(counters, f"ended|{State.FAILED}").values()),
@@ -45,11 +49,18 @@ class History:
             gates=[gate.but(message="") for gate in fleet.gates],
             remaining=dict(pair for gauge in self._fleet.gauges() for pair in _remaining(gauge)),
         )
-        self._redis.pipeline().rpush(keys.HISTORY, sample.model_dump_json()).ltrim(keys.HISTORY, -_KEPT, -1).execute()
 
     def latest(self, count: int) -> list[Sample]:
         """Oldest first."""
         return [Sample.model_validate_json(text) for text in self._redis.lrange(keys.HISTORY, -count, -1)]
+
+    def since(self, start: datetime) -> list[Sample]:
+        """Oldest first, and ending with the present. Empty if no worker has taken a sample in that time."""
+        present = self.present()
+        # Samples come a little faster than their nominal pace.
+        most = int((present.at - start).total_seconds() / SAMPLE_EVERY * 1.2) + 1
+        stored = [sample for sample in self.latest(most) if start <= sample.at < present.at]
+        return [*stored, present] if stored else []
 
 
 def _remaining(gauge: Gauge) -> list[tuple[str, float]]:
