@@ -1,7 +1,18 @@
+"""/metrics. While Redis is away it answers 503, so that Prometheus records the pool as down and not as empty."""
+
 from fastapi import FastAPI
+from prometheus_client import generate_latest
+from starlette.responses import Response
 
 from agypool.http.door import Door
+from agypool.metrics import PoolCollector
+
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def mount(app: FastAPI, door: Door) -> None:
-    pass
+    collector = PoolCollector(door.pool.sync.session)
+
+    @app.get("/metrics", include_in_schema=False)
+    def metrics() -> Response:
+        return Response(generate_latest(collector), media_type=_TEXT_FORMAT)

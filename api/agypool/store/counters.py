@@ -1,20 +1,35 @@
 """Totals, kept in the write that causes them, so that they always equal the jobs' own records."""
 
+import math
+from bisect import bisect_left
+
 from agypool.model.job import Job
 from agypool.model.outcome import Outcome, State
 from agypool.store import keys
 from agypool.store.write import Write
 
+EXACT_MODEL = "model"
+"""The tier of a job that named a model."""
+ACTIONS = ("command", "read_file", "write_file", "read_url", "execute_url", "mcp", "other")
+BOUNDS = {
+    "run": (1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600, 14_400, math.inf),
+    "wait": (0.1, 1, 5, 15, 60, 300, 900, 3600, 18_000, 86_400, 604_800, math.inf),
+}
+"""Of each histogram's buckets, in seconds. A wait can last a quota window: five hours, or a week."""
+
 
 def count(write: Write, before: Job | None, after: Job) -> None:
-    tier = after.tier or "model"
+    tier = after.tier or EXACT_MODEL
     batch = after.batch and keys.BATCH + after.batch
     if before and before.state is State.RUNNING:
         _count_attempt(write, before, after, tier, batch)
+    if before and after.started_at and not before.started_at:
+        _observe(write, "wait", tier, (after.started_at - after.created_at).total_seconds())
     if after.state.ended:
         write.count(keys.COUNTERS, "ended", after.state, after.error.code if after.error else "", tier)
-    if batch and after.reused_from and not after.error:
-        write.count(batch, "reused")
+    if after.reused_from and not after.error:
+        for key in filter(None, (keys.COUNTERS, batch)):
+            write.count(key, "reused")
     for job, by in ((before, -1), (after, 1)):
         if batch and job and job.error:
             write.count(batch, "error", job.error.code, by=by)
@@ -25,6 +40,7 @@ def _count_attempt(write: Write, before: Job, after: Job, tier: str, batch: str 
     write.count(keys.COUNTERS, "attempts", attempt.outcome or "", tier)
     write.count(keys.COUNTERS, "resumes", by=attempt.resumed)
     write.count(keys.SUCCESSES, after.model, by=attempt.outcome is Outcome.SUCCESS)
+    _observe(write, "run", tier, attempt.duration_seconds or 0)
     if batch:
         write.count(batch, "run_ms", by=int((attempt.duration_seconds or 0) * 1000))
         write.count(batch, "ran", by=after.state.ended)
@@ -33,8 +49,17 @@ def _count_attempt(write: Write, before: Job, after: Job, tier: str, batch: str 
         if batch:
             write.count(batch, "tokens", kind, by=tokens)
     for denial in after.denials[len(before.denials) :]:
-        for key in filter(None, (keys.COUNTERS, batch)):
-            write.count(key, "denials", denial.action)
+        # agy names the action, and this hash is read whole at every scrape.
+        write.count(keys.COUNTERS, "denials", denial.action if denial.action in ACTIONS else "other")
+        if batch:
+            write.count(batch, "denials", denial.action)
+
+
+def _observe(write: Write, name: str, tier: str, seconds: float) -> None:
+    """Only the smallest bucket that fits is written; the reader adds them up."""
+    seconds, bounds = max(seconds, 0), BOUNDS[name]  # two hosts' clocks can differ
+    write.count(keys.COUNTERS, name, str(bounds[bisect_left(bounds, seconds)]), tier)
+    write.count(keys.COUNTERS, f"{name}_ms", tier, by=round(seconds * 1000))
 
 
 def labelled(fields: dict[str, str], name: str) -> dict[str, int]:
