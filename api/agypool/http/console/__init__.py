@@ -1,7 +1,48 @@
-from fastapi import FastAPI
+"""The web console: server-rendered pages under /console. The guard decides who may see them."""
 
-from agypool.http.door import Door
+from importlib.resources import files
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
+
+from agypool.http.console import actions, pages
+from agypool.http.console.rendering import ConsoleRoute
+from agypool.http.door import AtDoor, Door
+from agypool.http.guard import CONSOLE, SIGN_IN, cookie_name
+from agypool.model.errors import NotFound
+
+_STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_SIGNED_IN_FOR = 30 * 86400
+
+_entrance = APIRouter(route_class=ConsoleRoute)
 
 
 def mount(app: FastAPI, door: Door) -> None:
-    pass
+    for router in (pages.router, actions.router):
+        app.include_router(router, prefix=CONSOLE, include_in_schema=False)
+    app.include_router(_entrance, include_in_schema=False)
+
+
+@_entrance.get("/")
+@_entrance.get(f"{CONSOLE}/")
+async def home() -> Response:
+    return RedirectResponse(CONSOLE, 303)
+
+
+@_entrance.get(SIGN_IN)
+async def sign_in(door: AtDoor, request: Request) -> Response:
+    """The guard has checked the key. The redirect takes it out of the address bar."""
+    response = await home()
+    # Under Strict, a link clicked in a terminal that is itself a web page would arrive without the cookie.
+    secure = request.url.scheme == "https"
+    name, key = cookie_name(door.tokens), door.tokens.console
+    response.set_cookie(name, key, _SIGNED_IN_FOR, secure=secure, httponly=True, samesite="lax")
+    return response
+
+
+@_entrance.get(f"{CONSOLE}/{{path:path}}")
+def static(path: str) -> Response:
+    """Also the answer to every address that is no page."""
+    if path not in _STATIC:
+        raise NotFound("The console has no such page.")
+    return Response((files(__name__) / "static" / path).read_bytes(), media_type=_STATIC[path])

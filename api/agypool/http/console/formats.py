@@ -1,0 +1,58 @@
+"""Numbers, times and users' values as the pages show them. The templates escape all of it."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from agypool.model.base import now
+
+LONGEST_TEXT = 50_000
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def compact(value: float) -> str:
+    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if value >= size * 0.9995:
+            return f"{value / size:.3g}{letter}" if value < size * 999.5 else f"{value / size:,.0f}{letter}"
+    return f"{value:.3g}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    """In the two largest units."""
+    if seconds < 9.95:
+        return f"{seconds:.1f} s".replace(".0", "")
+    minutes = round(seconds / 60)
+    if minutes < 2:
+        return f"{seconds:.0f} s"
+    parts = zip(divmod(round(minutes / 60), 24), ("d", "h"), strict=True)
+    if minutes < 48 * 60:
+        parts = zip(divmod(minutes, 60), ("h", "min"), strict=True)
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)
+
+
+def relative(time: datetime) -> str:
+    seconds = round((time - now()).total_seconds())
+    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago" if seconds < -1 else "just now"
+
+
+def text(value: Any, longest: int = LONGEST_TEXT, indent: int | None = None) -> str:
+    """A value of an answer, cut to a length that a browser can lay out."""
+    shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
+    if len(shown) <= longest:
+        return shown
+    rest = f"\n\n[{len(shown) - longest:,} more characters are not shown here]" if longest == LONGEST_TEXT else ""
+    return f"{shown[:longest]}…{rest}"
+
+
+def columns(value: Any) -> list[str]:
+    """Of a list of objects, which reads best as a table; otherwise none."""
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        return []
+    return list(dict.fromkeys(name for item in value for name in item))

@@ -1,0 +1,85 @@
+"""What every reply of the console shares: the templates, the headers, and errors as pages."""
+
+from collections.abc import Callable, Coroutine
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+
+from agypool.http.console import charts, formats
+from agypool.http.door import Door
+from agypool.http.problems import status_of
+from agypool.model.errors import AgypoolError, InvalidInput
+from agypool.model.fleet import Fleet
+from agypool.overview import CAUSES, GROUP_NAMES, will_end
+from agypool.settings import Settings
+from agypool.version import VERSION
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    # Under no-referrer a form post would carry `Origin: null`, which the guard refuses.
+    "Referrer-Policy": "same-origin",
+    # A page on another port of this host gets the cookie sent, and must not show a document with it.
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class ConsoleRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        answer = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            try:
+                response = await answer(request)
+            except RequestValidationError as error:
+                first = error.errors()[0]
+                response = _error_page(request, InvalidInput(f"{first['loc'][-1]}: {first['msg']}."))
+            except AgypoolError as error:
+                response = _error_page(request, error)
+            response.headers.update(_HEADERS)
+            return response
+
+        return handle
+
+
+def page(door: Door, template: str, fleet: Fleet | None, status: int = 200, **values: Any) -> Response:
+    simulated = _is_simulated(door.pool.sync.settings, fleet)
+    html = _templates().get_template(f"{template}.html").render(fleet=fleet, simulated=simulated, **values)
+    return Response(html.encode(errors="replace"), status, media_type="text/html")
+
+
+def _error_page(request: Request, error: AgypoolError) -> Response:
+    status = status_of(error)
+    title = {404: "Not found", 503: "The pool cannot be reached"}.get(status, "That did not work")
+    return page(request.app.state.door, "message", None, status, title=title, message=error.message, live=status >= 500)
+
+
+def _is_simulated(settings: Settings, fleet: Fleet | None) -> bool:
+    by_workers = fleet and any(worker.sign_in.endswith(":simulated") for worker in fleet.workers)
+    return settings.simulate or Path(settings.agy or "").name == "agy-sim" or bool(by_workers)
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    loader = PackageLoader("agypool.http.console")
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    filters = (formats.number, formats.compact, formats.plural, formats.span, formats.relative, formats.text)
+    templates.filters.update({it.__name__: it for it in (*filters, formats.columns, will_end)})
+    templates.globals.update(CAUSES=CAUSES, GROUP_NAMES=GROUP_NAMES, WINDOW_NAMES=charts.WINDOW_NAMES, VERSION=VERSION)
+    return templates

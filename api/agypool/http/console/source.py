@@ -1,0 +1,95 @@
+"""The document behind a row of an extraction, in a form that can run nothing in a browser."""
+
+import struct
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from agypool.batches.documents import Document, _open_pdf, inspect, read_text
+from agypool.model.errors import InvalidInput, NotFound
+from agypool.session import Session
+from agypool.store.transitions import Entry
+
+_IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
+_LONGEST_SIDE = 1600
+_GONE = "The file store no longer has this document."
+
+
+@dataclass(frozen=True)
+class Source:
+    """Pages to ask `picture` for, or a text, or why there is neither."""
+
+    pages: int = 0
+    text: str | None = None
+    problem: str | None = None
+
+
+def describe(session: Session, entry: Entry) -> Source:
+    if not entry.record.files:
+        return Source(problem="The document could not be read, so it was not stored.")
+    try:
+        document = _inspected(session, *_stored(entry))
+        if document.problem:
+            return Source(problem=document.problem)
+        if document.kind == "text":
+            with _copy(session, *_stored(entry)) as path:
+                return Source(text=read_text(path))
+    except InvalidInput as error:
+        return Source(problem=error.message)
+    if document.kind == "image" and document.suffix not in _IMAGE_TYPES:
+        return Source(problem=f"Browsers cannot show {document.suffix} images.")
+    return Source(pages=document.pages or 1)
+
+
+def picture(session: Session, entry: Entry, page: int) -> tuple[bytes, str]:
+    """A page, counted from 1, and its media type."""
+    if not 1 <= page <= describe(session, entry).pages:
+        raise NotFound(f"The document of job {entry.id} has no page {page} to show.")
+    document = _inspected(session, *_stored(entry))
+    with _copy(session, *_stored(entry)) as path:
+        if document.kind == "image":
+            return path.read_bytes(), _IMAGE_TYPES[document.suffix]
+        with _open_pdf(path) as pdf, closing(pdf[page - 1]) as sheet:
+            scale = _LONGEST_SIDE / max(sheet.get_size())
+            with closing(sheet.render(scale, rev_byteorder=True, prefer_bgrx=False, maybe_alpha=False)) as bitmap:
+                pixels = bytes(bitmap.buffer), bitmap.width, bitmap.height, bitmap.stride
+    return _png(*pixels), "image/png"
+
+
+def _stored(entry: Entry) -> tuple[str, str]:
+    """The document's hash and ending. A text that went into the prompt is no file of the task's."""
+    files = entry.task.files if entry.task else []
+    return entry.record.files[0], Path(files[0].name).suffix if files else ".txt"
+
+
+@lru_cache(maxsize=256)
+def _inspected(session: Session, sha256: str, suffix: str) -> Document:
+    """Kept, since an open page asks again every few seconds."""
+    with _copy(session, sha256, suffix) as path:
+        return inspect(path)
+
+
+@contextmanager
+def _copy(session: Session, sha256: str, suffix: str) -> Iterator[Path]:
+    # Not in the system's temporary folder, which agy opens to every run.
+    with session() as store, tempfile.NamedTemporaryFile(suffix=suffix, dir=session.settings.state) as file:
+        try:
+            Path(file.name).write_bytes(store.files.read(sha256))
+        except FileNotFoundError:
+            raise NotFound(_GONE) from None
+        yield Path(file.name)
+
+
+def _png(pixels: bytes, width: int, height: int, stride: int) -> bytes:
+    """From rows of RGB bytes. These few lines spare every install an imaging library."""
+
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    rows = b"".join(b"\0" + pixels[at : at + 3 * width] for at in range(0, height * stride, stride))
+    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows, 3)) + chunk(b"IEND", b"")
