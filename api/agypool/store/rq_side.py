@@ -53,7 +53,7 @@ def run_agy(task: object) -> NoReturn:
 def new_job(client: Redis, job: Job, task: Task | None) -> RQJob:
     arguments = [task.model_dump(mode="json", exclude_defaults=True) if task else None]
     # The default description would quote the prompt.
-    return RQJob.create(
+    rq_job = RQJob.create(
         FUNCTION,
         arguments,
         connection=client,
@@ -62,8 +62,11 @@ def new_job(client: Redis, job: Job, task: Task | None) -> RQJob:
         timeout=_FOR_EVER,
         result_ttl=_FOR_EVER,
         failure_ttl=_FOR_EVER,
-        serializer=JSONSerializer,
+        status=JobStatus.QUEUED,
     )
+    # Nothing is encoded yet. Given to `create`, the serializer is checked against a protocol, which takes 20 µs.
+    rq_job.serializer = JSONSerializer
+    return rq_job
 
 
 def restore(client: Redis, job: Job, fields: dict[bytes, bytes]) -> tuple[RQJob, Task | None]:
@@ -84,7 +87,12 @@ def move(write: Any, rq_job: RQJob, before: Record | None, after: Record, in_lan
         _take_out(write, rq_job, before, in_lane)
     job, queue = after.job, _queue(rq_job.connection, after.lane.name)
     rq_job.origin = queue.name
-    if job.state is State.QUEUED:
+    if job.state is State.QUEUED and not before:
+        # `enqueue_job` would send twice the words, which a large batch feels. RQ reads an absent field as empty.
+        rq_job.enqueued_at = rq_job.created_at
+        write.step("HSET", rq_job.key, *(word for pair in rq_job.to_dict().items() if pair[1] != "" for word in pair))
+        queue.push_job_id(job.id, pipeline=write)
+    elif job.state is State.QUEUED:
         queue.enqueue_job(rq_job, pipeline=write, at_front=before is not None and not before.job.state.ended)
     elif job.state is State.RUNNING:
         rq_job.prepare_for_execution(job.attempts[-1].worker, pipeline=write)
