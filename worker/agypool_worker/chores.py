@@ -46,6 +46,8 @@ class Chores:
                 context.store.fleet.end_errand("history", after=every * 0.9)
         if elapsed() > self._sweep_at:
             self.sweep()
+            if taken := context.leases.take_back():
+                log.warning("jobs_taken_back", jobs=taken, cause="A stock `rq worker` listens on agypool's queues.")
 
     def sweep(self) -> None:
         """Remove what crashed workers, and jobs that ended between attempts, left on this host."""

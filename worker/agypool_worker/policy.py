@@ -120,7 +120,8 @@ def _charge(record: Record, outcome: Outcome, at: Circumstances) -> Record:
         return record.but(spent=record.spent + 1)
     if outcome is Outcome.WORKER_LOST:
         return record.but(workers_lost=record.workers_lost + 1)
-    if at.stopped_by_pool:
+    # Any job in flight meets a wall. Only one that went first through the gate may itself be the cause.
+    if at.stopped_by_pool or (outcome is Outcome.QUOTA and not at.quota_closures):
         return record
     # In an outage nothing succeeds, and nothing is held against the job.
     others_succeeded = record.successes_seen is not None and at.successes > record.successes_seen

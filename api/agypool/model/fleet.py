@@ -10,6 +10,7 @@ from agypool.model.job import Waiting
 from agypool.model.record import Lane
 
 DEFAULT_LIMIT = 4
+PACE = "pace"
 WHOLE_SIGN_IN = "*"
 """The group of a gate that stops every model."""
 
@@ -74,6 +75,8 @@ class Fleet(Model):
     workers: list[WorkerInfo] = Field(default_factory=list)
     gates: list[Gate] = Field(default_factory=list)
     """The closed ones."""
+    next_starts: dict[str, datetime] = Field(default_factory=dict, exclude=True)
+    """By sign-in, when the pace allows another start, if that is not at once."""
 
     def holds(self, lane: Lane) -> Waiting | None:
         """Why nothing in this lane can start, if so."""
@@ -88,11 +91,18 @@ class Fleet(Model):
         last = []
         for sign_in in sorted(sign_ins):
             gates = [g for g in self.gates if g.sign_in == sign_in and g.group in (lane.group, WHOLE_SIGN_IN)]
+            if not gates and sign_in in self.next_starts:
+                gates = [self._pace(sign_in)]
             if not gates:
                 return None
             last.append(max(gates, key=_opens))
         gate = min(last, key=_opens)
         return Waiting(reason=gate.reason, until=gate.until, message=gate.message)
+
+    def _pace(self, sign_in: str) -> Gate:
+        cause = f"at most {self.per_minute} a minute" if self.per_minute else "slowed down after capacity errors"
+        until = self.next_starts[sign_in]
+        return Gate(sign_in=sign_in, group=WHOLE_SIGN_IN, reason=PACE, message=f"Starts are {cause}.", until=until)
 
 
 def _opens(gate: Gate) -> float:

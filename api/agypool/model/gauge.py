@@ -1,5 +1,6 @@
 """What agy's /usage shows of a sign-in's quota, and how far the pool may go on it."""
 
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Self
 
@@ -8,6 +9,7 @@ from pydantic import Field
 from agypool.model.base import Model
 
 _STARTS_AT_UNKNOWN_COST = 2
+_COST_KEPT = 0.8
 
 
 class Window(Model):
@@ -16,13 +18,15 @@ class Window(Model):
     remaining: float
     resets_at: datetime | None = None
     starts: int = 0
-    """The pool's count of starts in this group when the window was read."""
+    """The pool's count of starts in this group that had ended when the window was read."""
     cost: float | None = None
     """The share of the window that one start has lately taken."""
 
     def after(self, earlier: "Window | None") -> Self:
         if earlier and self.starts > earlier.starts and self.remaining < earlier.remaining:
-            return self.but(cost=(earlier.remaining - self.remaining) / (self.starts - earlier.starts))
+            cost = (earlier.remaining - self.remaining) / (self.starts - earlier.starts)
+            # Runs in flight blur one reading into the next, so the estimate rises at once and falls slowly.
+            return self.but(cost=max(cost, (earlier.cost or 0) * _COST_KEPT))
         return self.but(cost=earlier and earlier.cost)
 
 
@@ -39,6 +43,10 @@ class Gauge(Model):
     def after(self, earlier: "Gauge | None") -> Self:
         before = {(window.group, window.window): window for window in (earlier.windows if earlier else ())}
         return self.but(windows=[window.after(before.get((window.group, window.window))) for window in self.windows])
+
+    def outdated(self, groups: Collection[str], settled: Mapping[str, int]) -> bool:
+        """Whether a run in one of these groups has ended since, so that a new reading would tell more."""
+        return any(window.group in groups and window.starts != settled[window.group] for window in self.windows)
 
     def stops(self, reserve: float) -> dict[str, datetime]:
         """For each group at or below the reserve, when it is above it again."""

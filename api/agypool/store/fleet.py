@@ -16,6 +16,9 @@ from agypool.model.tier import GROUPS
 from agypool.store import keys, rq_side
 from agypool.store.write import ATTENDANCE, Link, Write
 
+_WORTH_TELLING_MS = 1000
+"""A job that the pace holds for less is shown as queued."""
+
 
 class FleetStore:
     def __init__(self, link: Link) -> None:
@@ -44,11 +47,14 @@ class FleetStore:
 
     def read(self) -> Fleet:
         pipe = self._redis.pipeline()
-        pipe.time().hmget(keys.FLEET, ("limit", "per_minute", "reserve")).exists(rq_side.KEYS["RQ_SUSPENDED"])
-        pipe.zcard(keys.LEASES).zrange(keys.WORKERS_ALIVE, 0, -1, withscores=True)
+        pipe.time().hmget(keys.FLEET, ("limit", "per_minute", "reserve", "started"))
+        pipe.exists(rq_side.KEYS["RQ_SUSPENDED"]).zcard(keys.LEASES).zrange(keys.WORKERS_ALIVE, 0, -1, withscores=True)
         pipe.hgetall(keys.WORKERS).hgetall(keys.GATES)
-        (seconds, micros), (limit, per_minute, reserve), paused, running, alive, workers, gates = pipe.execute()
+        (seconds, micros), (limit, per_minute, reserve, started), paused, running, alive, infos, raw = pipe.execute()
         ms = seconds * 1000 + micros // 1000
+        workers = [WorkerInfo.model_validate_json(infos[it]) for it, end in sorted(alive) if end >= ms and it in infos]
+        gates, allowed = as_text(raw), float(started or 0) + 60_000 / int(per_minute) if per_minute else 0
+        starts = {it.sign_in: max(allowed, _slowed_until(gates, it.sign_in, ms)) for it in workers}
         return Fleet(
             at=moment(ms),
             limit=int(limit or DEFAULT_LIMIT),
@@ -56,8 +62,9 @@ class FleetStore:
             reserve=float(reserve or 0),
             paused=bool(paused),
             running=running,
-            workers=[WorkerInfo.model_validate_json(workers[name]) for name, until in sorted(alive) if until >= ms],
-            gates=_closed_gates(as_text(gates), ms, float(reserve or 0)),
+            workers=workers,
+            gates=_closed_gates(gates, ms, float(reserve or 0)),
+            next_starts={sign_in: moment(at) for sign_in, at in starts.items() if at > ms + _WORTH_TELLING_MS},
         )
 
     def counts(self) -> dict[State, int]:
@@ -200,6 +207,13 @@ def _set_stops(write: Write, gauge: Gauge, reserve: float) -> None:
                 write.hset(keys.GATES, field, str(values[group]))
             else:
                 write.hdel(keys.GATES, field)
+
+
+def _slowed_until(fields: dict[str, str], sign_in: str, ms: int) -> float:
+    """As claim.lua has it."""
+    at = f"{sign_in}|{WHOLE_SIGN_IN}|"
+    gap, halves, slowed, started = (float(fields.get(at + it, 0)) for it in ("gap", "halves", "slowed", "started"))
+    return gap and started + gap * 0.5 ** max(0.0, (ms - slowed) / halves - 1)
 
 
 def _closed_gates(fields: dict[str, str], ms: int, reserve: float) -> list[Gate]:

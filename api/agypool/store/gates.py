@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from agypool.model.fleet import WHOLE_SIGN_IN, Closure, Report
 from agypool.model.tier import GROUPS
-from agypool.store import keys
 from agypool.store.fleet import as_text
-from agypool.store.write import Link, Write
+from agypool.store.write import Link, Write, pairs
 
 
 @dataclass(frozen=True)
@@ -16,9 +15,10 @@ class Needs:
 
     held: int
     """Sign-in errors in a row, if the gate waits for a probe; otherwise 0."""
-    starts: dict[str, int]
-    wants_reading: bool
-    """The starts that the last gauge allowed are used up."""
+    settled: dict[str, int]
+    """By group, the starts that have ended. The gauge may not yet show what the others will cost."""
+    used_up: list[str]
+    """Groups that have had all the starts that the last reading allowed."""
 
 
 class Gates:
@@ -41,8 +41,8 @@ class Gates:
 
     def needs(self) -> Needs | None:
         """None for a blocked account, which is left alone."""
-        (seconds, _), raw = self._link.redis.pipeline().time().hgetall(keys.GATES).execute()
-        fields, whole = as_text(raw), self._at(WHOLE_SIGN_IN)
+        ms, raw, in_flight = self._link.run("needs")
+        fields, whole = as_text(pairs(raw)), self._at(WHOLE_SIGN_IN)
         if fields.get(f"{whole}reason") == "blocked":
             return None
 
@@ -51,11 +51,12 @@ class Gates:
 
         return Needs(
             held=int(number(WHOLE_SIGN_IN, "held") and number(WHOLE_SIGN_IN, "strikes")),
-            starts={group: int(number(group, "starts")) for group in GROUPS},
-            wants_reading=any(
-                number(group, "starts") >= number(group, "allowed", math.inf) and number(group, "stop") < seconds * 1000
+            settled={it: int(number(it, "starts")) - in_flight.count(self._at(it).encode()) for it in GROUPS},
+            used_up=[
+                group
                 for group in GROUPS
-            ),
+                if number(group, "starts") >= number(group, "allowed", math.inf) and number(group, "stop") < ms
+            ],
         )
 
     def close(self, closure: Closure) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from agypool.model.base import now
 from agypool.model.batch import pause_notice
 from agypool.model.errors import Conflict, NotFound
+from agypool.model.fleet import PACE
 from agypool.model.job import Job, Waiting
 from agypool.model.outcome import State
 from agypool.model.record import Record
@@ -201,7 +202,9 @@ class JobStore:
         records = []
         for record, parked, _ in found:
             why = record.job.state in idle and (holds[record.lane] or (parked and _TURN))
-            records.append(record.waiting(why) if why else record)
+            # The pace is the least of reasons: a job that backs off keeps its own.
+            keeps_own = why and why.reason == PACE and record.job.waiting
+            records.append(record.waiting(why) if why and not keeps_own else record)
         return records
 
     def _batch_pause(self, batch_id: str | None) -> Waiting | None:

@@ -15,7 +15,7 @@ from agypool.store import events, keys, rq_side, transitions
 from agypool.store.gates import Gates
 from agypool.store.jobs import JobStore
 from agypool.store.transitions import Entry
-from agypool.store.write import Link, Write
+from agypool.store.write import Link, Write, pairs
 
 
 class LeaseLost(Exception):
@@ -70,8 +70,8 @@ class LeaseStore:
         reply = self._link.run("claim", secrets.token_hex(8), self._worker.host, self._worker.sign_in, wanted, self._ms)
         leases = []
         for _, own, rq_fields, quota_closures, sign_in_closures in reply[1]:
-            entry = self._jobs.restore(own, _pairs(rq_fields))
-            successes = int(_pairs(reply[3]).get(entry.record.job.model.encode(), 0))
+            entry = self._jobs.restore(own, pairs(rq_fields))
+            successes = int(pairs(reply[3]).get(entry.record.job.model.encode(), 0))
             leases.append(Lease(entry, reply[2], quota_closures, sign_in_closures, successes))
         return leases, reply[0] / 1000 if reply[0] >= 0 else None
 
@@ -162,12 +162,21 @@ class LeaseStore:
             self._link.redis.zrem(keys.DUE, *(job_id for job_id in job_ids if not self._jobs.exists(job_id)))
         return len(job_ids)
 
+    def take_back(self) -> int:
+        """Queue again the jobs that a stock `rq worker` took from their lanes, and could only fail."""
+        taken = rq_side.failed_by_others(self._link.redis)
+
+        def writing(entry: Entry) -> Write:
+            write = entry.guarded()
+            if entry.record.job.state is State.QUEUED and not entry.token:
+                transitions.change(write, entry, entry.record)
+            write.zrem(taken[entry.id], entry.id)
+            return write
+
+        return self._jobs.update(list(taken), writing)
+
     def leave(self) -> None:
         self._link.redis.pipeline().zrem(keys.WORKERS_ALIVE, self._worker.name).hdel(
             keys.WORKERS, self._worker.name
         ).execute()
         self._rq_worker.register_death()  # type: ignore[no-untyped-call]
-
-
-def _pairs(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))

@@ -116,6 +116,17 @@ def delete(write: Any, rq_job: RQJob, record: Record) -> None:
     write.delete(rq_job.key, results_key(rq_job.id))
 
 
+def failed_by_others(client: Any) -> dict[str, str]:
+    """Ids that a stock worker put in our lanes' failed registries, each with its registry's key."""
+    names = (key.decode().removeprefix(KEYS["RQ_QUEUE"]) for key in client.smembers(KEYS["RQ_QUEUES"]))
+    registries = [FailedJobRegistry(queue=_queue(client, name)).key for name in names if name.startswith("agypool.")]
+    pipe = client.pipeline(transaction=False)
+    for key in registries:
+        # We score a failure +inf; a stock worker scores it with the job's failure_ttl.
+        pipe.zrangebyscore(key, _FOR_EVER, _FOR_EVER, 0, 1000)
+    return {it.decode(): key for key, found in zip(registries, pipe.execute(), strict=True) for it in found}
+
+
 def results_key(job_id: str) -> str:
     return str(Result.get_key(job_id))
 

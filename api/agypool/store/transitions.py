@@ -82,7 +82,7 @@ def _write(write: Write, entry: Entry, before: Record | None, after: Record, loo
     if job.state is State.RUNNING:
         return
     if before:
-        write.hdel(entry.key, "lease", "stop", "parked")
+        write.hdel(entry.key, "lease", "gate", "stop", "parked")
     if entry.token:
         write.zrem(keys.LEASES, job.id)
         write.at_end("PUBLISH", keys.WAKE, "")

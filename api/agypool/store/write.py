@@ -20,7 +20,8 @@ from agypool.store import keys, rq_side
 
 ATTENDANCE = 5.0
 """Seconds that a foreground command's lease lasts."""
-_REPLICA_WAIT_MS = 1000
+_REPLICA_WAIT_MS = 750
+"""Less than any socket timeout, so that a stalled replica slows writes and does not stop them."""
 _REPLICAS_KNOWN_FOR = 2.0
 
 
@@ -115,6 +116,11 @@ class Link:
             present = any(isinstance(peer, dict) and peer.get("state") == "online" for peer in replication.values())
             self._replicas = (time.monotonic() + _REPLICAS_KNOWN_FOR, present)
         return present
+
+
+def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    """A hash, as a script returns it."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 @cache

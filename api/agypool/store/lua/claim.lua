@@ -2,9 +2,11 @@
 local token, host, sign_in, wanted, lease_ms = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 local claimed, again_ms = {}, -1
 
-local fleet = redis.call('HMGET', FLEET, 'limit', 'per_minute')
+local fleet = redis.call('HMGET', FLEET, 'limit', 'per_minute', 'reserve')
 local free = math.min(wanted, tonumber(fleet[1] or DEFAULT_LIMIT) - redis.call('ZCARD', LEASES))
 if free <= 0 or redis.call('EXISTS', RQ_SUSPENDED) == 1 then return { again_ms, claimed } end
+-- A reserve cannot be kept before the first reading.
+if tonumber(fleet[3] or 0) > 0 and redis.call('HEXISTS', GAUGES, sign_in) == 0 then return { again_ms, claimed } end
 
 local function not_before(time)
   if time <= now then return false end
@@ -55,7 +57,7 @@ local function paced()
 end
 
 local function lease(id, lane, sign_in_strikes)
-  redis.call('HSET', JOB .. id, 'lease', token)
+  redis.call('HSET', JOB .. id, 'lease', token, 'gate', sign_in .. '|' .. lane.group .. '|')
   redis.call('ZADD', LEASES, now + lease_ms, id)
   redis.call('ZREM', DUE, id)
   redis.call('HINCRBY', GATES, sign_in .. '|' .. lane.group .. '|starts', 1)
