@@ -1,0 +1,34 @@
+"""Which job answered which chat transcript. Only hashes and job ids are kept, and they expire."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from agypool.store.write import Link
+
+ANSWERED = "agypool:chat:answered:"  # + hash of a transcript; list of Bookmarks, since chats can be word for word alike
+KEPT = timedelta(days=7)
+_MOST_ALIKE = 100
+
+
+class Bookmark(NamedTuple):
+    job: str
+    briefing: str
+    """A hash of what the conversation was last told about tools and the form of its answers."""
+
+
+class ChatStore:
+    def __init__(self, link: Link) -> None:
+        self._redis = link.redis
+
+    def leave(self, transcript: str, bookmark: Bookmark) -> None:
+        key = ANSWERED + transcript
+        self._redis.pipeline().lpush(key, " ".join(bookmark)).ltrim(key, 0, _MOST_ALIKE - 1).expire(key, KEPT).execute()
+
+    def take(self, transcripts: Sequence[str]) -> tuple[str, Bookmark] | None:
+        """The first of these that has a bookmark. One command finds and removes it, so only one caller gets it."""
+        keys = [ANSWERED + transcript for transcript in transcripts]
+        if not (keys and (found := self._redis.lmpop(len(keys), *keys, direction="LEFT"))):
+            return None
+        key, (value,) = found
+        return key.decode().removeprefix(ANSWERED), Bookmark(*value.decode().split())
