@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ValidationError
 
 from agypool.handles import Handle
-from agypool.model.batch import Batch, Forecast, Target
+from agypool.model.batch import Batch, Comparison, Forecast, Read, Target, check_budget
+from agypool.model.errors import InvalidInput
 from agypool.model.forecast import forecast
 from agypool.model.job import Job
 from agypool.store import Store
@@ -26,6 +27,8 @@ class BatchHandle(Handle):
     """If set, `results` gives instances of it."""
     already_done = 0
     """Jobs that had succeeded when this submission went on with an earlier batch."""
+    ways: "Mapping[Read, BatchHandle] | None" = None
+    """With `compare`, the sample's two batches; this is one of them."""
 
     def get(self) -> Batch:
         with self._session() as store:
@@ -107,6 +110,22 @@ class BatchHandle(Handle):
         with self._session() as store:
             return export(store, store.batches.plan(self.id), Target(path=str(path), explode=explode, details=details))
 
+    def comparison(self, timeout: float | timedelta | None = None) -> Comparison:
+        """Of an extraction with `compare`, once both ways have ended. `timeout` is for each."""
+        from agypool.batches.comparison import compare
+
+        if not self.ways:
+            raise InvalidInput("This batch was read one way. Give extract a `sample` and `compare=True`.")
+        for way in self.ways.values():
+            way.wait(timeout)
+        with self._session() as store:
+            return compare(store, self.ways["file"].id, self.ways["text"].id)
+
+    def withdraw_export(self) -> None:
+        """The local pool need not write this batch when it ends."""
+        with self._session() as store:
+            store.batches.promise_export(self.id, None)
+
     def pause(self) -> Batch:
         """Running jobs are interrupted, and resume their conversations later."""
         with self._session() as store:
@@ -115,6 +134,7 @@ class BatchHandle(Handle):
 
     def resume(self, max_tokens: int | None = None) -> Batch:
         """`max_tokens` is the new budget. Without one, a batch that has spent its budget goes on with none."""
+        check_budget(max_tokens)
         with self._session(work=True) as store:
             if max_tokens or store.batches.get(self.id).paused == "budget":
                 store.batches.set_budget(self.id, max_tokens)

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Self
 from agypool.admin import Admin
 from agypool.batch_handle import BatchHandle
 from agypool.config import load_settings
-from agypool.drafts import Draft, Drafter
+from agypool.drafts import Draft, Drafter, JobLike
 from agypool.foreground import Foreground
 from agypool.handles import JobHandle
 from agypool.model.base import now
-from agypool.model.batch import Target
+from agypool.model.batch import Read, Target, budget_share, check_budget
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.job import Job
 from agypool.model.outcome import State
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from agypool.batches.extraction import Extraction, Request
     from agypool.batches.submission import Submission
 
-JobLike = JobSpec | Mapping[str, Any] | str
+__all__ = ["JobLike", "Pool", "Terms"]
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,8 @@ class Pool(Admin):
         check: str | Sequence[str] = (),
         verify: str | Sequence[str] = (),
         sample: int | None = None,
+        read: Read = "file",
+        compare: bool = False,
         fresh: bool = False,
         max_tokens: int | None = None,
         **options: Any,
@@ -138,12 +140,15 @@ class Pool(Admin):
         """One job for each document. `schema` is a pydantic model or a JSON Schema; docs/extraction.md has the rest."""
         from agypool.batches.extraction import Request
 
-        request = Request.of(paths, schema, fields, prompt, pages, check, verify, sample)
+        request = Request.of(paths, schema, fields, prompt, pages, check, verify, sample, read, compare)
         with self.read_documents(request, options) as extraction:
-            submission = extraction.submission()
-            batch = self.start(submission, Terms(submission.fingerprint, fresh, max_tokens))
-        batch.model = schema if isinstance(schema, type) else None
-        return batch
+            submissions = extraction.submissions()
+            budget = budget_share(max_tokens, len(submissions))
+            ways = {way: self.start(it, Terms(it.fingerprint, fresh, budget)) for way, it in submissions.items()}
+        for batch in ways.values():
+            batch.model = schema if isinstance(schema, type) else None
+            batch.ways = ways if compare else None
+        return ways[read]
 
     def read_rows(self, path: Path, template: str | None, defaults: Mapping[str, Any]) -> "Submission":
         """A batch file, checked whole and ready to `start`."""
@@ -165,8 +170,7 @@ class Pool(Admin):
         from agypool.batches.export import check_target
         from agypool.batches.submission import go_on, submit
 
-        if terms.max_tokens is not None and terms.max_tokens < 1:
-            raise InvalidInput("max_tokens must be 1 or more.")
+        check_budget(terms.max_tokens)
         if terms.target:
             check_target(submission.kind, submission.layout, terms.target)
         with self.session(work=True) as store:

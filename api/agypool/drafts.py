@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,15 @@ from agypool.model.base import digest, now
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, StoredFile
 from agypool.model.record import Lane, Record, Turn
-from agypool.model.spec import JobSpec, check_prompt_size
+from agypool.model.spec import JobSpec, Priority, check_prompt_size
 from agypool.model.task import Checkout, Task, with_attachments
 from agypool.model.tier import Choice, choose, quota_group
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.files import MAX_FILE_BYTES, identify
 from agypool.store.transitions import Entry
+
+JobLike = JobSpec | Mapping[str, Any] | str
 
 _PASSED_ON = ("access", "allow", "sandbox", "mode", "project", "agent", "slash_commands", "trust_workspace", "follow")
 _INSTRUCTION_FILE = re.compile(r"(?i)(gemini|agents?|skill)\.md")
@@ -67,10 +69,11 @@ class Draft:
             left_out=list(self.left_out),
             created_at=at,
         )
+        lane, turn = _start(spec.priority, choice.model, batch, task.host, timeout)
         return Record(
             job=job,
-            lane=Lane(priority=spec.priority, group=quota_group(choice.model), batch=batch, host=task.host),
-            turn=Turn(timeout=timeout),
+            lane=lane,
+            turn=turn,
             effort=choice.effort,
             max_attempts=spec.max_attempts,
             deadline=at + spec.deadline if isinstance(spec.deadline, timedelta) else spec.deadline,
@@ -89,13 +92,11 @@ class Drafter:
         self._identified: dict[Path, StoredFile] = {}
         self._checkouts: dict[tuple[Path, str | None], tuple[Checkout, list[str]]] = {}
 
-    def spec(self, job: JobSpec | Mapping[str, Any] | str, defaults: Mapping[str, Any] | None = None) -> JobSpec:
+    def spec(self, job: JobLike, defaults: Mapping[str, Any] | None = None) -> JobSpec:
         """A job's own choices replace the defaults."""
         if isinstance(job, JobSpec) and not defaults:
             return job
-        if isinstance(job, JobSpec):
-            job = {name: getattr(job, name) for name in job.model_fields_set}
-        own = job if isinstance(job, Mapping) else {"prompt": job}
+        own = own_fields(job)
         rivals: tuple[str, ...] = ("tier", "model", "effort") if own.get("tier") or own.get("model") else ()
         rivals += ("conversation", "follow") if own.get("conversation") or own.get("follow") else ()
         fields = {name: value for name, value in (defaults or {}).items() if name not in rivals}
@@ -191,6 +192,19 @@ class Drafter:
         paths = (_WORKSPACE_PATH + file.name for file in uploads.values())
         check_prompt_size(len(with_attachments(spec.prompt, paths).encode()))
         return uploads
+
+
+def own_fields(job: JobLike) -> Mapping[str, Any]:
+    """Those that the caller set."""
+    if isinstance(job, JobSpec):
+        return {name: getattr(job, name) for name in job.model_fields_set}
+    return job if isinstance(job, Mapping) else {"prompt": job}
+
+
+@lru_cache(maxsize=256)
+def _start(priority: Priority, model: str, batch: str | None, host: str | None, timeout: float) -> tuple[Lane, Turn]:
+    """The rows of a batch share these."""
+    return Lane(priority=priority, group=quota_group(model), batch=batch, host=host), Turn(timeout=timeout)
 
 
 def _identify(path: Path) -> StoredFile:

@@ -4,7 +4,7 @@ import re
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from agypool.batches.decoding import NotText, decode
 from agypool.batches.finding import Source, find_documents
 from agypool.model.errors import InvalidInput
 
-__all__ = ["Document", "Part", "Source", "find_documents", "inspect", "page_texts", "read_text", "split_pdf"]
+__all__ = ["Document", "Source", "find_documents", "inspect", "page_texts", "read_text", "split_pdf", "texts_of"]
 
 MAX_BYTES = 100_000_000
 
@@ -76,14 +76,21 @@ def read_text(path: Path) -> str:
 
 def page_texts(path: Path) -> list[str]:
     """The text layer of each page of a PDF. A scanned page has none."""
-    texts = []
     with _reading(path), _open_pdf(path) as pdf:
-        for number in range(len(pdf)):
-            with closing(pdf[number]) as page, closing(page.get_textpage()) as layer:
-                text: str = layer.get_text_bounded()
-            # pdfium gives a hyphen at the end of a line as a control character, and drops the break.
-            texts.append(re.sub("[\x02\ufffe]", "-\n", text.replace("\r\n", "\n")))
-    return texts
+        return _layers(pdf)
+
+
+def texts_of(content: bytes) -> list[str]:
+    """The text of a stored document, by page. It stays in memory: agy opens the temporary folder to every run."""
+    import pypdfium2
+
+    if any(re.match(signature, content, re.DOTALL) for signature in _IMAGES.values()):
+        return []
+    with suppress(pypdfium2.PdfiumError), _PDFIUM, closing(pypdfium2.PdfDocument(content)) as pdf:
+        return _layers(pdf)
+    with suppress(NotText):
+        return [decode(content)]
+    return []
 
 
 def split_pdf(path: Path, size: int, folder: Path) -> list[Part]:
@@ -112,6 +119,16 @@ def split_pdf(path: Path, size: int, folder: Path) -> list[Part]:
                 f"Cannot write to {folder}: {error.strerror}. Check its space and permissions."
             ) from None
     return parts
+
+
+def _layers(pdf: Any) -> list[str]:
+    texts = []
+    for number in range(len(pdf)):
+        with closing(pdf[number]) as page, closing(page.get_textpage()) as layer:
+            text: str = layer.get_text_bounded()
+        # pdfium gives a hyphen at the end of a line as a control character, and drops the break.
+        texts.append(re.sub("[\x02\ufffe]", "-\n", text.replace("\r\n", "\n")))
+    return texts
 
 
 def _identify(path: Path) -> Document:

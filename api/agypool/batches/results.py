@@ -1,13 +1,10 @@
 """A batch's jobs as results, each with a status that says whether to trust it."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 from agypool.model.batch import Plan
-from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import Record
@@ -55,28 +52,28 @@ class _Reviewer:
         self._checks = [Check(expression, plan.layout.fields) for expression in plan.layout.checks]
 
     def doubts(self, record: Record) -> list[str]:
+        from agypool.batches.coverage import lists_of, uncovered
+        from agypool.batches.verify import unverified
+
         data = record.job.data
         if all(value is None for value in data.values()) or (_blank(data) and None in data.values()):
             return ["No field was found in the document"]
         doubts = [problem for check in self._checks if (problem := check.problem(data))]
+        pages = self._pages(record) if self._verify or lists_of(data) else []
         if self._verify:
-            from agypool.batches.verify import unverified
-
-            text = self._text(record)
+            text = "\n".join(pages)
             doubts += unverified(data, self._verify, text) if text.strip() else ["There is no text to verify against"]
-        return doubts
+        first_page = int((record.row or {}).get("_pages", "").partition("-")[0] or 1)
+        gap = uncovered(data, pages, first_page) if lists_of(data) else None
+        return [*doubts, gap] if gap else doubts
 
-    def _text(self, record: Record) -> str:
-        from agypool.batches.documents import inspect, page_texts, read_text
+    def _pages(self, record: Record) -> list[str]:
+        from agypool.batches.documents import texts_of
 
-        with tempfile.NamedTemporaryFile() as file:
-            path = Path(file.name)
-            try:
-                path.write_bytes(self._store.files.read(record.files[0]))
-                kind = inspect(path).kind
-                return "\n".join(page_texts(path)) if kind == "pdf" else read_text(path) if kind == "text" else ""
-            except (FileNotFoundError, InvalidInput):
-                return ""
+        try:
+            return texts_of(self._store.files.read(record.files[0]))
+        except FileNotFoundError:
+            return []
 
 
 def _blank(value: Any) -> bool:

@@ -4,24 +4,25 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agypool.batches.moulds import Mould, Moulds, Own
 from agypool.batches.schemas import read_schema
 from agypool.batches.submission import Item, Submission, schema_columns
 from agypool.batches.tables import normal, read_table
-from agypool.drafts import Drafter
+from agypool.drafts import Drafter, JobLike
 from agypool.model.batch import MAX_JOBS, Layout
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import JobSpec
 
-JobLike = JobSpec | Mapping[str, Any] | str
-
 _FIELDS = {normal(name): name for name in JobSpec.model_fields} | {"file": "files"}
 _BESIDE_A_TEMPLATE = ("key", "tier", "model", "effort", "timeout", "priority", "max_attempts", "deadline", "metadata")
 """With a template the rows are data, perhaps a stranger's. None of these widens what a job may do or see."""
+_CONTINUING = ("conversation", "follow")
+"""These may stand beside a template too, unless they would lead the job into an earlier turn's folder."""
 _PLACEHOLDER = re.compile(r"""\{\{|\}\}|\{([^{}"':,\n]*\w[^{}"':,\n]*)\}""")
 _RESULT_COLUMNS = ("_status", "_error")
 
@@ -32,6 +33,8 @@ class _Rows:
     job: Callable[[int], JobLike]
     columns: Callable[[int], dict[str, Any] | None]
     place: Callable[[int], str]
+    confined: bool = False
+    """No row may choose the folder that its job works in."""
 
 
 def from_jobs(drafter: Drafter, jobs: Iterable[JobLike], defaults: Mapping[str, Any]) -> Submission:
@@ -51,12 +54,13 @@ def from_file(drafter: Drafter, path: Path, template: str | None, defaults: Mapp
     by_name = {normal(column): column for column in table.columns}
     fields = {column: _FIELDS[name] for name, column in by_name.items() if name in _FIELDS}
     if template is not None:
-        allowed = (*_BESIDE_A_TEMPLATE, "conversation", "follow")
+        allowed = (*_BESIDE_A_TEMPLATE, *_CONTINUING)
         fields = {
             it: name for it, name in fields.items() if name in allowed and (name == "key" or normal(it) not in used)
         }
     kept = [column for column in table.columns if column not in _RESULT_COLUMNS]
     cells = _Cells(path.parent)
+    column_of = {written: by_name[normal(written)] for written in _PLACEHOLDER.findall(template or "") if written}
 
     def job(index: int) -> JobLike:
         values = table.rows[index].values
@@ -66,11 +70,15 @@ def from_file(drafter: Drafter, path: Path, template: str | None, defaults: Mapp
             if (it := values.get(column)) not in ("", None)
         }
         if template is not None:
-            given["prompt"] = _PLACEHOLDER.sub(lambda match: _filled(match, values, by_name), template)
+            given["prompt"] = _PLACEHOLDER.sub(lambda match: _filled(match, values, column_of), template)
         return {"prompt": "", **given}
 
     rows = _Rows(len(table.rows), job, lambda at: table.rows[at].values, lambda at: f"line {table.rows[at].line}")
-    return _checked(drafter, rows, defaults, path.name, kept)
+    confined = template is not None and not any(map(defaults.get, _CONTINUING))
+    submission = _checked(drafter, replace(rows, confined=confined), defaults, path.name, kept)
+    # A column of cars' models, say, must not become agy's model unseen.
+    options = [column for column, name in fields.items() if template is not None and name != "key"]
+    return replace(submission, notes=[f"Columns taken as job options: {', '.join(options)}."] if options else [])
 
 
 def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: str, columns: list[str]) -> Submission:
@@ -78,27 +86,35 @@ def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: s
         raise InvalidInput(f"{name or 'The batch'} has no rows. Add some.")
     if defaults.get("key"):
         raise InvalidInput("A key names one job. Give each row its own, in a `key` column.")
-    defaults = drafter.defaults(defaults)
+    moulds = Moulds(drafter, defaults)
+
+    def split(index: int) -> tuple[Mould, Own]:
+        try:
+            return moulds.split(rows.job(index))
+        except InvalidInput as error:
+            raise _at(name, rows.place(index), error) from None
 
     def items(start: int) -> Iterator[Item]:
         for index in range(start, rows.total):
-            try:
-                yield Item(drafter.draft(drafter.spec(rows.job(index), defaults)), rows.columns(index))
-            except InvalidInput as error:
-                raise _at(name, rows.place(index), error) from None
+            mould, own = split(index)
+            yield Item(mould.cast(own), rows.columns(index))
 
     identity, keys, text = hashlib.sha256(), dict[str, int](), False
     fields: dict[str, list[str] | None] = {}
     schema = None
-    for index, item in enumerate(items(0)):
-        spec = item.draft.spec
-        if spec.key and keys.setdefault(spec.key, index) != index:
-            problem = InvalidInput(f"The key {spec.key!r} is also on {rows.place(keys[spec.key])}. Keys must differ.")
+    for index in range(rows.total):
+        mould, own = split(index)
+        spec, task = mould.draft.spec, mould.draft.task
+        if own.key and keys.setdefault(own.key, index) != index:
+            problem = InvalidInput(f"The key {own.key!r} is also on {rows.place(keys[own.key])}. Keys must differ.")
+            raise _at(name, rows.place(index), problem)
+        if rows.confined and ((task.dir and not spec.dir) or (task.checkout and not spec.repo)):
+            problem = InvalidInput("That conversation works in a folder, which a template's row may not choose.")
             raise _at(name, rows.place(index), problem)
         if spec.schema and spec.schema != schema:
             fields |= schema_columns(schema := spec.schema)
         text |= not spec.schema
-        identity.update(json.dumps([item.draft.work, spec.key, spec.metadata, item.row]).encode())
+        identity.update(json.dumps([mould.work, own.prompt, own.key, own.metadata, rows.columns(index)]).encode())
     layout = Layout(columns=columns or (["key"] if keys else []), fields=fields, text=text)
     return Submission("jobs", name, rows.total, identity.hexdigest(), layout, next(items(0)).draft, items)
 
@@ -108,10 +124,10 @@ def _at(name: str, place: str, error: InvalidInput) -> InvalidInput:
     return InvalidInput(f"{where}: {error.message} Nothing was queued.", error.code)
 
 
-def _filled(match: re.Match[str], values: Mapping[str, Any], by_name: Mapping[str, str]) -> str:
+def _filled(match: re.Match[str], values: Mapping[str, Any], column_of: Mapping[str, str]) -> str:
     if not match[1]:
         return match[0][0]
-    column = by_name[normal(match[1])]
+    column = column_of[match[1]]
     if column not in values:
         raise InvalidInput(f"The template needs {column!r}, which this row lacks.")
     value = values[column]
@@ -146,7 +162,7 @@ class _Cells:
             return self._schemas[text]
         if name in ("tier", "effort", "access", "mode", "priority"):
             return text.lower()
-        return [text] if name in ("files", "allow") else self._path(text) if name == "dir" else text
+        return [text] if name in ("files", "allow") else self._path(text) if name in ("dir", "repo") else text
 
     def _path(self, text: str) -> Path:
         """Beside the batch file if it is there; otherwise from the working directory."""

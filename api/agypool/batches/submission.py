@@ -16,7 +16,9 @@ from agypool.model.record import Record
 from agypool.model.task import Task
 from agypool.model.tier import quota_group
 from agypool.store import Store
-from agypool.store.batches import CHUNK
+
+_AHEAD = 25
+"""Items made at a time. They share two round trips; many more would keep the garbage collector busy."""
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Submission:
     first: Draft
     items: Callable[[int], Iterator[Item]]
     """From that index on."""
+    notes: Sequence[str] = ()
+    """What the caller should know before it runs."""
 
     @property
     def timeout(self) -> float | None:
@@ -67,7 +71,7 @@ def submit(
     )
     plan, had = store.batches.begin(wanted, fresh)
     begun(plan.id, plan is wanted)
-    store.batches.fill(plan, had, _chunks(store, plan, had, submission.items(had), fresh))
+    store.batches.fill(plan, had, _jobs(store, plan, had, submission.items(had), fresh))
     return plan, had
 
 
@@ -79,16 +83,16 @@ def go_on(store: Store, submission: Submission, batch_id: str, errors: Collectio
     store.batches.resume(batch_id)
 
 
-def _chunks(
+def _jobs(
     store: Store, plan: Plan, index: int, items: Iterator[Item], fresh: bool
-) -> Iterator[Sequence[tuple[Record, Task | None]]]:
-    while chunk := list(islice(items, CHUNK)):
+) -> Iterator[tuple[Record, Task | None]]:
+    while chunk := list(islice(items, _AHEAD)):
         uploads: dict[Path, StoredFile] = {}
         for item in chunk:
             uploads |= item.draft.uploads
         store.attach(uploads)
         known = {} if fresh else store.jobs.answered([item.reuse for item in chunk if item.reuse])
-        yield [_job(plan, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
+        yield from (_job(plan, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index))
         index += len(chunk)
 
 

@@ -42,7 +42,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
     ending = path.suffix.lower()
     with _replacing(path) as file:
         if ending == ".xlsx":
-            _write_xlsx(file, columns, rows)
+            _write_xlsx(file, columns, rows, _target(path).parent)
             return
         # Half a surrogate pair is legal in JSON, and has no UTF-8 form.
         text = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")
@@ -77,7 +77,7 @@ def _csv_cell(value: Any) -> str:
     return f"'{value}" if _FORMULA.match(value) and not _HARMLESS.fullmatch(value) else value
 
 
-def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows) -> None:
+def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows, folder: Path) -> None:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import XlsxFileError
 
@@ -85,7 +85,11 @@ def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows) -> None:
         raise _too_much(f"Column {columns[EXCEL_COLUMNS]!r} is past Excel's limit of {EXCEL_COLUMNS:,} columns")
     header: Mapping[str, Any] = {column: column for column in columns}
     try:
-        with tempfile.TemporaryDirectory() as work, Workbook(file, {"constant_memory": True, "tmpdir": work}) as book:
+        # Not the system's temporary folder, which agy opens to every run.
+        with (
+            tempfile.TemporaryDirectory(prefix=".agypool-", dir=folder) as work,
+            Workbook(file, {"constant_memory": True, "tmpdir": work}) as book,
+        ):
             sheet = book.add_worksheet()
             sheet.freeze_panes(1, 0)
             sheet.set_row(0, None, book.add_format({"bold": True}))

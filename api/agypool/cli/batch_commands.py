@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,10 +15,11 @@ from agypool.model.errors import InvalidInput, PoolUnavailable
 
 if TYPE_CHECKING:
     from agypool.batch_handle import BatchHandle
+    from agypool.batches.extraction import Extraction
     from agypool.batches.submission import Submission
     from agypool.client import Pool
     from agypool.foreground import Foreground
-    from agypool.model.batch import Batch, Target
+    from agypool.model.batch import Batch, Comparison, Target
 
 
 @Parameter(name="*", group=Group("Batch options", sort_key=0))
@@ -50,6 +52,8 @@ def extract(
     check: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     verify: list[str] | None = None,
     sample: int | None = None,
+    read: str = "file",
+    compare: bool = False,
     how: BatchOptions = _BATCH_OPTIONS,
     options: JobOptions = JOB_OPTIONS,
     common: Common = COMMON,
@@ -72,12 +76,17 @@ def extract(
         Mark a row for review unless these fields' values occur in the document's own text: number,total.
     sample
         Do only so many documents, and forecast the rest. The full run reuses them.
+    read
+        How PDFs reach the model: file, or text for their text layer, which saves a model call and loses the layout.
+    compare
+        With --sample: read it both ways, and show agreement for each field, tokens and time.
     """
     from agypool.batches.extraction import Request
 
     given, outputs = options.given(), [how.output] if how.output else []
-    request = Request.of(paths, given.pop("schema", None), fields, prompt, pages, check or (), verify or (), sample)
-    if not (how.output or sample or how.detach or how.dry_run):
+    schema = given.pop("schema", None)
+    request = Request.of(paths, schema, fields, prompt, pages, check or (), verify or (), sample, read, compare)
+    if not (how.output or sample is not None or how.detach or how.dry_run):
         raise InvalidInput("Say where the result goes, such as -o out.csv.")
     if sample and how.detach:
         raise InvalidInput("--sample shows its results at once, so it cannot be detached.")
@@ -85,7 +94,7 @@ def extract(
     pool = common.pool(runs_agy=not how.dry_run)
     with pool.read_documents(request.without(outputs), given) as extraction:
         if sample and not how.dry_run:
-            return _sample(pool, extraction.submission(), extraction.readable, how, common)
+            return _sample(pool, extraction, how, common)
         return _run(pool, extraction.submission(), how, common)
 
 
@@ -118,6 +127,8 @@ def _spare(output: Path | None, inputs: "tuple[str, ...] | list[Path]") -> None:
 
 
 def _run(pool: "Pool", submission: "Submission", how: BatchOptions, common: Common) -> int:
+    for note in submission.notes:
+        say(note)
     if how.dry_run:
         return _dry_run(submission, how, common)
     if how.detach:
@@ -136,26 +147,60 @@ def _run(pool: "Pool", submission: "Submission", how: BatchOptions, common: Comm
     return exit_status(ended)
 
 
-def _sample(pool: "Pool", submission: "Submission", documents: int, how: BatchOptions, common: Common) -> int:
+def _sample(pool: "Pool", extraction: "Extraction", how: BatchOptions, common: Common) -> int:
     from agypool.cli import views
+    from agypool.model.batch import budget_share
 
+    (read, submission), *others = submissions = extraction.submissions().items()
+    how = replace(how, max_tokens=budget_share(how.max_tokens, len(submissions)))
+    for note in dict.fromkeys(note for _, it in submissions for note in it.notes):
+        say(note)
     # What the sample takes of the quota shows between two readings.
     with pool.session(work=True):
         pool.refresh_quota()
     handle, ended = _attend(pool, submission, how)
     pool.refresh_quota()
-    rows, forecast = list(handle.rows(how.explode, details=True)), handle.forecast(documents - ended.total)
+    rows, status = list(handle.rows(how.explode, details=True)), exit_status(ended)
+    forecast = handle.forecast(max(extraction.readable - ended.total, 0))
     _finish(handle, ended, how)
+    for other_read, other in others:
+        rival, rival_ended = _attend(pool, other, replace(how, output=None))
+        handle.ways, status = {read: handle, other_read: rival}, max(status, exit_status(rival_ended))
+    comparison = handle.comparison() if others else None
     if common.json:
-        print_json({"id": handle.id, "rows": rows, "forecast": forecast})
-        return exit_status(ended)
+        print_json({"id": handle.id, "rows": rows, "forecast": forecast, "comparison": comparison})
+        return status
     columns = [column for column in rows[0] if column not in ("_job", "_attempts")]
     print_text(views.table([columns, *(["" if row[it] is None else row[it] for it in columns] for row in rows)], 40))
     if ended.ran and ended.usage:
         print_text(f"\n{ended.usage.total_tokens // ended.ran:,} tokens per document")
     if forecast:
         print_text(f"Forecast: {views.forecast(forecast)}")
-    return exit_status(ended)
+    if comparison:
+        print_text(f"\n{_compared(comparison)}")
+    return status
+
+
+def _compared(it: "Comparison") -> str:
+    from agypool.cli.views import table
+
+    costs = [
+        (
+            f"--read {read}",
+            f"{way.answered} of {way.answered + way.unanswered}",
+            "unknown" if way.tokens_per_document is None else f"{way.tokens_per_document:,}",
+            "unknown" if way.seconds_per_document is None else f"{way.seconds_per_document:.1f}",
+        )
+        for read, way in (("file", it.file), ("text", it.text))
+    ]
+    agreement = [(field, f"{count} of {it.documents}") for field, count in it.agreement.items()]
+    differences = [(each.document, each.field, each.file, each.text) for each in it.differences]
+    tables: dict[tuple[str, ...], Sequence[Sequence[object]]] = {
+        ("", "answered", "tokens each", "seconds each"): costs,
+        ("field", "same both ways"): agreement,
+        ("document", "field", "as file", "as text"): differences,
+    }
+    return "\n\n".join(table([head, *rows], 40) for head, rows in tables.items() if rows)
 
 
 def _start(
@@ -175,7 +220,10 @@ def _attend(pool: "Pool", submission: "Submission", how: BatchOptions) -> "tuple
         with pool.foreground() as foreground:
             handle = _start(pool, submission, how, foreground)
             say(f"Batch {handle.id}: {submission.total:,} jobs.")
-            return handle, watch_batch(handle, pool.settings.time_scale)
+            ended = watch_batch(handle, pool.settings.time_scale)
+            if how.output and ended.state == "ended":
+                handle.withdraw_export()  # or the pool would write it a second time, after this command has gone
+            return handle, ended
     except (KeyboardInterrupt, PoolUnavailable) as error:
         if handle and getattr(error, "code", None) != "REDIS_UNAVAILABLE":
             keep = f"`agypool export {handle.id} -o FILE` writes what is done"

@@ -1,16 +1,20 @@
 """A batch: numbered jobs that are watched, paused and exported together."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from agypool.model.base import Model
+from agypool.model.errors import InvalidInput
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
 
 MAX_JOBS = 1_000_000
 MAX_FAILURES_IN_A_ROW = 10
+
+Read = Literal["file", "text"]
+"""How a PDF reaches the model."""
 
 
 class Layout(Model):
@@ -63,6 +67,35 @@ class Forecast(Model):
     """Resets that it must wait for; None where the quota, or what a job takes of it, is unknown."""
 
 
+class Way(Model):
+    """What one way of reading gave and cost."""
+
+    batch: str
+    answered: int
+    unanswered: int
+    tokens_per_document: int | None
+    seconds_per_document: float | None
+
+
+class Difference(Model):
+    document: str
+    field: str
+    file: Any
+    text: Any
+
+
+class Comparison(Model):
+    """A sample read both ways. Only PDFs that can go as text count."""
+
+    documents: int
+    """Those that were answered both ways."""
+    agreement: dict[str, int]
+    """For each field, on how many of them the answers are equal."""
+    differences: list[Difference]
+    file: Way
+    text: Way
+
+
 class Batch(Model):
     id: str
     kind: str
@@ -93,6 +126,16 @@ class Batch(Model):
     def halted(self) -> bool:
         """It has ended, or has paused itself and come to rest."""
         return self.state == "ended" or (self.paused in ("budget", "failures") and not self.counts[State.RUNNING])
+
+
+def check_budget(max_tokens: int | None) -> None:
+    if max_tokens is not None and max_tokens < 1:
+        raise InvalidInput("max_tokens must be 1 or more.")
+
+
+def budget_share(max_tokens: int | None, batches: int) -> int | None:
+    """The two ways of a comparison share one budget."""
+    return max_tokens and -(-max_tokens // batches)
 
 
 def pause_notice(batch_id: str, reason: str) -> Waiting:

@@ -1,8 +1,9 @@
 """Batches: filling, reading, pausing and cancelling them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 from agypool.model.base import digest
@@ -46,21 +47,20 @@ class BatchStore:
             raise Conflict(f"That key belongs to another batch, {earlier.id}. Choose a new key.")
         return earlier, self._filled(earlier.id)
 
-    def fill(self, plan: Plan, start: int, chunks: Iterable[Sequence[tuple[Record, Task | None]]]) -> None:
+    def fill(self, plan: Plan, start: int, jobs: Iterator[tuple[Record, Task | None]]) -> None:
         """Add the jobs from number `start` on. Several submitters may do so at once; each job is added once."""
         key = keys.BATCH + plan.id
         # Redis takes one chunk while the next is being made.
         with ThreadPoolExecutor(1) as sender:
             sent = None
-            for chunk in chunks:
+            for first in range(start, plan.total, CHUNK):
                 write = Write()
-                write.expect(key, filled=str(start))
-                for record, task in chunk:
+                write.expect(key, filled=str(first))
+                for record, task in islice(jobs, CHUNK):
                     transitions.create(write, self._jobs.new_entry(record, task))
                     if record.job.reused_from and record.reuse:
                         write.hset(keys.REUSE, record.reuse, record.job.id)  # so that the older job can be forgotten
-                start += len(chunk)
-                write.hset(key, mapping={"filled": start, "total": plan.total})
+                write.hset(key, mapping={"filled": min(first + CHUNK, plan.total), "total": plan.total})
                 if sent:
                     sent.result()
                 sent = sender.submit(self._add, plan.id, write)
@@ -201,6 +201,10 @@ class BatchStore:
         """How many queued jobs cannot start, and why."""
         if "paused" in fields:
             return counts[State.QUEUED], pause_notice(batch_id, fields["paused"])
+        filled, total = int(fields["filled"]), int(fields["total"])
+        if 0 < filled < total and not any(count for state, count in counts.items() if not state.ended):
+            message = f"Only {filled:,} of {total:,} jobs have been submitted. If that has stopped, submit it again."
+            return 0, Waiting(reason="incomplete", message=message)
         fleet, held, waiting = self._fleet.read(), 0, None
         names = self._redis.smembers(f"{keys.BATCH}{batch_id}:lanes")
         for lane in (Lane.named(name.decode()) for name in sorted(names)):

@@ -1,5 +1,7 @@
 """Forgetting: results, the stored files that nothing else uses, and the conversations that the jobs left with agy."""
 
+import shutil
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -16,6 +18,8 @@ from agypool.store import Store, keys, rq_side
 from agypool.store.batches import CHUNK
 from agypool.store.transitions import Entry
 from agypool.store.write import Write
+
+_SCRATCH_SECONDS = 3600
 
 
 class Erased(Model):
@@ -59,6 +63,7 @@ class Eraser:
             while job_ids := list(islice(old, CHUNK)):
                 self._forget_jobs(job_ids, ended_before)
         self._remove_unused(store.files.hashes())
+        self._remove_scratch()
         return self._finish()
 
     def erase_conversations(self) -> None:
@@ -122,6 +127,13 @@ class Eraser:
                 self._store.files.remove(unused)
                 self._redis.zrem(keys.FILES_GOING, *unused)
                 self._counts["files"] += len(unused)
+
+    def _remove_scratch(self) -> None:
+        """A command that was killed leaves the parts of the PDFs that it had split."""
+        for folder in self._settings.state.glob("scratch-*"):
+            with suppress(OSError):
+                if folder.stat().st_mtime < time.time() - _SCRATCH_SECONDS:
+                    shutil.rmtree(folder)
 
     def _commit(self, *steps: tuple[str, ...]) -> None:
         write = Write()
