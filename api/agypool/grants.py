@@ -8,7 +8,9 @@ from typing import Any, Self
 
 from agypool.model.errors import Forbidden, InvalidInput, did_you_mean
 
-GRANTS = ("edit", "yolo", "allow", "mode", "agent", "project", "trust_workspace", "slash_commands", "conversation")
+_BY_NAME = ("mode", "agent", "project", "trust_workspace", "slash_commands", "host")
+GRANTS = ("edit", "yolo", "allow", *_BY_NAME, "conversation")
+_LONGEST_PATH = 4096
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Grants:
     granted: frozenset[str] = frozenset()
     """Names from GRANTS, and single permission rules such as command(pytest)."""
     roots: tuple[Path, ...] = ()
+    withheld: tuple[Path, ...] = ()
+    """Real paths of folders that no root opens."""
 
     @classmethod
     def of(cls, allow: Collection[str], roots: Collection[str | Path]) -> Self:
@@ -33,11 +37,22 @@ class Grants:
 
     def path(self, given: str | Path) -> Path:
         """The real path, with links and `..` resolved, if it lies in a root. A relative one starts at the first."""
-        if self.roots and "\0" not in str(given):
-            real = Path(os.path.realpath(self.roots[0] / given))
-            if any(real.is_relative_to(root) for root in self.roots):
-                return real
+        if real := self.resolve(given):
+            return real
         raise Forbidden(f"The path {str(given)[:200]!r} is outside what the operator granted with --root.")
+
+    def resolve(self, given: str | Path) -> Path | None:
+        """As `path`, for one that the caller did not name and must not be told."""
+        if not self.roots or len(str(given)) > _LONGEST_PATH:
+            return None
+        try:
+            real = Path(os.path.realpath(self.roots[0] / given))
+            # At a loop of links, realpath stops resolving and only tidies the rest, which may hold another link.
+            settled = os.path.realpath(real) == str(real)
+        except (ValueError, OSError, RecursionError):
+            return None
+        inside = any(map(real.is_relative_to, self.roots)) and not any(map(real.is_relative_to, self.withheld))
+        return real if settled and inside else None
 
     def check(self, fields: Mapping[str, Any]) -> None:
         """Refuse the permissions in a job's fields that were not granted. Paths and conversations are not seen here."""
@@ -45,7 +60,7 @@ class Grants:
         # A job on a repository edits only its own clone.
         if access != "read" and "yolo" not in self.granted and not (access == "edit" and fields.get("repo")):
             self.require(access)
-        for name in ("mode", "agent", "project", "trust_workspace", "slash_commands"):
+        for name in _BY_NAME:
             if fields.get(name):
                 self.require(name)
         for rule in fields.get("allow") or ():

@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 
 from agypool.host import kept_secret
+from agypool.model.errors import InvalidInput
 from agypool.settings import Settings
 
 
@@ -19,7 +20,14 @@ class Tokens:
 
 def load_tokens(settings: Settings) -> Tokens:
     settings.make_home()
-    full = settings.token or kept_secret(settings.state / "token", secrets.token_urlsafe(32))
+    file = settings.state / "token"
+    full = (settings.token or kept_secret(file, secrets.token_urlsafe(32))).strip()
+    # An empty one would match a request that has none.
+    if not (full and full.isascii() and full.isprintable()):
+        source = "AGYPOOL_TOKEN" if settings.token else file
+        raise InvalidInput(
+            f"The token in {source} is empty, or is not ASCII text. Remove it, and one is made.", "INVALID_SETTING"
+        )
 
     def derived(purpose: str) -> str:
         return hmac.new(full.encode(), purpose.encode(), "sha256").hexdigest()[:40]

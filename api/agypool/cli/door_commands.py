@@ -7,12 +7,13 @@ from cyclopts import Parameter
 
 from agypool.cli.options import COMMON, Common
 from agypool.cli.output import say
+from agypool.model.errors import InvalidInput
 
 Allow = Annotated[
     list[str] | None,
     Parameter(
         help="Grant callers more than reading; repeatable: edit, yolo, one rule such as 'command(pytest)', allow (any "
-        "rule), mode, agent, project, trust_workspace, slash_commands, conversation (one made outside the pool)."
+        "rule), mode, agent, project, trust_workspace, slash_commands, host, conversation (one made outside the pool)."
     ),
 ]
 Root = Annotated[list[Path] | None, Parameter(help="Let callers name files and repositories below this; repeatable.")]
@@ -25,6 +26,7 @@ def serve(
     allowed_host: list[str] | None = None,
     allow: Allow = None,
     root: Root = None,
+    max_waiting: int | None = None,
     common: Common = COMMON,
 ) -> None:
     """Serve the HTTP API, the chat endpoint, MCP, metrics and the console.
@@ -37,10 +39,15 @@ def serve(
         The address to listen on; default 127.0.0.1.
     allowed_host
         A name by which clients reach this server; repeatable.
+    max_waiting
+        The most clients that may hold a reply open; default 2000.
     """
     from agypool.grants import Grants
     from agypool.http import server
+    from agypool.http.door import MAX_WAITING
 
+    if max_waiting is not None and max_waiting < 1:
+        raise InvalidInput("--max-waiting must be 1 or more.")
     grants = Grants.of(allow or (), root or ())
     pool = common.pool(runs_agy=True, port=port, bind=bind, allowed_hosts=allowed_host)
 
@@ -48,7 +55,7 @@ def serve(
         token = "AGYPOOL_TOKEN" if pool.settings.token else pool.settings.state / "token"
         say(f"Listening on {address}; the token is in {token}.\nConsole: {pool.console_link(address)}")
 
-    server.serve(pool.settings, grants, listening)
+    server.serve(pool.settings, grants, listening, max_waiting or MAX_WAITING)
 
 
 def mcp(*, allow: Allow = None, root: Root = None, common: Common = COMMON) -> None:

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from agypool.http import api, chat, console, metrics
@@ -14,23 +15,32 @@ from agypool.http.door import Door
 from agypool.http.guard import Guard
 from agypool.http.problems import problem, status_of
 from agypool.model.errors import AgypoolError
+from agypool.remote import make_room
 from agypool.version import VERSION
 
 
 def build(door: Door, hosts: Collection[str] = (), any_address: bool = False) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        make_room()
         async with AsyncExitStack() as stack:
             for enter in app.state.lifespans:
                 await stack.enter_async_context(enter())
             yield
 
     # No documentation pages: they would load scripts from elsewhere.
-    app = FastAPI(title="agypool", version=VERSION, docs_url=None, redoc_url=None, lifespan=lifespan)
+    app = FastAPI(
+        title="agypool",
+        version=VERSION,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
     app.state.door, app.state.lifespans = door, []
     for part in (api, chat, metrics, console):
         part.mount(app, door)
-    for kind in (AgypoolError, RequestValidationError, HTTPException):
+    for kind in (AgypoolError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _report)
     app.add_middleware(Guard, tokens=door.tokens, hosts=hosts, any_address=any_address)
     return app
@@ -49,5 +59,8 @@ async def _report(request: Request, error: Exception) -> Response:
             error.status_code, HTTPStatus(error.status_code).name
         )
         return problem(path, error.status_code, code, error.detail, error.headers)
-    assert isinstance(error, AgypoolError)
+    if isinstance(error, ClientDisconnect):
+        return problem(path, 400, "INVALID_REQUEST", "The client hung up.")
+    if not isinstance(error, AgypoolError):
+        return problem(path, 500, "INTERNAL", "The server failed. Its log has the cause.")
     return problem(path, status_of(error), error.code, error.message)

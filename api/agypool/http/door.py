@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -10,6 +11,7 @@ from fastapi import Depends, Request
 from agypool.asynchronous import AsyncPool
 from agypool.grants import Grants
 from agypool.model.errors import AgypoolError
+from agypool.remote import Remote
 from agypool.tokens import Tokens
 
 MAX_WAITING = 2000
@@ -22,6 +24,10 @@ class Door:
     grants: Grants = field(default_factory=Grants)
     max_waiting: int = MAX_WAITING
     _waiting: int = 0
+
+    @cached_property
+    def remote(self) -> Remote:
+        return Remote(self.pool, self.grants)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:

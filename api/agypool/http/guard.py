@@ -17,7 +17,7 @@ from agypool.tokens import Tokens
 CONSOLE = "/console"
 SIGN_IN = f"{CONSOLE}/sign-in"
 _OPEN = ("/healthz", "/readyz")
-_BODY_LIMITS = {"/v1/files": MAX_FILE_BYTES + 100_000, "/v1/batches": 64 << 20, "/v1/chat/": 64 << 20, "/mcp": 16 << 20}
+BODY_LIMITS = {"/v1/files": MAX_FILE_BYTES, "/v1/batches": 64 << 20, "/v1/chat/": 64 << 20, "/mcp": 16 << 20}
 _BODY_LIMIT = 4 << 20
 
 
@@ -39,7 +39,7 @@ class Guard:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         request, path = HTTPConnection(scope), scope["path"]
-        limit = next((it for start, it in _BODY_LIMITS.items() if path.startswith(start)), _BODY_LIMIT)
+        limit = next((it for start, it in BODY_LIMITS.items() if path.startswith(start)), _BODY_LIMIT)
         too_large = f"The body is over {limit:,} bytes. Send less at a time, or upload large parts to /v1/files."
         try:
             self._check_site(request)
@@ -95,4 +95,4 @@ class Guard:
 
 
 def _same(given: str, secret: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+    return bool(given) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())

@@ -9,7 +9,15 @@ from starlette.responses import JSONResponse
 from agypool.model.errors import AgypoolError, Conflict, Forbidden, InvalidInput, NotFound, PoolUnavailable
 
 _OPENAI_PATHS = ("/v1/chat/",)
-_BY_CODE = {"UNAUTHORIZED": 401, "BODY_TOO_LARGE": 413, "TOO_MANY_WAITING": 429}
+_BY_CODE = {
+    "UNAUTHORIZED": 401,
+    "BODY_TOO_LARGE": 413,
+    "TOO_MANY_WAITING": 429,
+    # The server's set-up is at fault, not the request.
+    "AUTH_NOT_CHOSEN": 503,
+    "INVALID_SETTING": 503,
+    "GIT_NOT_FOUND": 503,
+}
 _BY_CLASS = ((NotFound, 404), (Conflict, 409), (Forbidden, 403), (InvalidInput, 422), (PoolUnavailable, 503))
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 

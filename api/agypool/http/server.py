@@ -11,7 +11,7 @@ from agypool.asynchronous import AsyncPool
 from agypool.grants import Grants
 from agypool.host import raise_file_limit, stop_with_parent
 from agypool.http.app import build
-from agypool.http.door import Door
+from agypool.http.door import MAX_WAITING, Door
 from agypool.local.place import Place
 from agypool.model.errors import InvalidInput
 from agypool.settings import Settings
@@ -20,13 +20,15 @@ from agypool.tokens import load_tokens
 DEFAULT_PORT = 8484
 
 
-def serve(settings: Settings, grants: Grants, listening: Callable[[str], object]) -> None:
+def serve(
+    settings: Settings, grants: Grants, listening: Callable[[str], object], max_waiting: int = MAX_WAITING
+) -> None:
     """Until a signal. `listening` is given the address."""
     raise_file_limit()
     listener = _listen(settings.bind, settings.port)
     address, port = listener.getsockname()[:2]
     ip = ipaddress.ip_address(address)
-    door = Door(AsyncPool(settings), load_tokens(settings), grants)
+    door = Door(AsyncPool(settings), load_tokens(settings), grants, max_waiting)
     app = build(door, [*settings.allowed_hosts, settings.bind], any_address=not ip.is_loopback)
     # No access log: the console's sign-in link holds a key.
     config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=2, ws="none")
@@ -43,6 +45,8 @@ def _listen(bind: str, port: int | None) -> socket.socket:
         if port is None and error.errno == errno.EADDRINUSE:
             return _listen(bind, 0)
         raise InvalidInput(f"Cannot listen on {bind}:{port}: {error.strerror}. Choose another --port.") from None
+    except (UnicodeError, TypeError):
+        raise InvalidInput(f"{bind!r} is not an address. Give --bind one such as 127.0.0.1.") from None
     # Connections inherit this; asyncio sets it only on sockets that it made itself.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

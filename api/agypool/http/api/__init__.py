@@ -1,7 +1,15 @@
-from fastapi import FastAPI
+"""The job API, and MCP beside it."""
 
+from fastapi import FastAPI
+from starlette.routing import Route
+
+from agypool.http.api import batches, jobs, mcp_route, service
 from agypool.http.door import Door
 
 
 def mount(app: FastAPI, door: Door) -> None:
-    pass
+    for routes in (jobs.routes, batches.routes, service.routes, service.probes):
+        app.include_router(routes)
+    mcp = mcp_route.McpRoute(door)
+    app.router.routes.append(Route(mcp_route.PATH, mcp, methods=["POST"], name="mcp", include_in_schema=False))
+    app.state.lifespans.append(mcp.lifespan)

@@ -1,0 +1,176 @@
+"""/v1/batches"""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import IO, Annotated, Any, Literal
+
+from fastapi import Depends, Query
+from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from agypool.asynchronous import AsyncBatchHandle
+from agypool.batches.results import Result
+from agypool.client import Pool
+from agypool.http.api.common import (
+    BINARY,
+    HELD,
+    IdempotencyKey,
+    Limit,
+    Reply,
+    Start,
+    download,
+    error_event,
+    router,
+    with_key,
+)
+from agypool.http.door import AtDoor
+from agypool.model.base import Model
+from agypool.model.batch import Batch
+from agypool.model.errors import AgypoolError, NotFound
+from agypool.remote import look
+from agypool.remote.requests import BatchRequest, ExtractRequest, RetryRequest
+from agypool.store.eraser import Erased
+
+routes = router("batches")
+_PROGRESS_EVERY = 1.0
+
+
+class Batches(Model):
+    batches: list[Batch]
+    next: int | None
+
+
+class Results(Model):
+    results: list[Result]
+    total: int
+    next: int | None
+
+
+class Retried(Batch):
+    retried: int
+
+
+async def _batch(door: AtDoor, batch_id: str) -> AsyncBatchHandle:
+    return await door.pool.batch(batch_id)
+
+
+Found = Annotated[AsyncBatchHandle, Depends(_batch)]
+
+
+@routes.post("/batches", status_code=201, response_model=Batch)
+async def submit_batch(door: AtDoor, request: BatchRequest, key: IdempotencyKey, reply: Reply) -> Any:
+    """All jobs are checked first, and one that is wrong queues nothing. The same key goes on with the same batch."""
+    return await reply.created("batches", lambda: door.remote.submit_many(with_key(request, key)))
+
+
+@routes.post("/extractions", status_code=201, response_model=Batch)
+async def submit_extraction(door: AtDoor, request: ExtractRequest, key: IdempotencyKey, reply: Reply) -> Any:
+    """A batch with one job for each document."""
+    return await reply.created("batches", lambda: door.remote.extract(with_key(request, key)))
+
+
+@routes.get("/batches")
+async def list_batches(
+    door: AtDoor,
+    key: str | None = None,
+    state: Literal["running", "waiting", "paused", "ended"] | None = None,
+    start: Start = 0,
+    limit: Limit = 100,
+) -> Batches:
+    """Newest first."""
+    end = start + limit
+    wanted = (batch for batch in _all(door.pool.sync, key) if state in (None, batch.state))
+    batches = await asyncio.to_thread(lambda: list(islice(wanted, start, end + 1)))
+    return Batches(batches=batches[:limit], next=end if len(batches) > limit else None)
+
+
+def _all(pool: Pool, key: str | None) -> Iterator[Batch]:
+    with pool.session() as store:
+        for batch_id in filter(None, store.batches.latest(0) if key is None else [store.batches.with_key(key)]):
+            with suppress(NotFound):  # forgotten meanwhile
+                yield store.batches.get(batch_id)
+
+
+@routes.get("/batches/{batch_id}", response_model=Batch)
+async def get_batch(door: AtDoor, batch_id: str, reply: Reply) -> Any:
+    """By id or key. A wait also ends when the batch has paused itself."""
+    return await reply.show(lambda: door.pool.batch(batch_id))
+
+
+@routes.get("/batches/{batch_id}/events", response_class=EventSourceResponse, dependencies=[HELD])
+async def batch_events(batch: Found) -> AsyncIterable[ServerSentEvent]:
+    """The whole batch as `progress` at each change, so a new stream misses nothing; then `ended` or `paused`."""
+    try:
+        async for seen in _changes(batch):
+            name = "progress" if not seen.halted else "ended" if seen.state == "ended" else "paused"
+            yield ServerSentEvent(id=str(seen.done), event=name, raw_data=seen.model_dump_json())
+    except AgypoolError as error:
+        yield error_event(error)
+
+
+async def _changes(batch: AsyncBatchHandle) -> AsyncIterator[Batch]:
+    yield (last := await batch.get())
+    while not last.halted:
+        seen = await look(batch, _PROGRESS_EVERY)
+        assert isinstance(seen, Batch)
+        if (seen.state, seen.counts, seen.halted) != (last.state, last.counts, False):
+            yield (last := seen)
+
+
+@routes.get("/batches/{batch_id}/results")
+async def batch_results(batch: Found, start: Start = 0, limit: Limit = 100) -> Results:
+    """One for each input, in input order, as things stand now."""
+    total, end = (await batch.get()).total, start + limit
+    return Results(results=await batch.results(start, limit), total=total, next=end if end < total else None)
+
+
+@routes.get("/batches/{batch_id}/export", response_class=StreamingResponse, responses={200: {"content": BINARY}})
+async def export_batch(
+    door: AtDoor,
+    batch: Found,
+    ending: Annotated[Literal["csv", "tsv", "jsonl", "xlsx"], Query(alias="format")] = "csv",
+    explode: Annotated[str | None, Query(description="A list field: one row for each of its items.")] = None,
+    details: bool = False,
+) -> StreamingResponse:
+    """The table that `agypool export` writes."""
+    file = await door.remote.export(batch, ending, explode, details)
+    return StreamingResponse(_blocks(file), 200, download(f"{batch.id}.{ending}"), "application/octet-stream")
+
+
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while block := file.read(1 << 18):
+            yield block
+
+
+@routes.post("/batches/{batch_id}/cancel")
+async def cancel_batch(batch: Found) -> Batch:
+    return await batch.cancel()
+
+
+@routes.post("/batches/{batch_id}/pause")
+async def pause_batch(batch: Found) -> Batch:
+    return await batch.pause()
+
+
+@routes.post("/batches/{batch_id}/resume")
+async def resume_batch(
+    door: AtDoor, batch: Found, max_tokens: Annotated[int | None, Query(ge=1, le=10**15)] = None
+) -> Batch:
+    """`max_tokens` is the new budget. Without one, a batch that has spent its budget goes on with none."""
+    return await door.remote.resume(batch, max_tokens)
+
+
+@routes.post("/batches/{batch_id}/retry")
+async def retry_batch(door: AtDoor, batch: Found, request: RetryRequest | None = None) -> Retried:
+    """Fresh attempts for the jobs that failed or were cancelled."""
+    retried = await door.remote.retry(batch, request or RetryRequest())
+    return Retried(**dict(await batch.get()), retried=retried)
+
+
+@routes.delete("/batches/{batch_id}")
+async def delete_batch(door: AtDoor, batch: Found) -> Erased:
+    """Forget an ended batch, the files that only it used, and its conversations."""
+    return await door.pool.forget(batch.id)

@@ -1,0 +1,141 @@
+"""/v1/jobs"""
+
+import asyncio
+from collections.abc import AsyncIterable
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import Body, Depends, Header, Query, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from agypool.asynchronous import AsyncJobHandle
+from agypool.client import Pool
+from agypool.http.api.common import (
+    BINARY,
+    HELD,
+    IdempotencyKey,
+    Limit,
+    Reply,
+    Start,
+    download,
+    error_event,
+    router,
+    with_key,
+)
+from agypool.http.door import AtDoor
+from agypool.model.base import Model
+from agypool.model.errors import AgypoolError, Conflict, NotFound
+from agypool.model.event import START
+from agypool.model.job import Job, StoredFile
+from agypool.model.outcome import State
+from agypool.model.record import id_for_key
+from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest, keyed
+from agypool.store.eraser import Erased
+
+routes = router("jobs")
+_EVENT_ID = r"^[0-9]{1,9}-[0-9]{1,9}$"
+
+
+class Jobs(Model):
+    jobs: list[Job]
+    next: int | None
+
+
+async def _job(door: AtDoor, job_id: str) -> AsyncJobHandle:
+    return await door.pool.job(job_id)
+
+
+Found = Annotated[AsyncJobHandle, Depends(_job)]
+
+
+@routes.post("/jobs", status_code=201, response_model=Job)
+async def submit_job(door: AtDoor, fields: Annotated[JobFields, Body()], key: IdempotencyKey, reply: Reply) -> Any:
+    """The same key with the same job gives that job. `repo` with `access: edit` delegates work on a clone."""
+    return await reply.created("jobs", lambda: door.remote.submit(keyed(fields, key)))
+
+
+@routes.post("/reviews", status_code=201, response_model=Job)
+async def submit_review(door: AtDoor, request: ReviewRequest, key: IdempotencyKey, reply: Reply) -> Any:
+    """A job that reviews a repository's diff. Its `data` has `findings`."""
+    return await reply.created("jobs", lambda: door.remote.review(with_key(request, key)))
+
+
+@routes.get("/jobs")
+async def list_jobs(
+    door: AtDoor,
+    key: str | None = None,
+    state: Annotated[list[State] | None, Query()] = None,
+    batch: str | None = None,
+    start: Start = 0,
+    limit: Limit = 100,
+) -> Jobs:
+    """Newest first; those of a `batch` in input order."""
+    end = start + limit
+    jobs = await asyncio.to_thread(_list, door.pool.sync, key, state or list(State), batch, start, end + 1)
+    return Jobs(jobs=jobs[:limit], next=end if len(jobs) > limit else None)
+
+
+def _list(pool: Pool, key: str | None, states: list[State], batch: str | None, start: int, end: int) -> list[Job]:
+    if key is None or batch:
+        return list(islice((job for job in pool.jobs(states, batch) if key in (None, job.key)), start, end))
+    try:
+        job = pool.job(id_for_key(key)).get()
+    except NotFound:
+        return []
+    return [job][start:] if job.state in states else []
+
+
+@routes.get("/jobs/{job_id}", response_model=Job)
+async def get_job(door: AtDoor, job_id: str, reply: Reply) -> Any:
+    """By id or key. A wait that runs out gives the job as it is, and cancels nothing."""
+    return await reply.show(lambda: door.pool.job(job_id))
+
+
+@routes.get("/jobs/{job_id}/events", response_class=EventSourceResponse, dependencies=[HELD])
+async def job_events(
+    job: Found,
+    after: Annotated[str, Query(pattern=_EVENT_ID)] = START,
+    last: Annotated[str | None, Header(alias="Last-Event-ID", pattern=_EVENT_ID)] = None,
+) -> AsyncIterable[ServerSentEvent]:
+    """From the start, or after an event's id, up to `ended`, which holds the job."""
+    try:
+        async for event in job.events(last or after):
+            data = event.model_dump_json(include={name for name, value in event if value is not None})
+            yield ServerSentEvent(id=event.id, event=event.type, raw_data=data)
+    except AgypoolError as error:
+        yield error_event(error)
+
+
+@routes.post("/jobs/{job_id}/cancel")
+async def cancel_job(job: Found) -> Job:
+    return await job.cancel()
+
+
+@routes.post("/jobs/{job_id}/retry")
+async def retry_job(door: AtDoor, job: Found, request: RetryRequest | None = None) -> Job:
+    """Fresh attempts for a job that failed or was cancelled."""
+    if not await door.remote.retry(job, request or RetryRequest()):
+        seen = await job.get()
+        why = f"ended with {seen.error.code}" if seen.error else f"is {seen.state}"
+        raise Conflict(f"Job {job.id} {why}, and was not retried.")
+    return await job.get()
+
+
+@routes.delete("/jobs/{job_id}")
+async def delete_job(door: AtDoor, job: Found) -> Erased:
+    """Forget an ended job, the files that only it used, and its conversation."""
+    return await door.pool.forget(job.id)
+
+
+@routes.get("/jobs/{job_id}/outputs")
+async def list_outputs(job: Found) -> list[StoredFile]:
+    return (await job.get()).outputs
+
+
+@routes.get("/jobs/{job_id}/outputs/{name:path}", response_class=Response, responses={200: {"content": BINARY}})
+async def get_output(job: Found, name: str) -> Response:
+    try:
+        content = await asyncio.to_thread(job.sync.output, name)
+    except FileNotFoundError:
+        raise NotFound(f"The file store no longer has {name!r}.") from None
+    return Response(content, headers=download(name.rpartition("/")[2]), media_type="application/octet-stream")

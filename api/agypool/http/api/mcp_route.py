@@ -1,0 +1,46 @@
+"""/mcp"""
+
+import asyncio
+import importlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from agypool.http.door import Door
+from agypool.http.guard import BODY_LIMITS
+
+PATH = "/mcp"
+
+
+class McpRoute:
+    """Starts at its first request, since importing mcp would add half a second to every start of `serve`."""
+
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._running: asyncio.Task[None] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self._running:
+            self._ready: asyncio.Future[ASGIApp] = asyncio.Future()
+            self._running = asyncio.create_task(self._run())
+        await (await asyncio.shield(self._ready))(scope, receive, send)
+
+    @asynccontextmanager
+    async def lifespan(self) -> AsyncIterator[None]:
+        yield
+        if self._running:
+            self._running.cancel()
+            with suppress(asyncio.CancelledError):
+                await self._running
+
+    async def _run(self) -> None:
+        try:
+            await asyncio.to_thread(importlib.import_module, "agypool.mcp.server")
+            from agypool.mcp.server import over_http
+
+            async with over_http(self._door.remote, self._door.waiting, BODY_LIMITS[PATH]) as app:
+                self._ready.set_result(app)
+                await asyncio.Event().wait()
+        except Exception as error:
+            self._ready.set_exception(error)

@@ -1,0 +1,78 @@
+"""The client as a remote caller has it, for one request."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from agypool.admin import Admin
+from agypool.batch_handle import BatchHandle
+from agypool.client import Pool, Terms
+from agypool.grants import Grants
+from agypool.handles import JobHandle
+from agypool.model.errors import InvalidInput
+from agypool.model.outcome import State
+from agypool.remote import uploads
+from agypool.remote.admission import Admission
+from agypool.remote.requests import BatchRequest, ExtractRequest, ReviewRequest
+from agypool.session import Session
+from agypool.store import Store
+
+
+class GrantedPool(Pool):
+    """Shares the server's connection. Closing it removes only the request's scratch folder."""
+
+    def __init__(self, session: Session, grants: Grants) -> None:
+        Admin.__init__(self, session)
+        self._grants, self._held = grants, ExitStack()
+        self.scratch = cache(lambda: self._held.enter_context(self._scratch()))
+        self._admission = Admission(session, grants, self.scratch)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def drafter(self) -> Admission:
+        return self._admission
+
+    def start_batch(self, request: BatchRequest) -> BatchHandle:
+        return self.submit_many(request.jobs, key=request.key, max_tokens=request.max_tokens, **request.options)
+
+    def start_review(self, request: ReviewRequest) -> JobHandle:
+        _refuse(request.options, "repo")
+        fields = request.model_dump(exclude={"repo", "options"}, exclude_none=True) | request.options
+        return self.review(self._admission.repository(Path(request.repo)), **fields)
+
+    def start_extraction(self, request: ExtractRequest) -> BatchHandle:
+        from agypool.remote.extraction import GrantedExtraction
+
+        _refuse(request.options, "schema")
+        if request.key and request.fresh:
+            raise InvalidInput("A key names one batch, and `fresh` always starts another. Give one of them.")
+        with self.session.translating():
+            submission = GrantedExtraction(self._admission, self._grants, request, self.scratch()).submission()
+        terms = Terms(request.key or submission.fingerprint, request.fresh, request.max_tokens)
+        return self.start(replace(submission, name=_name(request.paths)), terms)
+
+    def check_stored(self, work: JobHandle | BatchHandle) -> None:
+        """Before work that a local caller may have submitted is set going again."""
+        with self.session() as store:
+            for job_ids in _job_ids(store, work):
+                for entry in store.jobs.entries(job_ids):
+                    if entry.task and entry.record.job.state is not State.SUCCEEDED:
+                        self._admission.check(entry.task)
+
+
+def _job_ids(store: Store, work: JobHandle | BatchHandle) -> Iterator[list[str]]:
+    return store.batches.chunks(store.batches.plan(work.id)) if isinstance(work, BatchHandle) else iter([[work.id]])
+
+
+def _refuse(options: Mapping[str, Any], name: str) -> None:
+    if name in options:
+        raise InvalidInput(f"Give {name} beside `options`, not in it.")
+
+
+def _name(paths: list[str]) -> str:
+    first = upload.name if (upload := uploads.named(paths[0])) else paths[0]
+    return first[-80:] + " ..." * (len(paths) > 1)

@@ -1,0 +1,30 @@
+"""An extraction from uploads and from documents in the roots."""
+
+from pathlib import Path
+from typing import Any
+
+from agypool.batches.extraction import Extraction, Request
+from agypool.batches.finding import Source
+from agypool.grants import Grants
+from agypool.remote import places
+from agypool.remote.admission import Admission
+from agypool.remote.requests import ExtractRequest
+
+
+class GrantedExtraction(Extraction):
+    def __init__(self, admission: Admission, grants: Grants, asked: ExtractRequest, scratch: Path) -> None:
+        copies = {given: admission.upload(given) for given in asked.paths}
+        self._grants, self._copies = grants, set(copies.values())
+        paths = [copy or places.documents(grants, given) for given, copy in copies.items()]
+        request = Request.of(
+            paths, asked.answer_schema, asked.fields, asked.prompt, asked.pages, asked.check, asked.verify, asked.sample
+        )
+        super().__init__(admission, request, asked.options, scratch)
+
+    def _cut(self, source: Source) -> list[Any]:
+        """Each document passes here before it is opened. Its row names it as the caller would."""
+        if source.path in self._copies:
+            return super()._cut(Source(source.path, source.path.name))
+        label = source.label.removeprefix(f"{self._grants.roots[0]}/")
+        places.document(self._grants, source.path)
+        return super()._cut(Source(source.path, label))
