@@ -22,7 +22,7 @@ from agypool.version import VERSION
 
 _GROUP_GATES = ("quota", "reserve")
 _SIGN_IN_GATES = ("auth_check", "auth", "blocked")
-_WAITS = (*_GROUP_GATES, *_SIGN_IN_GATES, "paused", "no_worker", "backoff")
+_WAITS = (*_GROUP_GATES, *_SIGN_IN_GATES, "paused", "no_worker", "backoff", "pace")
 _PAUSES = ("operator", "unattended", "budget", "failures", "cancel")
 _NO_GAUGE = ("api_key", "not_read", "not_shown")
 _ALL_GROUPS, _NO_ERROR = "all", "none"
@@ -94,7 +94,7 @@ def _quota(now: Snapshot) -> Iterator[Metric]:
     yield _gauge("quota_remaining_ratio", "Share of a quota window that is left.", "sign_in group window", remaining)
     yield _gauge("quota_reset_timestamp_seconds", "When a used quota window resets.", "sign_in group window", resets)
     yield _gauge("quota_read_timestamp_seconds", "When the quota was last read.", "sign_in", read)
-    yield _gauge("quota_gauge_missing", "1 for why a sign-in has no quota gauge.", "sign_in reason", missing)
+    yield _gauge("quota_unknown", "1 for why a sign-in has no quota gauge.", "sign_in reason", missing)
     yield _number("quota_reserve_ratio", "Share of each window that the pool leaves unused.", now.fleet.reserve)
 
     gates = {

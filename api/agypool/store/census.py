@@ -4,6 +4,10 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
+
+from redis import OutOfMemoryError, Redis
+from redis.client import Pipeline
 
 from agypool.model.fleet import Fleet
 from agypool.model.gauge import Gauge
@@ -45,18 +49,23 @@ class Snapshot:
 
 class Census:
     def __init__(self, link: Link) -> None:
-        self._redis = link.redis
-        self._fleet = FleetStore(link)
+        self._link = link
 
     def take(self) -> Snapshot:
-        fleet, memory = self._fleet.read(), self._redis.info("memory")
-        queues, batches = (
-            self._redis.pipeline().smembers(rq_side.KEYS["RQ_QUEUES"]).smembers(keys.OPEN_BATCHES).execute()
-        )
+        try:
+            return self._take(self._link)
+        except OutOfMemoryError:
+            # A full Redis refuses a transaction even of reads, and that is when its metrics are needed most.
+            return self._take(Link(_WithoutTransactions(connection_pool=self._link.redis.connection_pool)))
+
+    def _take(self, link: Link) -> Snapshot:
+        redis, fleet_store = link.redis, FleetStore(link)
+        fleet, memory = fleet_store.read(), redis.info("memory")
+        queues, batches = redis.pipeline().smembers(rq_side.KEYS["RQ_QUEUES"]).smembers(keys.OPEN_BATCHES).execute()
         lanes, batch_ids = _our_lanes(queues), [batch_id.decode() for batch_id in batches]
 
         # One transaction, so that the states, the lanes and the totals are of the same moment.
-        pipe = self._redis.pipeline().hgetall(keys.COUNTERS)
+        pipe = redis.pipeline().hgetall(keys.COUNTERS)
         for state in (State.QUEUED, State.WAITING):
             pipe.zrange(keys.JOBS + state, 0, 0, withscores=True)
         for state in State:
@@ -73,7 +82,7 @@ class Census:
         pauses = {it: why.decode().partition(":")[0] for it, why in zip(batch_ids, replies, strict=True) if why}
         return Snapshot(
             fleet=fleet,
-            gauges=self._fleet.gauges(),
+            gauges=fleet_store.gauges(),
             counters=as_text(counters),
             stored=stored,
             lanes=lengths,
@@ -82,6 +91,11 @@ class Census:
             memory_used=memory.get("used_memory", 0),
             memory_limit=memory.get("maxmemory") or memory.get("total_system_memory", 0),
         )
+
+
+class _WithoutTransactions(Redis):
+    def pipeline(self, transaction: bool = True, shard_hint: Any = None) -> Pipeline:
+        return super().pipeline(False, shard_hint)
 
 
 def _our_lanes(queues: set[bytes]) -> list[Lane]:
