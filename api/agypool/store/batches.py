@@ -56,10 +56,7 @@ class BatchStore:
             for first in range(start, plan.total, CHUNK):
                 write = Write()
                 write.expect(key, filled=str(first))
-                for record, task in islice(jobs, CHUNK):
-                    transitions.create(write, self._jobs.new_entry(record, task))
-                    if record.job.reused_from and record.reuse:
-                        write.hset(keys.REUSE, record.reuse, record.job.id)  # so that the older job can be forgotten
+                transitions.create_all(write, self._redis, _taking_over(write, islice(jobs, CHUNK)))
                 write.hset(key, mapping={"filled": min(first + CHUNK, plan.total), "total": plan.total})
                 if sent:
                     sent.result()
@@ -214,3 +211,11 @@ class BatchStore:
             backoff = Waiting(reason="backoff", message="Jobs are backing off after errors.")
             waiting = fleet.holds(Lane(group="")) or backoff
         return min(held, counts[State.QUEUED]), waiting
+
+
+def _taking_over(write: Write, jobs: Iterator[tuple[Record, Task | None]]) -> Iterator[tuple[Record, Task | None]]:
+    """A job that reuses an answer becomes its holder, so that the older job can be forgotten."""
+    for record, task in jobs:
+        if record.reuse and record.job.reused_from:
+            write.hset(keys.REUSE, record.reuse, record.job.id)
+        yield record, task

@@ -51,11 +51,10 @@ def run_agy(task: object) -> NoReturn:
 
 
 def new_job(client: Redis, job: Job, task: Task | None) -> RQJob:
-    arguments = [task.model_dump(mode="json", exclude_defaults=True) if task else None]
     # The default description would quote the prompt.
     rq_job = RQJob.create(
         FUNCTION,
-        arguments,
+        _arguments(task),
         connection=client,
         id=job.id,
         description=f"agy {job.tier or job.model}",
@@ -67,6 +66,27 @@ def new_job(client: Redis, job: Job, task: Task | None) -> RQJob:
     # Nothing is encoded yet. Given to `create`, the serializer is checked against a protocol, which takes 20 µs.
     rq_job.serializer = JSONSerializer
     return rq_job
+
+
+class Run:
+    """New jobs of one lane and model. One RQ job encodes each in turn, at a third of the cost of `enqueue_job`."""
+
+    def __init__(self, client: Redis, first: Record) -> None:
+        self._queue = _queue(client, first.lane.name)
+        self._rq_job = new_job(client, first.job, None)
+        self._rq_job.origin, self._rq_job.enqueued_at = self._queue.name, self._rq_job.created_at
+        # RQ reads an absent field as empty.
+        self._names = [name for name, value in self._rq_job.to_dict().items() if value != ""]
+        self._job_ids: list[str] = []
+
+    def add(self, write: Any, job_id: str, task: Task | None) -> None:
+        self._rq_job.id, self._rq_job.args = job_id, _arguments(task)
+        fields = self._rq_job.to_dict()
+        write.step("HSET", self._rq_job.key, *[word for name in self._names for word in (name, fields[name])])
+        self._job_ids.append(job_id)
+
+    def push(self, write: Any) -> None:
+        write.rpush(self._queue.key, *self._job_ids)
 
 
 def restore(client: Redis, job: Job, fields: dict[bytes, bytes]) -> tuple[RQJob, Task | None]:
@@ -87,12 +107,7 @@ def move(write: Any, rq_job: RQJob, before: Record | None, after: Record, in_lan
         _take_out(write, rq_job, before, in_lane)
     job, queue = after.job, _queue(rq_job.connection, after.lane.name)
     rq_job.origin = queue.name
-    if job.state is State.QUEUED and not before:
-        # `enqueue_job` would send twice the words, which a large batch feels. RQ reads an absent field as empty.
-        rq_job.enqueued_at = rq_job.created_at
-        write.step("HSET", rq_job.key, *(word for pair in rq_job.to_dict().items() if pair[1] != "" for word in pair))
-        queue.push_job_id(job.id, pipeline=write)
-    elif job.state is State.QUEUED:
+    if job.state is State.QUEUED:
         queue.enqueue_job(rq_job, pipeline=write, at_front=before is not None and not before.job.state.ended)
     elif job.state is State.RUNNING:
         rq_job.prepare_for_execution(job.attempts[-1].worker, pipeline=write)
@@ -184,6 +199,10 @@ def _queue(client: Redis, name: str) -> Queue:
     # RQ would ask the server in the midst of building a write, which must work while Redis is away.
     queue.redis_server_version = (7, 0, 0)
     return queue
+
+
+def _arguments(task: Task | None) -> list[Any]:
+    return [task.model_dump(mode="json", exclude_defaults=True) if task else None]
 
 
 def _execution(rq_job: RQJob, job: Job) -> Execution:

@@ -1,7 +1,11 @@
 """The one place that changes a job: its record, RQ's view of it, the indexes and the counts, in one write."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
+
+from redis import Redis
 
 from agypool.model.base import now
 from agypool.model.batch import MAX_FAILURES_IN_A_ROW
@@ -51,6 +55,16 @@ def create(write: Write, entry: Entry) -> None:
     _write(write, entry, None, entry.record, None)
 
 
+def create_all(write: Write, client: Redis, jobs: Iterable[tuple[Record, Task | None]]) -> None:
+    """What `create` does for each, in fewer commands where the jobs of a batch only join a lane."""
+    for alike, group in groupby(jobs, _alike):
+        if alike:
+            _create_alike(write, client, group)
+        else:
+            for record, task in group:
+                create(write, Entry(record, task, rq_side.new_job(client, record.job, task)))
+
+
 def change(write: Write, entry: Entry, after: Record, look_at: datetime | None = None) -> None:
     """`look_at` asks for the job to come due then, besides its back-off and its deadline."""
     _write(write, entry, entry.record, after, look_at)
@@ -63,6 +77,29 @@ def arm(write: Write, record: Record, look_at: datetime | None) -> None:
         write.step("due", job.id, max(0, int((min(times) - now()).total_seconds() * 1000) + 1))
     else:
         write.zrem(keys.DUE, job.id)
+
+
+def _alike(new: tuple[Record, Task | None]) -> object:
+    record, job = new[0], new[0].job
+    plain = job.batch and job.state is State.QUEUED and not (record.lines or record.deadline or record.files)
+    return plain and (record.lane, job.tier, job.model)
+
+
+def _create_alike(write: Write, client: Redis, jobs: Iterable[tuple[Record, Task | None]]) -> None:
+    run, index, queued = None, list[int | str](), State.QUEUED.value
+    for record, task in jobs:
+        job, text = record.job, record.model_dump_json(exclude_defaults=True)
+        write.step("HSET", keys.JOB + job.id, "record", text, "rev", write.rev, "state", queued)
+        run = run or rq_side.Run(client, record)
+        run.add(write, job.id, task)
+        index += (int(job.created_at.timestamp() * 1000), job.id)
+    assert run
+    assert job.batch
+    run.push(write)
+    write.step("ZADD", keys.JOBS + queued, *index)
+    write.count(keys.BATCH + job.batch, queued, by=len(index) // 2)
+    write.at_end("tally", job.batch)
+    write.at_end("offer", record.lane.name)
 
 
 def _write(write: Write, entry: Entry, before: Record | None, after: Record, look_at: datetime | None) -> None:
