@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 
 from pydantic import Field
 
@@ -10,6 +11,7 @@ from agypool.model.batch import Batch
 from agypool.model.fleet import Fleet
 from agypool.model.gauge import Gauge
 from agypool.model.outcome import CANCELLED, Outcome, State
+from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.history import Sample
 from agypool.store.listing import Listing
@@ -114,6 +116,11 @@ def read_overview(store: Store, batches: Sequence[Batch], hours: float) -> Overv
         ),
         history=history,
     )
+
+
+def is_simulated(settings: Settings, fleet: Fleet | None) -> bool:
+    by_workers = fleet and any(worker.sign_in.endswith(":simulated") for worker in fleet.workers)
+    return settings.simulate or Path(settings.agy or "").name == "agy-sim" or bool(by_workers)
 
 
 def will_end(batch: Batch) -> bool:

@@ -20,6 +20,7 @@ def top(*, common: Common = COMMON) -> None:
     from rich.live import Live
 
     from agypool.cli import top_screen, views
+    from agypool.overview import is_simulated
 
     pool, console = common.pool(), Console()
     overview, trouble = pool.overview(hours=_HOURS), None
@@ -28,7 +29,8 @@ def top(*, common: Common = COMMON) -> None:
         return
     with _single_keys(), Live(console=console, screen=True, auto_refresh=False) as live:
         while True:
-            live.update(top_screen.draw(overview, *console.size, pool.settings.simulate, trouble), refresh=True)
+            simulated = is_simulated(pool.settings, overview.fleet)
+            live.update(top_screen.draw(overview, *console.size, simulated, trouble), refresh=True)
             if _told_to_leave(_EVERY):
                 return
             try:

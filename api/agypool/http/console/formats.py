@@ -20,6 +20,10 @@ def compact(value: float) -> str:
     return f"{value:.3g}"
 
 
+def percent(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0", "")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

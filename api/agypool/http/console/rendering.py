@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Coroutine
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Request, Response
@@ -14,8 +13,7 @@ from agypool.http.door import Door
 from agypool.http.problems import status_of
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.fleet import Fleet
-from agypool.overview import CAUSES, GROUP_NAMES, will_end
-from agypool.settings import Settings
+from agypool.overview import CAUSES, GROUP_NAMES, is_simulated, will_end
 from agypool.version import VERSION
 
 if TYPE_CHECKING:
@@ -55,8 +53,9 @@ class ConsoleRoute(APIRoute):
 
 
 def page(door: Door, template: str, fleet: Fleet | None, status: int = 200, **values: Any) -> Response:
-    simulated = _is_simulated(door.pool.sync.settings, fleet)
-    html = _templates().get_template(f"{template}.html").render(fleet=fleet, simulated=simulated, **values)
+    settings = door.pool.sync.settings
+    values |= {"simulated": is_simulated(settings, fleet), "flag": " --simulate" if settings.simulate else ""}
+    html = _templates().get_template(f"{template}.html").render(fleet=fleet, **values)
     return Response(html.encode(errors="replace"), status, media_type="text/html")
 
 
@@ -64,11 +63,6 @@ def _error_page(request: Request, error: AgypoolError) -> Response:
     status = status_of(error)
     title = {404: "Not found", 503: "The pool cannot be reached"}.get(status, "That did not work")
     return page(request.app.state.door, "message", None, status, title=title, message=error.message, live=status >= 500)
-
-
-def _is_simulated(settings: Settings, fleet: Fleet | None) -> bool:
-    by_workers = fleet and any(worker.sign_in.endswith(":simulated") for worker in fleet.workers)
-    return settings.simulate or Path(settings.agy or "").name == "agy-sim" or bool(by_workers)
 
 
 @cache
@@ -80,6 +74,6 @@ def _templates() -> "Environment":
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     filters = (formats.number, formats.compact, formats.plural, formats.span, formats.relative, formats.text)
-    templates.filters.update({it.__name__: it for it in (*filters, formats.columns, will_end)})
+    templates.filters.update({it.__name__: it for it in (*filters, formats.percent, formats.columns, will_end)})
     templates.globals.update(CAUSES=CAUSES, GROUP_NAMES=GROUP_NAMES, WINDOW_NAMES=charts.WINDOW_NAMES, VERSION=VERSION)
     return templates
