@@ -16,9 +16,7 @@ from agypool.model.record import Record
 from agypool.model.task import Task
 from agypool.model.tier import quota_group
 from agypool.store import Store
-
-_AHEAD = 25
-"""Items made at a time. They share two round trips; many more would keep the garbage collector busy."""
+from agypool.store.batches import AT_A_TIME
 
 
 @dataclass
@@ -86,7 +84,7 @@ def go_on(store: Store, submission: Submission, batch_id: str, errors: Collectio
 def _jobs(
     store: Store, plan: Plan, index: int, items: Iterator[Item], fresh: bool
 ) -> Iterator[tuple[Record, Task | None]]:
-    while chunk := list(islice(items, _AHEAD)):
+    while chunk := list(islice(items, AT_A_TIME)):
         uploads: dict[Path, StoredFile] = {}
         for item in chunk:
             uploads |= item.draft.uploads

@@ -21,6 +21,8 @@ from agypool.store.write import Link, Write
 
 CHUNK = 250
 """Jobs in one write or read: enough to share the cost of a round trip, too few to hold up a claim."""
+AT_A_TIME = 25
+"""Jobs that go through each stage of submission together. Many more would keep the garbage collector busy."""
 
 
 class BatchStore:
@@ -54,9 +56,13 @@ class BatchStore:
         with ThreadPoolExecutor(1) as sender:
             sent = None
             for first in range(start, plan.total, CHUNK):
-                write = Write()
+                write, chunk = Write(), islice(jobs, CHUNK)
                 write.expect(key, filled=str(first))
-                transitions.create_all(write, self._redis, _taking_over(write, islice(jobs, CHUNK)))
+                while some := list(islice(chunk, AT_A_TIME)):
+                    transitions.create_all(write, self._redis, some)
+                    for record, _ in some:
+                        if record.job.reused_from and record.reuse:
+                            write.hset(keys.REUSE, record.reuse, record.job.id)  # so the older job can be forgotten
                 write.hset(key, mapping={"filled": min(first + CHUNK, plan.total), "total": plan.total})
                 if sent:
                     sent.result()
@@ -211,11 +217,3 @@ class BatchStore:
             backoff = Waiting(reason="backoff", message="Jobs are backing off after errors.")
             waiting = fleet.holds(Lane(group="")) or backoff
         return min(held, counts[State.QUEUED]), waiting
-
-
-def _taking_over(write: Write, jobs: Iterator[tuple[Record, Task | None]]) -> Iterator[tuple[Record, Task | None]]:
-    """A job that reuses an answer becomes its holder, so that the older job can be forgotten."""
-    for record, task in jobs:
-        if record.reuse and record.job.reused_from:
-            write.hset(keys.REUSE, record.reuse, record.job.id)
-        yield record, task

@@ -1,6 +1,7 @@
 """Every call into RQ. Its own methods encode its data; tests/integration/test_rq_contract.py reads it back."""
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -68,25 +69,21 @@ def new_job(client: Redis, job: Job, task: Task | None) -> RQJob:
     return rq_job
 
 
-class Run:
-    """New jobs of one lane and model. One RQ job encodes each in turn, at a third of the cost of `enqueue_job`."""
-
-    def __init__(self, client: Redis, first: Record) -> None:
-        self._queue = _queue(client, first.lane.name)
-        self._rq_job = new_job(client, first.job, None)
-        self._rq_job.origin, self._rq_job.enqueued_at = self._queue.name, self._rq_job.created_at
-        # RQ reads an absent field as empty.
-        self._names = [name for name, value in self._rq_job.to_dict().items() if value != ""]
-        self._job_ids: list[str] = []
-
-    def add(self, write: Any, job_id: str, task: Task | None) -> None:
-        self._rq_job.id, self._rq_job.args = job_id, _arguments(task)
-        fields = self._rq_job.to_dict()
-        write.step("HSET", self._rq_job.key, *[word for name in self._names for word in (name, fields[name])])
-        self._job_ids.append(job_id)
-
-    def push(self, write: Any) -> None:
-        write.rpush(self._queue.key, *self._job_ids)
+def enqueue_alike(write: Any, client: Redis, jobs: Sequence[tuple[Record, Task | None]]) -> None:
+    """New jobs of one lane and model. One RQ job encodes each in turn, in half the words of `enqueue_job`."""
+    first = jobs[0][0]
+    queue, rq_job = _queue(client, first.lane.name), new_job(client, first.job, None)
+    rq_job.origin, rq_job.enqueued_at = queue.name, rq_job.created_at
+    # RQ reads an absent field as empty.
+    names = [name for name, value in rq_job.to_dict().items() if value != ""]
+    job_ids, encoded = [record.job.id for record, _ in jobs], []
+    # In loops of their own, since `to_dict` starts zlib, which flushes the processor's cache.
+    for arguments in [_arguments(task) for _, task in jobs]:
+        rq_job.args = arguments
+        encoded.append(rq_job.to_dict())
+    for job_id, fields in zip(job_ids, encoded, strict=True):
+        write.step("HSET", RQJob.key_for(job_id), *[word for name in names for word in (name, fields[name])])
+    write.rpush(queue.key, *job_ids)
 
 
 def restore(client: Redis, job: Job, fields: dict[bytes, bytes]) -> tuple[RQJob, Task | None]:

@@ -59,7 +59,7 @@ def create_all(write: Write, client: Redis, jobs: Iterable[tuple[Record, Task | 
     """What `create` does for each, in fewer commands where the jobs of a batch only join a lane."""
     for alike, group in groupby(jobs, _alike):
         if alike:
-            _create_alike(write, client, group)
+            _create_alike(write, client, list(group))
         else:
             for record, task in group:
                 create(write, Entry(record, task, rq_side.new_job(client, record.job, task)))
@@ -85,21 +85,18 @@ def _alike(new: tuple[Record, Task | None]) -> object:
     return plain and (record.lane, job.tier, job.model)
 
 
-def _create_alike(write: Write, client: Redis, jobs: Iterable[tuple[Record, Task | None]]) -> None:
-    run, index, queued = None, list[int | str](), State.QUEUED.value
-    for record, task in jobs:
+def _create_alike(write: Write, client: Redis, jobs: list[tuple[Record, Task | None]]) -> None:
+    lane, queued, index = jobs[0][0].lane, State.QUEUED.value, list[int | str]()
+    assert lane.batch
+    for record, _ in jobs:
         job, text = record.job, record.model_dump_json(exclude_defaults=True)
         write.step("HSET", keys.JOB + job.id, "record", text, "rev", write.rev, "state", queued)
-        run = run or rq_side.Run(client, record)
-        run.add(write, job.id, task)
         index += (int(job.created_at.timestamp() * 1000), job.id)
-    assert run
-    assert job.batch
-    run.push(write)
+    rq_side.enqueue_alike(write, client, jobs)
     write.step("ZADD", keys.JOBS + queued, *index)
-    write.count(keys.BATCH + job.batch, queued, by=len(index) // 2)
-    write.at_end("tally", job.batch)
-    write.at_end("offer", record.lane.name)
+    write.count(keys.BATCH + lane.batch, queued, by=len(jobs))
+    write.at_end("tally", lane.batch)
+    write.at_end("offer", lane.name)
 
 
 def _write(write: Write, entry: Entry, before: Record | None, after: Record, look_at: datetime | None) -> None:

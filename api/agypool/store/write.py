@@ -9,6 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
+import hiredis
 import redis
 from redis.commands import CoreCommands
 from redis.event import EventDispatcher
@@ -23,6 +24,7 @@ ATTENDANCE = 5.0
 _REPLICA_WAIT_MS = 750
 """Less than any socket timeout, so that a stalled replica slows writes and does not stop them."""
 _REPLICAS_KNOWN_FOR = 2.0
+_MANY_WORDS = 1000
 
 
 class Write(CoreCommands):
@@ -76,7 +78,7 @@ class Link:
     def run(self, script: str, *arguments: Any) -> Any:
         source, sha = _script(script)
         try:
-            return self.redis.evalsha(sha, 0, *arguments)
+            return (self._evalsha_packed if len(arguments) > _MANY_WORDS else self.redis.evalsha)(sha, 0, *arguments)
         except redis.exceptions.NoScriptError:
             return self.redis.eval(source, 0, *arguments)
 
@@ -94,6 +96,15 @@ class Link:
             self._replicas = (0.0, False)
             replies, _ = self._pipe(writes)
         return [reply.decode() or None for reply in replies]
+
+    def _evalsha_packed(self, *words: Any) -> Any:
+        """redis-py looks at each word in Python before hiredis packs it, which takes five times as long."""
+        connection = self.redis.connection_pool.get_connection()
+        try:
+            connection.send_packed_command([hiredis.pack_command(("EVALSHA", *words))])
+            return connection.read_response()
+        finally:
+            self.redis.connection_pool.release(connection)
 
     def _pipe(self, writes: Sequence[Write]) -> tuple[list[bytes], bool]:
         source, sha = _script("commit")
