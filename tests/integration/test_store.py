@@ -175,6 +175,17 @@ def test_a_blocked_account_yields_to_an_operator_alone(desk):
     assert ids(worker.take(4)) == [job_id]
 
 
+def test_resume_has_a_quota_gate_tried_again_unless_it_ends_a_pause(desk):
+    desk.batch(3)
+    worker = desk.worker()
+    worker.give_back(*worker.take(), closure=Closure("quota", "Used up.", 3600))
+    desk.fleet.pause()
+    desk.fleet.resume()
+    assert not worker.take(4)
+    desk.fleet.resume()
+    assert [lease.is_scout for lease in worker.take(4)] == [True]
+
+
 def gauge(remaining, **fields):
     window = Window(group="gemini", window="5h", remaining=remaining, resets_at=now() + timedelta(hours=1), **fields)
     return Gauge(sign_in="login", read_at=now(), windows=[window])

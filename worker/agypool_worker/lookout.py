@@ -37,7 +37,9 @@ class Lookout:
             or (now() - earlier.read_at).total_seconds() > every * self._context.settings.time_scale
         )
         errand = f"gauge:{self._sign_in}"
-        if (stale or (earlier and earlier.outdated(needs.used_up, needs.settled))) and self._fleet.take_errand(errand, self._context.me.name):
+        if (stale or (earlier and earlier.outdated(needs.used_up, needs.settled))) and self._fleet.take_errand(
+            errand, self._context.me.name
+        ):
             read = self._read_gauge(needs, earlier)
             self._fleet.end_errand(errand, after=0 if read else _SIGN_IN_EVERY * self._context.settings.time_scale)
 

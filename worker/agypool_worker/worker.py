@@ -59,6 +59,8 @@ class Worker:
             log.warning("redis_can_lose_jobs", risk=risk)
         if settings.reserve is not None:
             store.fleet.set_reserve(settings.reserve)
+        if settings.use_credits:
+            store.fleet.allow_credits(me.sign_in)
         # By pool, so that two pools with one home do not sweep each other's.
         workspaces, private = settings.state / "work" / store.id, settings.state / "attempts" / store.id / me.name
         for folder in (workspaces, private):

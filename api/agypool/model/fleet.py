@@ -71,6 +71,8 @@ class Fleet(Model):
     per_minute: int | None = None
     reserve: float = 0
     paused: bool = False
+    full: bool = False
+    """Redis is out of memory, so nothing starts."""
     running: int = 0
     workers: list[WorkerInfo] = Field(default_factory=list)
     gates: list[Gate] = Field(default_factory=list)
@@ -82,6 +84,9 @@ class Fleet(Model):
         """Why nothing in this lane can start, if so."""
         if self.paused:
             return Waiting(reason="paused", message="The pool is paused. `agypool resume` goes on.")
+        if self.full:
+            message = "Redis is out of memory. Raise its maxmemory, or free some with `agypool prune`."
+            return Waiting(reason="redis_full", message=message)
         sign_ins = {worker.sign_in for worker in self.workers if lane.host in (None, worker.host)}
         if not sign_ins:
             where = f" on host {lane.host}, where this job must run" if lane.host and self.workers else ""

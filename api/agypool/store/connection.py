@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
+from redis.client import Pipeline
 from redis.connection import UnixDomainSocketConnection, parse_url
 from redis.retry import Retry
 from redis.sentinel import Sentinel
@@ -37,7 +38,7 @@ def connect(url: str, timeout: float = 30, revive: Callable[[], object] | None =
         pool.connection_class(**pool.connection_kwargs)  # an unknown option would otherwise fail at first use
     except (ValueError, TypeError) as error:
         raise InvalidInput(f"The Redis URL is wrong: {Redactor()(str(error))}.", "INVALID_SETTING") from None
-    return redis.Redis.from_pool(pool)
+    return _Client.from_pool(pool)
 
 
 @contextmanager
@@ -51,6 +52,29 @@ def reaching(url: str) -> Iterator[None]:
     except StoreError as error:
         message = f"Redis at {url} cannot be used: {str(error).rstrip('.')}. Check the server and AGYPOOL_REDIS_URL."
         raise PoolUnavailable(Redactor()(message), "REDIS_UNAVAILABLE") from None
+
+
+class _Pipeline(Pipeline):
+    """A full Redis refuses even a read inside MULTI, and a full pool must stay open to `status` and `prune`.
+
+    Writes that must be all or nothing never come this way: they go through commit.lua.
+    """
+
+    def execute(self, raise_on_error: bool = True) -> list[Any]:
+        commands = list(self.command_stack)
+        try:
+            return super().execute(raise_on_error)
+        except redis.OutOfMemoryError:
+            if not self.transaction:
+                raise
+        plain = Pipeline(self.connection_pool, self.response_callbacks, False, None)
+        plain.command_stack = commands
+        return plain.execute(raise_on_error)
+
+
+class _Client(redis.Redis):
+    def pipeline(self, transaction: bool = True, shard_hint: Any = None) -> Pipeline:
+        return _Pipeline(self.connection_pool, self.response_callbacks, transaction, shard_hint)
 
 
 class _RevivingConnection(UnixDomainSocketConnection):
@@ -80,7 +104,7 @@ def _through_sentinel(url: str, options: dict[str, Any]) -> redis.Redis:
     own = {name: value for name, value in plain.items() if name.startswith("ssl")} | options
     own |= {name: plain.pop(f"sentinel_{name}", None) for name in ("username", "password")}
     own |= {"socket_timeout": 1, "socket_connect_timeout": 1}
-    primary: redis.Redis = Sentinel(addresses, sentinel_kwargs=own).master_for(service, **(plain | options))
+    primary: redis.Redis = Sentinel(addresses, sentinel_kwargs=own).master_for(service, _Client, **(plain | options))
     return primary
 
 

@@ -49,8 +49,9 @@ class FleetStore:
         pipe = self._redis.pipeline()
         pipe.time().hmget(keys.FLEET, ("limit", "per_minute", "reserve", "started"))
         pipe.exists(rq_side.KEYS["RQ_SUSPENDED"]).zcard(keys.LEASES).zrange(keys.WORKERS_ALIVE, 0, -1, withscores=True)
-        pipe.hgetall(keys.WORKERS).hgetall(keys.GATES)
-        (seconds, micros), (limit, per_minute, reserve, started), paused, running, alive, infos, raw = pipe.execute()
+        pipe.hgetall(keys.WORKERS).hgetall(keys.GATES).exists(keys.FULL)
+        (seconds, micros), limits, paused, running, alive, infos, raw, full = pipe.execute()
+        limit, per_minute, reserve, started = limits
         ms = seconds * 1000 + micros // 1000
         workers = [WorkerInfo.model_validate_json(infos[it]) for it, end in sorted(alive) if end >= ms and it in infos]
         gates, allowed = as_text(raw), float(started or 0) + 60_000 / int(per_minute) if per_minute else 0
@@ -61,6 +62,7 @@ class FleetStore:
             per_minute=per_minute and int(per_minute),
             reserve=float(reserve or 0),
             paused=bool(paused),
+            full=bool(full),
             running=running,
             workers=workers,
             gates=_closed_gates(gates, ms, float(reserve or 0)),
@@ -94,14 +96,27 @@ class FleetStore:
         self._link.commit(write)
 
     def resume(self) -> None:
-        """Also opens what only an operator can: a blocked account. One job then goes first."""
-        write = self._waking()
+        """Also opens what only an operator can: a blocked account. One job then goes first.
+
+        With no pause to end, it has quota gates tried again too, as after a change of plan or account.
+        """
+        write, fleet = self._waking(), self.read()
         rq_side.suspend(write, False)
-        for gate in self.read().gates:
-            if gate.group == WHOLE_SIGN_IN:
-                at = f"{gate.sign_in}|{gate.group}|"
-                write.hdel(keys.GATES, f"{at}held", f"{at}until", f"{at}reason")
+        for gate in fleet.gates:
+            if gate.group == WHOLE_SIGN_IN or not fleet.paused:
+                _try_again(write, gate)
         self._link.commit(write)
+
+    def allow_credits(self, sign_in: str) -> None:
+        """Quota gates that closed while credits were not to be spent say nothing now."""
+        for gauge in self.gauges():
+            if gauge.sign_in == sign_in and not gauge.spends_credits:
+                write = self._waking()
+                for gate in self.read().gates:
+                    if gate.sign_in == sign_in and gate.reason == "quota":
+                        _try_again(write, gate)
+                self._link.commit(write)
+                self.set_gauge(gauge.but(spends_credits=True))
 
     def gauges(self) -> list[Gauge]:
         return [
@@ -195,6 +210,11 @@ def as_text(fields: Any) -> dict[str, str]:
 
 def moment(ms: float | str) -> datetime:
     return datetime.fromtimestamp(float(ms) / 1000, UTC)
+
+
+def _try_again(write: Write, gate: Gate) -> None:
+    """Its count of closures stays, so one job goes first."""
+    write.hdel(keys.GATES, *(f"{gate.sign_in}|{gate.group}|{name}" for name in ("held", "until", "reason")))
 
 
 def _set_stops(write: Write, gauge: Gauge, reserve: float) -> None:

@@ -4,6 +4,7 @@ FORMAT = "1"
 """The version of what is stored."""
 
 FLEET = "agypool:fleet"  # hash: format, id, file store, limit, per_minute, reserve, turn
+FULL = "agypool:full"  # set, briefly, each time that a claim is refused for want of memory
 JOB = "agypool:job:"  # + id; hash: record, rev, state, and while they apply lease, gate, stop, lines, parked
 JOBS = "agypool:jobs:"  # + state; job ids by creation time
 RING = "agypool:ring:"  # + group:host; lanes that hold jobs, by priority and then by last turn

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from redis import OutOfMemoryError
 from redis.client import PubSub
 
 from agypool.model.event import Event
@@ -16,6 +17,8 @@ from agypool.store.gates import Gates
 from agypool.store.jobs import JobStore
 from agypool.store.transitions import Entry
 from agypool.store.write import Link, Write, pairs
+
+_FULL_FOR_MS = 2000
 
 
 class LeaseLost(Exception):
@@ -67,7 +70,12 @@ class LeaseStore:
 
     def claim(self, wanted: int) -> tuple[list[Lease], float | None]:
         """Up to so many leases, and the seconds until a gate or the pace may allow another."""
-        reply = self._link.run("claim", secrets.token_hex(8), self._worker.host, self._worker.sign_in, wanted, self._ms)
+        me = self._worker
+        try:
+            reply = self._link.run("claim", secrets.token_hex(8), me.host, me.sign_in, wanted, self._ms)
+        except OutOfMemoryError:
+            self._tell_full()
+            raise
         leases = []
         for _, own, rq_fields, quota_closures, sign_in_closures in reply[1]:
             entry = self._jobs.restore(own, pairs(rq_fields))
@@ -180,3 +188,9 @@ class LeaseStore:
             keys.WORKERS, self._worker.name
         ).execute()
         self._rq_worker.register_death()  # type: ignore[no-untyped-call]
+
+    def _tell_full(self) -> None:
+        write = Write()
+        write.step("insist")
+        write.set(keys.FULL, "", px=_FULL_FOR_MS)
+        self._link.run("commit", *write.words())

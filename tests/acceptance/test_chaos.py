@@ -1,0 +1,155 @@
+"""Everything at once: 2,000 jobs while workers and Redis are killed. CHAOS_SEED chooses another run."""
+
+import os
+import random
+import threading
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from agypool.model.errors import PoolUnavailable
+from agypool_worker.guard import TAG
+from fleets import ANSWER, Sentinels, folders, outcomes, stop, survivors
+from harness import alive, until
+
+JOBS, BATCH, LIMIT, SLOTS = 2000, 50, 8, 4
+FAULTS = ["worker"] * 30 + ["redis"] * 5
+TIER = "flash-3.8-med"
+
+
+class Census(threading.Thread):
+    """Counts this rig's agy runs in the process table, which also shows those that were killed and logged no end."""
+
+    def __init__(self, rig):
+        super().__init__(daemon=True)
+        self._home, self._runs, self._others = str(rig.home / "work"), {}, set()
+        self.peak = self.seen = 0
+        self.over = threading.Event()
+
+    def run(self):
+        while not self.over.wait(0.02):
+            pids = set(psutil.pids())
+            self._others &= pids
+            for pid in pids - self._others - set(self._runs):
+                self._identify(pid)
+            # All were alive when they were found, so those that still are were alive at one instant.
+            self._runs = {pid: process for pid, process in self._runs.items() if process.is_running() and alive(pid)}
+            self.peak = max(self.peak, len(self._runs))
+
+    def _identify(self, pid):
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.cwd().startswith(self._home) and os.getsid(pid) == pid:
+                self._runs[pid] = process
+                self.seen += 1
+            elif process.create_time() < psutil.Process().create_time():
+                self._others.add(pid)
+
+
+def patiently(call):
+    def attempt():
+        with suppress(PoolUnavailable):
+            return call()
+
+    return until(attempt, 60)
+
+
+def processes_of(rig):
+    """Whatever runs on this rig's settings: agy, its probes, guards and workers."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            env = process.environ()
+            if env.get("AGY_SIM_STATE") == str(rig.folder / "account") and (TAG in env or "AGYPOOL_HOME" in env):
+                found += [process.pid] if "agy" in " ".join(process.cmdline()[1:]) else []
+    return [pid for pid in found if pid != os.getpid()]
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1500)
+def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(bare, record_property):
+    rig, chance = bare, random.Random(int(os.environ.get("CHAOS_SEED", 1)))
+    servers = Sentinels(rig, down_after=5)
+    rig.setenv(AGYPOOL_LEASE="3s", AGYPOOL_TIME_SCALE=0.2)
+    rig.scenario(delay=[0, 0.15], rules=[{"chance": 0.03, "script": [it]} for it in ("timeout", "crash")])
+    pool, census, batches = rig.pool(), Census(rig), []
+    pool.limit(LIMIT)
+    census.start()
+    workers = [rig.worker("--slots", SLOTS, wait=False) for _ in range(3)]
+
+    def submit_up_to(count):
+        while (first := len(batches) * BATCH) < min(count, JOBS):
+            prompts = [f"Job {number}" for number in range(first, first + BATCH)]
+            batches.append(patiently(lambda it=prompts: pool.submit_many(it, key=it[0])))
+
+    def is_up(worker):
+        assert worker.poll() is None, worker.log.read_text()
+        return "worker_started" in worker.log.read_text()
+
+    def runs_agy(worker):
+        with suppress(psutil.Error):
+            return any("--print-timeout" in it.cmdline() for it in psutil.Process(worker.pid).children())
+
+    def done():
+        return sum(patiently(pool.overview).counts[state] for state in ("succeeded", "failed"))
+
+    def launched():
+        log = rig.folder / "account/launches.jsonl"
+        return log.read_bytes().count(b'"event": "start"') if log.exists() else 0
+
+    faults = chance.sample(FAULTS, len(FAULTS))
+    faults.insert(chance.randrange(20, 30), "failover")
+    for step, fault in enumerate(faults, 1):
+        mark = step * (JOBS - 200) // len(faults)
+        submit_up_to(mark + 200)
+        until(lambda: all(map(is_up, workers)), 120)
+        until(lambda mark=mark: launched() >= mark, 180)
+        if fault == "worker":
+            turn = chance.sample(workers, 3)
+            victim = until(lambda turn=turn: next(filter(runs_agy, turn), None))
+            victim.kill()
+            workers[workers.index(victim)] = rig.worker("--slots", SLOTS, wait=False)
+            continue
+        until(servers.in_step, 60)
+        old = servers.primary
+        old.kill()
+        if fault == "failover":
+            servers.await_failover()
+        old.start()
+
+    for batch in batches:
+        batch.wait(300)
+    jobs = [job for batch in batches for job in pool.jobs(batch=batch.id)]
+    ends = Counter(outcome for job in jobs for outcome in outcomes(job))
+    record_property("run", {"launches": launched(), "seen": census.seen, "peak": census.peak, "attempts": dict(ends)})
+    client = servers.primary.client
+    assert len(jobs) == done() == JOBS
+    for number, job in enumerate(jobs):
+        assert client.xlen(f"rq:results:{job.id}") == 1
+        if job.error:  # three of the kills can fall on one job
+            assert (job.error.code, outcomes(job).count("WORKER_LOST")) == ("WORKER_LOST", 3)
+        else:
+            assert (job.response.strip(), outcomes(job).count("SUCCESS")) == (f"{ANSWER}Job {number}", 1)
+    assert ends["WORKER_LOST"] >= 30
+
+    with pool.session() as store:
+        counters, counts = store.fleet.counters(), store.fleet.counts()
+    assert {name.split("|")[1]: n for name, n in counters.items() if name.startswith("attempts|")} == ends
+    assert +Counter(counts) == Counter(job.state for job in jobs)
+    assert (
+        counters[f"ended|succeeded||{TIER}"] == ends["SUCCESS"] == sum(it.get().counts["succeeded"] for it in batches)
+    )
+    assert counters[f"tokens|total_tokens|{TIER}"] == sum(job.usage.total_tokens for job in jobs if job.usage)
+
+    census.over.set()
+    assert census.seen > JOBS / 2
+    assert 1 < census.peak <= LIMIT
+    assert rig.peak() <= LIMIT
+    until(lambda: all(map(is_up, workers)), 120)
+    for worker in workers:
+        stop(worker)
+    assert (survivors(rig), processes_of(rig), folders(rig.home)) == ([], [], [])
+    assert list(rig.home.glob("attempts/*/*")) == []
+    assert [client.zcard(f"agypool:{name}") for name in ("leases", "due")] == [0, 0]
