@@ -1,6 +1,7 @@
 """Workspaces. One belongs to a conversation, keeps its path, and can be rebuilt from the file store."""
 
 import os
+import secrets
 import shutil
 import tarfile
 from collections.abc import Iterator
@@ -59,9 +60,9 @@ class Workspace:
         """A resume finds what the last attempt left; a new conversation starts clean."""
         record, task = self._record, self._task
         resumes = bool(record.turn.conversation)
-        if record.job.attempts and not resumes:
+        if not (record.job.attempts and resumes):
             remove(self.path)
-        intact = bool(record.job.attempts) and self.path.exists()
+        intact = self.path.exists()
         self.path.mkdir(exist_ok=True)
         # Files that an earlier attempt changed or deleted stay so, unless it had no right to.
         for file in [] if intact and task.may_write else contents(record, task, outputs=resumes):
@@ -75,6 +76,8 @@ class Workspace:
 
     def collect(self) -> dict[str, Any]:
         """Store what the job has written or changed, and give the Job's fields for that."""
+        if not self.folders[0].is_dir():
+            raise InvalidInput("The job removed its workspace.")
         if not self._task.checkout:
             return {"outputs": self._keep(self._changed_files())}
         patch, changed = clone.changes(self._task.checkout, self.folders[0], self.path)
@@ -135,6 +138,9 @@ def remove(path: Path) -> None:
     except FileNotFoundError:
         pass
     except OSError:
+        # Out of the way first: deleting takes time, and the conversation's next turn may want the path.
+        with suppress(OSError):
+            path = path.rename(path.with_name(f"gone-{secrets.token_hex(6)}"))
         shutil.rmtree(path, ignore_errors=True)
         for folder, inner, _ in os.walk(path):  # what a job left without write permission
             for it in (Path(folder, name) for name in (".", *inner)):

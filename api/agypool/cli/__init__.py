@@ -12,7 +12,7 @@ from agypool.version import VERSION
 
 BAD_INPUT, CANNOT_WORK, INTERRUPTED = 2, 3, 130
 
-_COMMANDS = {
+COMMANDS = {
     "Run": [
         job_commands.run,
         batch_commands.extract,
@@ -57,7 +57,7 @@ def build() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for title, commands in _COMMANDS.items():
+    for title, commands in COMMANDS.items():
         group = Group.create_ordered(title)
         for place, command in enumerate(commands):
             app.command(command, group=group, sort_key=place)  # type: ignore[call-overload]

@@ -1,0 +1,120 @@
+"""What the benchmarks share: a fresh server with the shipped configuration, each system's worker, and the figures."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness import BIN, ROOT, Rig
+
+_BUILD = tempfile.TemporaryDirectory()
+_RQ = "rq worker-pool --url {url} --num-workers {slots} --quiet"
+WORKERS = {
+    "agypool": "agypool worker --slots {slots}",
+    "RQ, default worker": _RQ
+    + " --worker-class bench.peers.on_rq.Worker",  # which has it import the job before forking
+    "RQ, SimpleWorker": _RQ + " --worker-class rq.SimpleWorker",
+    "RQ, watchful": _RQ + " --worker-class bench.peers.on_rq.Watchful",
+    "Dramatiq": "dramatiq bench.peers.on_dramatiq --processes 1 --threads {slots}",
+    "Taskiq": "taskiq worker bench.peers.on_taskiq:broker --workers 1 --max-threadpool-threads {slots} "
+    "--max-async-tasks {slots} --max-prefetch {slots} --log-level WARNING",
+    "Celery": "celery --app bench.peers.on_celery worker --concurrency {slots} --loglevel WARNING",
+}
+
+
+@cache
+def child():
+    path = Path(_BUILD.name, "child")
+    subprocess.run(["cc", "-O2", "-o", path, Path(__file__).with_name("child.c")], check=True)
+    return path
+
+
+@contextmanager
+def stage(milliseconds=None, redis=True):
+    """With `milliseconds`, agy is the compiled child and takes so long; otherwise it is the simulator."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        rig = Rig(Path(folder), patch)
+        rig.spans = rig.folder / "spans"
+        rig.spans.touch()
+        rig.setenv(PYTHONPATH=ROOT / "tests")
+        if redis:
+            rig.use_redis()
+        if milliseconds is not None:
+            rig.setenv(AGYPOOL_AGY=child(), AGY_SIM_MILLISECONDS=milliseconds, AGY_SIM_SPANS=rig.spans)
+        try:
+            yield rig
+        finally:
+            for process in rig.processes:
+                kill_tree(process)
+            rig.close()
+
+
+def start(rig, command):
+    log = rig.folder / f"process-{len(rig.processes)}.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, cwd=rig.folder, stdout=output, stderr=output, start_new_session=True)
+    process.log = log
+    rig.processes.append(process)
+    return process
+
+
+def start_worker(rig, system, slots):
+    program, *arguments = WORKERS[system].format(url=rig.server.url, slots=slots).split()
+    return start(rig, [BIN / program, *arguments])
+
+
+def enqueue(rig, system, prompts, slots, **options):
+    if system == "agypool":
+        rig.pool().limit(slots)
+        return rig.pool().submit_many(prompts, **options)
+    # In a process of its own, since each library reads the server's address once.
+    module = f"bench.peers.on_{system.partition(',')[0].lower()}"
+    code = f"import sys, {module} as peer; peer.enqueue(sys.stdin.read().splitlines())"
+    subprocess.run([sys.executable, "-c", code], input="\n".join(prompts), text=True, check=True)
+    return None
+
+
+def tree(process):
+    with suppress(psutil.Error):
+        root = psutil.Process(process.pid)
+        return [root, *root.children(recursive=True)] if process.poll() is None else []
+    return []
+
+
+def kill_tree(process):
+    for member in tree(process):
+        with suppress(psutil.Error):
+            member.kill()
+    process.wait()
+
+
+def memory(process):
+    """MiB of proportional set size, of a worker and its helpers but not of agy."""
+    total = 0
+    for member in tree(process):
+        with suppress(psutil.Error):
+            total += member.memory_full_info().pss if member.name() != "child" else 0
+    return total / 2**20
+
+
+def spread(values, digits=0):
+    """The median, with the least and the most."""
+    low, middle, high = (f"{it:,.{digits}f}" for it in (min(values), statistics.median(values), max(values)))
+    return f"{middle} ({low} to {high})"
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def machine():
+    return f"{os.cpu_count()} cores, Python {sys.version.split()[0]}"
