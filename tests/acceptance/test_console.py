@@ -185,6 +185,12 @@ def test_a_row_shows_its_source_page_beside_its_fields(site, page):
     assert page.request.get(first).body() != page.request.get(second).body()
     assert page.request.get(first.removesuffix("1") + "3").status == 404
 
+    (site.folder / "scan.png").write_bytes(page.request.get(first).body())
+    scan = site.client.extract(site.folder / "scan.png", fields="vendor")
+    scan.wait()
+    page.goto(f"{site.url}/jobs/{next(scan.results()).job.id}")
+    expect(sheet).to_have_js_property("naturalHeight", 1600)
+
 
 def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     folder = site.folder / "documents"

@@ -24,7 +24,7 @@ _ROOMY = 110
 def draw(overview: Overview, width: int, height: int, simulated: bool, trouble: str | None) -> Group:
     head = list(_head(overview, width, simulated, trouble))
     roomy = width >= _ROOMY
-    sections = {
+    sections: dict[str, list[Row]] = {
         "Quota": list(_quota(overview, 20 if roomy else 12)),
         "Batches": [_batch(batch, roomy) for batch in overview.batches] or [["None yet."]],
         "Failures": [
@@ -34,6 +34,8 @@ def draw(overview: Overview, width: int, height: int, simulated: bool, trouble: 
             [it.name, it.hostname, f"{it.slots} slots", f"agy {it.agy_version}"] for it in overview.fleet.workers
         ],
     }
+    if overview.ungrouped:
+        sections["Failures"].append([_text(f"{overview.ungrouped:,}", "red"), "older"])
     sections = {title: rows for title, rows in sections.items() if rows}
     shares = _share([len(rows) for rows in sections.values()], height - len(head) - 2 * len(sections))
     parts: list[Text | Table] = [*head]

@@ -129,7 +129,7 @@ def overview(it: Overview) -> str:
         "workers": "\n".join(workers) or "no worker is running",
         "gates": "\n".join(f"{GROUP_NAMES[gate.group]}: {waiting(gate)}" for gate in it.fleet.gates),
         "jobs": counted(it.counts.items()) or "none",
-        "failures": counted((failure.code, failure.jobs) for failure in it.failures),
+        "failures": counted([*((each.code, each.jobs) for each in it.failures), ("older", it.ungrouped)]),
         "quota": "\n".join(map(gauge, it.gauges)),
         "spent": not it.gauged and (it.gauges or it.spending.tokens) and spending(it.spending),
     }

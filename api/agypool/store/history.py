@@ -60,6 +60,7 @@ class History:
         # Samples come a little faster than their nominal pace.
         most = int((present.at - start).total_seconds() / SAMPLE_EVERY * 1.2) + 1
         stored = [sample for sample in self.latest(most) if start <= sample.at < present.at]
+        stored.sort(key=lambda sample: sample.at)  # the clock may have been set back
         return [*stored, present] if stored else []
 
 

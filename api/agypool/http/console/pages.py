@@ -141,5 +141,5 @@ def _row_number(job_id: str) -> int:
 def _unreviewed(record: Record) -> Result:
     """A row of a filtered list, which shows states and errors but no answers."""
     error = record.job.error
-    why = error and f"{error.code}: {error.message}"
+    why = f"{error.code}: {error.message}" if error else None
     return Result(record.job, record.row or {"key": record.job.key}, "failed" if error else "pending", why)

@@ -52,7 +52,7 @@ class ConsoleRoute(APIRoute):
         return handle
 
 
-def page(door: Door, template: str, fleet: Fleet | None, status: int = 200, **values: Any) -> Response:
+def page(door: Door, template: str, fleet: Fleet | None, status: int = 200, /, **values: Any) -> Response:
     settings = door.pool.sync.settings
     values |= {"simulated": is_simulated(settings, fleet), "flag": " --simulate" if settings.simulate else ""}
     html = _templates().get_template(f"{template}.html").render(fleet=fleet, **values)
