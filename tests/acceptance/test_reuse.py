@@ -8,6 +8,11 @@ from paperwork import FIELDS, brief, invoice, invoices, put, read_csv, right_row
 EXTRACT = ("extract", "in", "--fields", FIELDS, "-o", "out.csv")
 
 
+def interruptible(rig):
+    # A test run that a shell put in the background ignores SIGINT, and its children would inherit that.
+    return rig.spawn(*EXTRACT, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+
+
 def launched_by(rig, run):
     before = len(rig.launches())
     run()
@@ -64,7 +69,7 @@ def test_a_second_run_retries_what_may_pass_and_names_what_it_left(fleet, pool):
 def test_ctrl_c_keeps_what_is_done_and_the_same_command_goes_on_after_a_reboot(local):
     invoices(local.folder / "in", range(1, 6))
     local.scenario(rules=[rule("INV-[45]", "hang")])
-    pool, command = local.pool(), local.spawn(*EXTRACT)
+    pool, command = local.pool(), interruptible(local)
     until(lambda: len(local.launches()) == 5, 90)
     batch = pool.batch(pool.overview().batches[0].id)
     until(lambda: batch.get().done == 3)
@@ -116,7 +121,7 @@ def test_two_thousand_invoices_survive_a_bad_night_and_are_never_paid_for_twice(
     walls = [rule(rf"INV-{number}\b", {"do": "quota", "resets_in": 3}) for number in (300, 1500)]
     local.scenario(rules=[*walls, rule(r"INV-\d*17\b", "timeout"), rule(r"INV-\d*42\b", "bad_schema")])
     local.setenv(AGYPOOL_TIME_SCALE=0.2)
-    command = local.spawn(*EXTRACT)
+    command = interruptible(local)
     until(lambda: "Batch b-" in command.log.read_text(), 120)
     batch = pool.batch(pool.overview().batches[0].id)
     until(lambda: batch.get().done > 600, 600)
