@@ -11,6 +11,8 @@ from agypool.model.errors import AgypoolError, Conflict, Forbidden, InvalidInput
 _OPENAI_PATHS = ("/v1/chat/",)
 _BY_CODE = {
     "UNAUTHORIZED": 401,
+    # By code as well as by class, since a batch reports its row's error as InvalidInput.
+    "FORBIDDEN": 403,
     "BODY_TOO_LARGE": 413,
     "TOO_MANY_WAITING": 429,
     # The server's set-up is at fault, not the request.

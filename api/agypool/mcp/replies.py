@@ -49,9 +49,10 @@ def whole_or_part(head: Reply, value: Reply, cursor: Cursor) -> Reply:
 
 def part(head: Reply, text: str, cursor: Cursor, last: bool = True) -> Reply:
     """As much of the text as fits. Unless it is the `last` item, the cursor then moves on to the next."""
-    length = _ROOM // 2
-    while size(piece := text[cursor.offset : cursor.offset + length]) + size(head) > _ROOM and length > 1:
-        length = length * 9 // 10
+    room = _ROOM - size(head)
+    piece = text[cursor.offset : cursor.offset + room // 2]
+    while (needed := size(piece)) > room:
+        piece = piece[: len(piece) * room // needed * 49 // 50]
     end = cursor.offset + len(piece)
     following = Cursor(cursor.item, end) if end < len(text) else None if last else Cursor(cursor.item + 1)
     return head | {"part": piece, "last_part": end >= len(text), "next_cursor": following and str(following)}

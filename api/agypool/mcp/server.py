@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import wraps
@@ -90,6 +91,10 @@ def run_stdio(pool: AsyncPool, grants: Grants) -> None:
         make_room()
         await Server(Tools(Remote(pool, grants))).run_stdio_async()
 
+    # The thread that reads stdin cannot be interrupted, so an orderly exit would wait for the host's next line.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     asyncio.run(run())
 
 

@@ -11,7 +11,7 @@ from agypool.asynchronous import AsyncJobHandle
 from agypool.mcp import replies
 from agypool.mcp.replies import Cursor, Reply
 from agypool.model.base import Model
-from agypool.model.batch import Batch
+from agypool.model.batch import Batch, Read
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.remote import Remote, Work, look
@@ -47,7 +47,9 @@ Options = Annotated[
     ),
 ]
 Repo = Annotated[str, Field(description="The git repository; by default the first root.")]
-Budget = Annotated[int | None, Field(description="Pause the batch once it has used so many tokens.")]
+Budget = Annotated[
+    int | None, Field(description="Pause the batch at so many tokens. The same call with its key and more goes on.")
+]
 
 
 class Tools:
@@ -101,6 +103,7 @@ class Tools:
         verify: Annotated[list[str] | None, Field(description="Fields that must occur in the document.")] = None,
         pages: Annotated[int | None, Field(description="Split PDFs into parts of so many pages.")] = None,
         sample: Annotated[int | None, Field(description="Try only so many documents.")] = None,
+        read: Annotated[Read, Field(description="text sends a PDF's text layer, which costs less.")] = "file",
         tier: Tier = None,
         key: Key = None,
         max_tokens: Budget = None,
@@ -109,7 +112,7 @@ class Tools:
         """Extract the same fields from each of many documents, as one batch, and return it at once. Then call `wait`,
         and `results`. A result whose `status` is review broke a check. Documents done before are not paid for again."""
         what = _fields(None, paths=paths, fields=fields, schema=schema, prompt=prompt, check=check, verify=verify)
-        how = _fields(None, pages=pages, sample=sample, key=key, max_tokens=max_tokens)
+        how = _fields(None, pages=pages, sample=sample, read=read, key=key, max_tokens=max_tokens)
         request = ExtractRequest.parse(what | how | {"options": _fields(options, tier=tier)})
         return await self._show(lambda: self._remote.extract(request), 0)
 

@@ -10,15 +10,15 @@ from agypool.remote import places
 from agypool.remote.admission import Admission
 from agypool.remote.requests import ExtractRequest
 
+_AS_GIVEN = {"fields", "prompt", "pages", "check", "verify", "sample", "read"}
+
 
 class GrantedExtraction(Extraction):
     def __init__(self, admission: Admission, grants: Grants, asked: ExtractRequest, scratch: Path) -> None:
         copies = {given: admission.upload(given) for given in asked.paths}
         self._grants, self._copies = grants, set(copies.values())
         paths = [copy or places.documents(grants, given) for given, copy in copies.items()]
-        request = Request.of(
-            paths, asked.answer_schema, asked.fields, asked.prompt, asked.pages, asked.check, asked.verify, asked.sample
-        )
+        request = Request.of(paths, asked.answer_schema, **asked.model_dump(include=_AS_GIVEN))
         super().__init__(admission, request, asked.options, scratch)
 
     def _cut(self, source: Source) -> list[Any]:
