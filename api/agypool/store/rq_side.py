@@ -145,7 +145,7 @@ def results_key(job_id: str) -> str:
 
 def answer(client: Redis, job_id: str, entry: tuple[bytes, dict[bytes, bytes]]) -> dict[str, Any]:
     """`response` and `data`, from an entry of the job's result stream."""
-    result = Result.restore(job_id, entry[0].decode(), entry[1], connection=client, serializer=_Utf8)
+    result = Result.restore(job_id, entry[0].decode(), entry[1], connection=client, serializer=_UTF8)
     return dict(result.return_value or {})
 
 
@@ -190,6 +190,10 @@ class _Utf8(JSONSerializer):
         return json.dumps(args[0], ensure_ascii=False, separators=(",", ":")).encode()
 
 
+_UTF8 = _Utf8()
+"""RQ checks a serializer against a protocol at each use, which takes half as long for an instance."""
+
+
 @lru_cache(maxsize=256)
 def _queue(client: Redis, name: str) -> Queue:
     queue = Queue(name, connection=client, serializer=JSONSerializer)
@@ -224,5 +228,5 @@ def _add_result(write: Any, rq_job: RQJob, job: Job) -> None:
         connection=rq_job.connection,
         return_value=None if job.error else {"response": job.response, "data": job.data},
         exc_string=f"{job.error.code}: {job.error.message}" if job.error else None,
-        serializer=_Utf8,
+        serializer=_UTF8,
     ).save(ttl=None, pipeline=write)
