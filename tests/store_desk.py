@@ -39,8 +39,8 @@ class Desk:
             id=name, kind="jobs", fingerprint="", total=total, group="gemini", created_at=now(), layout=Layout()
         )
         self.batches.begin(plan)
-        chunks = ([(draft.record(it, name), draft.task) for it in ids] for ids in self.batches.chunks(plan))
-        self.batches.fill(plan, 0, chunks)
+        jobs = ((draft.record(plan.job_id(index), name), draft.task) for index in range(total))
+        self.batches.fill(plan, 0, jobs)
         return name
 
     def worker(self, host="h-a", sign_in="login", lease=60):

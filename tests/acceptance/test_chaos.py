@@ -93,26 +93,23 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
             return any("--print-timeout" in it.cmdline() for it in psutil.Process(worker.pid).children())
 
     def done():
-        return sum(patiently(pool.overview).counts[state] for state in ("succeeded", "failed"))
-
-    def launched():
-        log = rig.folder / "account/launches.jsonl"
-        return log.read_bytes().count(b'"event": "start"') if log.exists() else 0
+        return sum(servers.primary.client.zcard(f"agypool:jobs:{state}") for state in ("succeeded", "failed"))
 
     faults = chance.sample(FAULTS, len(FAULTS))
     faults.insert(chance.randrange(20, 30), "failover")
     for step, fault in enumerate(faults, 1):
-        mark = step * (JOBS - 200) // len(faults)
-        submit_up_to(mark + 200)
+        # Work is dealt out fault by fault, so that each one meets busy workers on a machine of any speed.
         until(lambda: all(map(is_up, workers)), 120)
-        until(lambda mark=mark: launched() >= mark, 180)
+        until(servers.in_step, 60)
+        mark = len(batches) * BATCH + chance.randrange(1, BATCH // 2)
+        submit_up_to(step * JOBS // len(faults) // BATCH * BATCH)
+        until(lambda mark=mark: done() >= mark, 180)
         if fault == "worker":
             turn = chance.sample(workers, 3)
             victim = until(lambda turn=turn: next(filter(runs_agy, turn), None))
             victim.kill()
             workers[workers.index(victim)] = rig.worker("--slots", SLOTS, wait=False)
             continue
-        until(servers.in_step, 60)
         old = servers.primary
         old.kill()
         if fault == "failover":
@@ -123,7 +120,7 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
         batch.wait(300)
     jobs = [job for batch in batches for job in pool.jobs(batch=batch.id)]
     ends = Counter(outcome for job in jobs for outcome in outcomes(job))
-    record_property("run", {"launches": launched(), "seen": census.seen, "peak": census.peak, "attempts": dict(ends)})
+    record_property("run", {"seen": census.seen, "peak": census.peak, "attempts": dict(ends)})
     client = servers.primary.client
     assert len(jobs) == done() == JOBS
     for number, job in enumerate(jobs):

@@ -39,6 +39,7 @@ def test_after_kill_9_nothing_is_left_in_2_s_and_the_jobs_resume_in_15_s(fleet, 
         assert (outcomes(job), job.response.strip()) == (["WORKER_LOST", "SUCCESS"], f"{ANSWER}Job {number}")
 
 
+@pytest.mark.long
 def test_a_frozen_workers_agy_ends_before_adoption_and_it_cannot_write_when_it_wakes(fleet):
     fleet.setenv(AGYPOOL_LEASE="4s")
     fleet.script(STUBBORN, {"do": "answer", "text": "The new result"})
@@ -69,6 +70,7 @@ def test_a_lone_worker_that_slept_resumes_its_own_job(fleet):
     assert (outcomes(job), job.attempts[1].resumed) == (["INTERRUPTED", "SUCCESS"], True)
 
 
+@pytest.mark.long
 def test_the_adopter_ends_runs_whose_guard_died_with_the_worker(fleet):
     fleet.setenv(AGYPOOL_LEASE="3s")
     fleet.script(STUBBORN)

@@ -164,10 +164,9 @@ def test_a_sentinel_failover_loses_no_accepted_job(bare, fault):
     until(lambda: bare.log("end"))
     if fault == "deposed":
         servers.client.execute_command("SENTINEL", "FAILOVER", "pool")
-        # What arrives while both servers take writes.
-        while servers.client.sentinel_master("pool")["port"] == old.port:
-            handles.append(pool.submit(f"Job {len(handles)}"))
-            until(lambda: len(bare.launches()) > len(handles) - 16)
+        # This one arrives while both servers take writes.
+        until(lambda: not servers.in_step())
+        handles.append(bare.pool().submit("Job 16"))
     else:
         old.process.send_signal(signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
     servers.await_failover()

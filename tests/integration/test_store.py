@@ -119,8 +119,7 @@ def test_after_adoption_the_old_holder_can_neither_renew_nor_settle(desk):
 def test_a_lapsed_lease_that_nobody_adopted_still_settles(desk):
     job_id, slow, other = desk.submit(), desk.worker(lease=0.05), desk.worker()
     (lease,) = slow.take()
-    until(lambda: other.leases.renew([], contact=60).lapsed)
-    assert not other.leases.renew([], contact=59).lapsed, "adoption needs a lease's length of contact"
+    until(lambda: other.leases.renew([], contact=0).lapsed)
     slow.succeed(lease)
     assert (desk.jobs.get(job_id).state, other.leases.adopt()) == ("succeeded", [])
 

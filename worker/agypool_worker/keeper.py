@@ -34,6 +34,8 @@ class Keeper:
         self._seconds = seconds
         self._renewed_at = self._shown_at = float("-inf")
         self._contact_since: float | None = None
+        # A new worker has seen no outage, and may stand in for a dead one: half a lease is time for any retry.
+        self._adopts_after = seconds / 2
         self._shown_busy = False
         self.runs: set[Run] = set()
         self.ended_tags: deque[str] = deque()
@@ -66,12 +68,12 @@ class Keeper:
         except StoreError as error:
             if self._contact_since is not None:
                 log.warning("redis_unreachable", error=str(error))
-            self._contact_since = None
+            self._lose_contact()
             return
         if self.lapsed:
             # Before the renewal counts: the guard may already have ended these runs.
             self.stop_all("lapsed")
-            self._contact_since = None
+            self._lose_contact()
         for run, stop in zip(runs, renewal.stops, strict=True):
             if stop == "cancel":
                 run.lease.entry.cancel = True
@@ -82,9 +84,15 @@ class Keeper:
             log.info("redis_reached")
             self._contact_since = elapsed()
         self._renewed_at = began
-        self.may_adopt = renewal.lapsed
-        if renewal.due or renewal.lapsed:
+        self.may_adopt = renewal.lapsed and self.contact >= self._adopts_after
+        if renewal.due or self.may_adopt:
             self.chores.set()
+
+    def _lose_contact(self) -> None:
+        if self._contact_since is not None:
+            # The others may have been cut off too, and hold finished results. They get a whole lease to come back.
+            self._adopts_after = self._seconds
+        self._contact_since = None
 
     def _show(self, now: float, busy: bool) -> None:
         if busy != self._shown_busy or now - self._shown_at > _SHOW_EVERY:

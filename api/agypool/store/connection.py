@@ -54,7 +54,7 @@ def reaching(url: str) -> Iterator[None]:
         raise PoolUnavailable(Redactor()(message), "REDIS_UNAVAILABLE") from None
 
 
-class _Pipeline(Pipeline):
+class _Transaction(Pipeline):
     """A full Redis refuses even a read inside MULTI, and a full pool must stay open to `status` and `prune`.
 
     Writes that must be all or nothing never come this way: they go through commit.lua.
@@ -65,16 +65,15 @@ class _Pipeline(Pipeline):
         try:
             return super().execute(raise_on_error)
         except redis.OutOfMemoryError:
-            if not self.transaction:
-                raise
-        plain = Pipeline(self.connection_pool, self.response_callbacks, False, None)
+            plain = Pipeline(self.connection_pool, self.response_callbacks, False, None)
         plain.command_stack = commands
         return plain.execute(raise_on_error)
 
 
 class _Client(redis.Redis):
     def pipeline(self, transaction: bool = True, shard_hint: Any = None) -> Pipeline:
-        return _Pipeline(self.connection_pool, self.response_callbacks, transaction, shard_hint)
+        kind = _Transaction if transaction else Pipeline
+        return kind(self.connection_pool, self.response_callbacks, transaction, shard_hint)
 
 
 class _RevivingConnection(UnixDomainSocketConnection):

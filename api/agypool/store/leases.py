@@ -56,6 +56,7 @@ class Renewal:
     """For each lease: lost, cancel, pause, or nothing."""
     due: bool
     lapsed: bool
+    """Some lease of the fleet has."""
 
 
 class LeaseStore:

@@ -13,11 +13,11 @@ import hiredis
 import redis
 from redis.commands import CoreCommands
 from redis.event import EventDispatcher
-from redis.sentinel import SentinelConnectionPool
 
 from agypool.model.fleet import DEFAULT_LIMIT
 from agypool.model.tier import GROUPS
 from agypool.store import keys, rq_side
+from agypool.store.replicas import has_replicas
 
 ATTENDANCE = 5.0
 """Seconds that a foreground command's lease lasts."""
@@ -121,10 +121,7 @@ class Link:
     def _has_replicas(self) -> bool:
         until, present = self._replicas
         if time.monotonic() > until:
-            if isinstance(pool := self.redis.connection_pool, SentinelConnectionPool):
-                pool.get_master_address()  # drops connections to a former primary
-            replication = self.redis.info("replication")
-            present = any(isinstance(peer, dict) and peer.get("state") == "online" for peer in replication.values())
+            present = has_replicas(self.redis)
             self._replicas = (time.monotonic() + _REPLICAS_KNOWN_FOR, present)
         return present
 

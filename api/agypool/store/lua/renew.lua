@@ -40,4 +40,4 @@ for i = 6, #ARGV, 4 do
 end
 
 local function any_before_now(key) return #redis.call('ZRANGEBYSCORE', key, 0, now, 'LIMIT', 0, 1) end
-return { stops, any_before_now(DUE), contact_ms >= lease_ms and any_before_now(LEASES) or 0 }
+return { stops, any_before_now(DUE), any_before_now(LEASES) }
