@@ -141,13 +141,13 @@ def test_an_upload_is_attached_by_its_id(rig, api):
 
 def test_an_extraction_takes_uploads_and_documents_in_a_root_and_is_paid_for_once(rig, api):
     (rig.root / "bills").mkdir()
-    (rig.root / "bills/a.txt").write_text("Total: 3.50")
+    (rig.root / "bills/a.txt").write_text("Amount due: 3.50")
     invoice = upload(api, "freight.pdf", (ROOT / "examples/invoices/imaginary-freight.pdf").read_bytes())
-    request = {"paths": [invoice, "bills/*.txt"], "fields": "total:number", "check": ["total > 5"]}
+    request = {"paths": [invoice, "bills/*.txt"], "fields": "total float: amount due", "check": ["total > 5"]}
     batch = ok(api.post("/v1/extractions?wait=60", json=request))
     rows = list(csv.DictReader(io.StringIO(api.get(f"/v1/batches/{batch['id']}/export").content.decode("utf-8-sig"))))
     assert [(row["_file"], row["_status"]) for row in rows] == [("freight.pdf", "ok"), ("bills/a.txt", "review")]
-    assert float(rows[1]["total"]) == 3.5
+    assert [float(row["total"]) for row in rows] == [866.7, 3.5]
     launched = len(rig.launches())
     assert ok(api.post("/v1/extractions?wait=60", json=request))["id"] == batch["id"]
     assert len(rig.launches()) == launched
@@ -221,6 +221,8 @@ def test_bad_input_is_a_problem_document_and_queues_nothing(api, path, body, cod
 
 def test_unknown_routes_and_methods_are_problem_documents(api):
     refused(api.get("/v1/nothing"), 404, "NOT_FOUND")
+    for path in ("/v1/jobs", "/v1/batches"):
+        assert "Content-Type" in refused(api.post(path, content='{"prompt": "a"}'), 422, "INVALID_REQUEST")
     refused(api.put("/v1/jobs"), 405, "METHOD_NOT_ALLOWED")
     assert {"gauges", "gates"} <= ok(api.get("/v1/quota")).keys()
 

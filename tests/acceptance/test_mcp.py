@@ -53,7 +53,7 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
         assert (await call(client, "doctor"))["roots"] == [str(rig.root)]
 
     async def extracting(client):
-        batch = await call(client, "extract", paths=["*.txt"], fields="total:number", check=["total < 5"])
+        batch = await call(client, "extract", paths=["*.txt"], fields="total float", check=["total < 5"])
         await call(client, "wait", id=batch["id"])
         [result] = (await call(client, "results", id=batch["id"]))["results"]
         assert (result["row"], result["data"], result["status"]) == ({"_file": "bill.txt"}, {"total": 12}, "review")

@@ -50,6 +50,8 @@ async def _report(request: Request, error: Exception) -> Response:
     path = request.scope["path"]
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
+        if isinstance(first.get("input"), bytes):
+            return problem(path, 422, "INVALID_REQUEST", "Send JSON, with `Content-Type: application/json`.")
         cause = first.get("ctx", {}).get("error")
         if not isinstance(cause, AgypoolError):
             return problem(path, 422, "INVALID_REQUEST", f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")

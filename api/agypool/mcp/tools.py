@@ -96,7 +96,7 @@ class Tools:
     async def extract(
         self,
         paths: Annotated[list[str], Field(description="PDFs, images and text files, or folders and globs of them.")],
-        fields: Annotated[str | None, Field(description="Such as 'vendor, date:date, total:number'.")] = None,
+        fields: Annotated[str | None, Field(description="Such as 'vendor, total float: amount due'.")] = None,
         schema: Schema = None,
         prompt: Annotated[str | None, Field(description="More instructions; alone, it gives a text each.")] = None,
         check: Annotated[list[str] | None, Field(description="Rules, such as 'net + tax == total'.")] = None,

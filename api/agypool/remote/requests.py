@@ -68,7 +68,7 @@ class BatchRequest(_Request):
 
 class ExtractRequest(_Request):
     paths: list[str] = Field(min_length=1, description="Ids of uploads, or files, folders and globs in a root.")
-    fields: str | None = Field(default=None, examples=["vendor, total:number"])
+    fields: str | None = Field(default=None, examples=["vendor, total float"])
     answer_schema: dict[str, Any] | None = Field(default=None, alias="schema")
     prompt: str | None = None
     pages: int | None = None
