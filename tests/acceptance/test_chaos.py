@@ -11,6 +11,7 @@ import pytest
 
 from agypool.model.errors import PoolUnavailable
 from agypool_worker.guard import TAG
+from agypool_worker.history import CONTINUE
 from fleets import ANSWER, Sentinels, folders, outcomes, stop, survivors
 from harness import alive, until
 
@@ -122,13 +123,17 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
     ends = Counter(outcome for job in jobs for outcome in outcomes(job))
     record_property("run", {"seen": census.seen, "peak": census.peak, "attempts": dict(ends)})
     client = servers.primary.client
+    began_with = {it["conversation_id"]: it["prompt"] for it in rig.launches() if not it["resumed"]}
     assert len(jobs) == done() == JOBS
     for number, job in enumerate(jobs):
         assert client.xlen(f"rq:results:{job.id}") == 1
         if job.error:  # three of the kills can fall on one job
             assert (job.error.code, outcomes(job).count("WORKER_LOST")) == ("WORKER_LOST", 3)
-        else:
-            assert (job.response.strip(), outcomes(job).count("SUCCESS")) == (f"{ANSWER}Job {number}", 1)
+            continue
+        assert (began_with[job.conversation_id], outcomes(job).count("SUCCESS")) == (f"Job {number}", 1)
+        # A turn can end just as its worker dies. Asked for that answer again, the simulator echoes the asking.
+        asked_again = [CONTINUE] if {"WORKER_LOST", "INTERRUPTED"} & set(outcomes(job)) else []
+        assert job.response.strip() in [ANSWER + it for it in (f"Job {number}", *asked_again)]
     assert ends["WORKER_LOST"] >= 30
 
     with pool.session() as store:

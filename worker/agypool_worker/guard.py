@@ -39,12 +39,22 @@ def end_tagged(prefixes: Iterable[str], grace: float = 0) -> None:
         time.sleep(0.01)
 
 
-def _signal_tagged(prefixes: tuple[str, ...], number: int) -> bool:
-    found = False
+def _tagged(prefixes: tuple[str, ...]) -> dict[int, str]:
+    """Tags by process id."""
+    found = {}
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if psutil.Process(pid).environ().get(TAG, "").startswith(prefixes) and os.getpgid(pid) != os.getpgrp():
-                os.killpg(os.getpgid(pid), number)
+            if (tag := psutil.Process(pid).environ().get(TAG, "")).startswith(prefixes):
+                found[pid] = tag
+    return found
+
+
+def _signal_tagged(prefixes: tuple[str, ...], number: int) -> bool:
+    found = False
+    for pid in _tagged(prefixes):
+        with suppress(OSError):
+            if (group := os.getpgid(pid)) != os.getpgrp():
+                os.killpg(group, number)
                 found = True
     return found
 
@@ -87,7 +97,10 @@ def main(prefix: str, private: str) -> None:
             if ended := [tag for message in messages for tag in message[1:]]:
                 end_tagged(ended)
         elif elapsed() > deadline:
-            end_tagged([prefix], _GRACE)
+            # These runs alone: the worker may wake at any moment, renew, and start new ones.
+            overdue = set(_tagged((prefix,)).values())
+            if overdue and not select.select([0], [], [], 0)[0]:
+                end_tagged(overdue, _GRACE)
     end_tagged([prefix], _GRACE)
     shutil.rmtree(private, ignore_errors=True)
 

@@ -101,7 +101,7 @@ class Link:
         """redis-py looks at each word in Python before hiredis packs it, which takes five times as long."""
         connection = self.redis.connection_pool.get_connection()
         try:
-            connection.send_packed_command([hiredis.pack_command(("EVALSHA", *words))])
+            connection.send_packed_command([hiredis.pack_command(("EVALSHA", *words))])  # type: ignore[arg-type]
             return connection.read_response()
         finally:
             self.redis.connection_pool.release(connection)
