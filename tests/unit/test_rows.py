@@ -53,6 +53,11 @@ def test_a_template_is_filled_once_and_leaves_json_alone(read):
     assert draft.spec.model is None
 
 
+def test_rows_that_leave_a_gap_in_the_template_are_named(read):
+    (note,) = read("item,amount\n,EUR\nTea,2\nTotal,\n", "{item}: {amount}").notes
+    assert "empty value on line 2, 4." in note
+
+
 def test_files_are_found_beside_the_batch_file(bare, read):
     put(bare.folder / "deep/note.txt", "text")
     (draft,) = drafts(read("prompt,file\na,note.txt\n", name="deep/rows.csv"))

@@ -78,7 +78,12 @@ def from_file(drafter: Drafter, path: Path, template: str | None, defaults: Mapp
     submission = _checked(drafter, replace(rows, confined=confined), defaults, path.name, kept)
     # A column of cars' models, say, must not become agy's model unseen.
     options = [column for column, name in fields.items() if template is not None and name != "key"]
-    return replace(submission, notes=[f"Columns taken as job options: {', '.join(options)}."] if options else [])
+    notes = [f"Columns taken as job options: {', '.join(options)}."] if options else []
+    # Such a row may be a total or a line of units, and nothing else would show it.
+    if gaps := sorted({row.line for it in column_of.values() for row in table.rows if row.values[it] in ("", None)}):
+        lines = ", ".join(map(str, gaps[:5])) + (f" and {len(gaps) - 5:,} more" if len(gaps) > 5 else "")
+        notes.append(f"The template gets an empty value on line {lines}. Remove any row that is not a job.")
+    return replace(submission, notes=notes)
 
 
 def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: str, columns: list[str]) -> Submission:
