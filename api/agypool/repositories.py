@@ -17,6 +17,7 @@ class Repository:
     def __init__(self, folder: Path) -> None:
         top = git(folder.expanduser(), "rev-parse", "--show-toplevel", own_config=True)
         self.path = Path(os.fsdecode(top.removesuffix(b"\n")))
+        self._env = _without_own_filters(self.path)
 
     def commit(self, revision: str) -> str:
         with suppress(InvalidInput):
@@ -48,4 +49,15 @@ class Repository:
             return self._git(*DIFF, "--ignore-submodules=dirty", *arguments, "--", GIT_INDEX_FILE=f"{scratch}/index")
 
     def _git(self, *arguments: str, **env: str) -> bytes:
-        return git(self.path, *arguments, stdin=b"", own_config=True, **env)
+        return git(self.path, *arguments, stdin=b"", own_config=True, **self._env, **env)
+
+
+def _without_own_filters(path: Path) -> dict[str, str]:
+    """`git status` and `git diff` run clean filters. Only those of the user's global configuration may."""
+    listed = git(path, "config", "--list", "--name-only", "--show-scope", "-z", own_config=True).split(b"\0")
+    own = [name for scope, name in zip(listed[::2], listed[1::2], strict=False) if scope not in (b"global", b"system")]
+    filters = [os.fsdecode(name) for name in own if name.startswith(b"filter.")]
+    env = {"GIT_CONFIG_COUNT": str(len(filters))}
+    for index, name in enumerate(filters):
+        env |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": ""}
+    return env

@@ -1,4 +1,4 @@
-"""`AGYPOOL_AUTH=... pytest -m live` confirms the driver on your own signed-in agy. It makes about ten small model calls.
+"""`AGYPOOL_AUTH=... pytest -m live` confirms the driver on your own signed-in agy. It makes about ten small calls.
 
 Each check also runs on the simulator with the other tests, so a live failure points at agy, not at the check.
 """

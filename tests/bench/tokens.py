@@ -23,7 +23,8 @@ def write_documents(folder, ending):
     pdf, rng, totals = runpy.run_path(ROOT / "examples/make_invoices.py")["pdf"], random.Random(1), {}
     folder.mkdir()
     for number in range(DOCUMENTS):
-        items = [f"Position {it}: spare part {rng.randrange(10**9):09} as ordered, {rng.randrange(99)} pieces at the agreed price" for it in range(rng.randrange(15, 48))]  # fmt: skip
+        parts = [rng.randrange(10**9) for _ in range(rng.randrange(15, 48))]
+        items = [f"Position {it % 99}: spare part {it:09} as ordered, 12 pieces at the agreed price" for it in parts]
         totals[name := f"{number:03}{ending}"] = rng.randrange(10**6) / 100
         lines = [f"Vendor: Example {number} Ltd", f"Total: {totals[name]:.2f}", *items]
         (folder / name).write_bytes(

@@ -72,3 +72,12 @@ def test_a_valid_job_survives_json(fields: dict[str, Any]) -> None:
 def test_defaults_and_the_ceiling() -> None:
     spec = JobSpec.parse({"prompt": "hi", "timeout": "9h"})
     assert (spec.access, spec.max_attempts, spec.timeout) == ("read", 3, timedelta(hours=4))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"deadline": "9999-12-31T23:59:59-23:59"}, {"schema": {"type": "object", "pattern": "a{99999999999999999999}"}}],
+)
+def test_a_value_too_large_for_python_is_refused_like_any_other(fields):
+    with pytest.raises(InvalidInput):
+        JobSpec.parse({"prompt": "Hi", **fields})

@@ -71,6 +71,8 @@ def _checked(text: str) -> dict[str, Any]:
         _validator_class(schema).check_schema(schema)
     except SchemaError as error:
         raise _refuse(f"is not valid at {error.json_path}: {_clip(error.message)}") from None
+    except (OverflowError, RecursionError) as error:
+        raise _refuse(f"has a pattern that cannot be compiled: {error}") from None
     resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(schema))
     for reference in _references(schema):
         try:

@@ -67,12 +67,12 @@ def _rule(text: str) -> str:
 
 
 def _deadline(value: Any) -> Any:
-    if isinstance(value, str) and parse_duration(value) is None:
-        try:
-            value = datetime.fromisoformat(value)
-        except ValueError:
-            raise InvalidInput(f"deadline {value[:80]!r} is neither a duration (2h) nor a time (ISO 8601).") from None
-    return value.astimezone() if isinstance(value, datetime) else parse_span(value, "deadline")
+    if not isinstance(value, datetime) and not (isinstance(value, str) and parse_duration(value) is None):
+        return parse_span(value, "deadline")
+    try:
+        return (datetime.fromisoformat(value) if isinstance(value, str) else value).astimezone()
+    except (ValueError, OverflowError, OSError):
+        raise InvalidInput(f"deadline {str(value)[:80]!r} is neither a duration (2h) nor a time (ISO 8601).") from None
 
 
 def _metadata(value: Any) -> Any:
