@@ -85,7 +85,7 @@ class Admin:
             store.fleet.pause()
 
     def resume(self) -> None:
-        """Ends a pause, and the stop after an account block."""
+        """Ends a pause or an account block. On a pool that is not paused, one job tries each closed quota gate."""
         with self.session(work=True) as store:
             store.fleet.resume()
 

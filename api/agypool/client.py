@@ -133,6 +133,7 @@ class Pool(Admin):
         sample: int | None = None,
         read: Read = "file",
         compare: bool = False,
+        pack: int = 1,
         fresh: bool = False,
         max_tokens: int | None = None,
         **options: Any,
@@ -140,7 +141,7 @@ class Pool(Admin):
         """One job for each document. `schema` is a pydantic model or a JSON Schema; docs/extraction.md has the rest."""
         from agypool.batches.extraction import Request
 
-        request = Request.of(paths, schema, fields, prompt, pages, check, verify, sample, read, compare)
+        request = Request.of(paths, schema, fields, prompt, pages, check, verify, sample, read, compare, pack)
         with self.read_documents(request, options) as extraction:
             submissions = extraction.submissions()
             budget = budget_share(max_tokens, len(submissions))

@@ -55,7 +55,26 @@ class Shape:
 
 
 def extract(schema: Json, text: str) -> object:
-    return _fill("", Shape(schema, schema), [line.strip() for line in text.splitlines()], 0)
+    root = Shape(schema, schema)
+    lists = {name: shape.item() for name, shape in root.properties().items() if shape.kind == "array"}
+    sections = {name: found for name, item in lists.items() if (found := _sections(item, text))}
+    return sections or _fill("", root, _lines(text), 0)
+
+
+def _sections(item: Shape, text: str) -> list[Json]:
+    """For a list whose items' `id` is one of the text's tags: an item for each, from what that tag encloses."""
+    parts = item.properties()
+    ids = parts.pop("id").choices if "id" in parts else None
+    bodies = {it: text.partition(f"<{it}>")[2].partition(f"</{it}>")[0] for it in ids or () if isinstance(it, str)}
+    return [
+        {"id": it} | {name: _fill(name, shape, _lines(body), 1) for name, shape in parts.items()}
+        for it, body in bodies.items()
+        if body
+    ]
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines()]
 
 
 def conforms(schema: Json, value: object) -> bool:

@@ -15,6 +15,7 @@ from agypool.model.errors import PoolUnavailable
 from agypool.model.event import Event
 from agypool.model.job import ToolCall, Usage, total_usage
 from agypool.model.outcome import Outcome
+from agypool.model.pack import ENVELOPE
 from agypool.model.record import Record
 from agypool.model.spec import check_prompt_size
 from agypool.model.task import Task, with_attachments
@@ -50,6 +51,7 @@ class Attempt:
         self._context, self._run, self._record = context, run, record
         self._number = len(record.job.attempts) + 1
         self._told = 0
+        self._schema = task.answer_schema
         self._private = context.private / record.job.id
         self._tag = run_tag(context.me.name, record.job.id, self._number)
         self.can = context.binary.capabilities()
@@ -73,7 +75,7 @@ class Attempt:
         same = [it for it in record.job.attempts if it.conversation_id == record.turn.conversation]
         self._asked = Asked(
             conversation=record.turn.conversation,
-            schema=task.answer_schema,
+            schema=ENVELOPE if record.packing else task.answer_schema,
             counted=None if task.continues else total_usage(it.usage for it in same) or Usage(),
             earlier_errors=[it.message for it in same if it.message],
         )
@@ -86,7 +88,7 @@ class Attempt:
         try:
             self._private.mkdir(parents=True, exist_ok=True)
             if self._asked.schema:
-                (self._private / command.SCHEMA_FILE).write_text(json.dumps(self._asked.schema))
+                (self._private / command.SCHEMA_FILE).write_text(json.dumps(self._schema))
             verdict = self._watch(note)
         except OSError as error:  # out of disk, memory or file handles: the host's trouble, not the job's
             verdict = Verdict(Outcome.CAPACITY, f"The worker could not run agy: {error}.")

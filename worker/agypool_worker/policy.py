@@ -9,6 +9,7 @@ from agypool.model.job import Job, JobError, Waiting
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import Record
 from agypool.model.task import Task
+from agypool_worker import packs
 from agypool_worker.verdict import Verdict
 
 MAX_WORKERS_LOST = 3
@@ -43,6 +44,10 @@ class Circumstances:
 
 def decide(record: Record, task: Task, verdict: Verdict, at: Circumstances) -> Record:
     """The job's next state, given its record with the attempt written in."""
+    return packs.after_run(_decide(record, task, verdict, at), task, at.now)
+
+
+def _decide(record: Record, task: Task, verdict: Verdict, at: Circumstances) -> Record:
     outcome = verdict.outcome
     if outcome is Outcome.SUCCESS:
         return record.with_job(state=State.SUCCEEDED, ended_at=at.now, response=verdict.response, data=verdict.data)

@@ -12,12 +12,12 @@ from agypool.model.base import now
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.model.fleet import Report
 from agypool.model.job import JobError
-from agypool.model.outcome import Outcome
+from agypool.model.outcome import Outcome, State
 from agypool.model.record import Record
 from agypool.model.task import Task
 from agypool.store.connection import StoreError
 from agypool.store.leases import Cancelled, Lease, LeaseLost
-from agypool_worker import history, policy, workspace
+from agypool_worker import history, packs, policy, workspace
 from agypool_worker.attempt import Attempt
 from agypool_worker.context import Context, patiently
 from agypool_worker.keeper import Run
@@ -83,9 +83,14 @@ class Slot:
                 record = policy.beside_twin(record, twin, now())
                 self._settle(record)
                 return None
+            if (seat := task.seat) and not (task.pack or record.job.attempts):
+                leader = patiently(lambda: self._context.store.jobs.entries([seat.leader]))
+                record = packs.from_leader(record, task, leader[0].record if leader else None, now())
             elsewhere = record.lane.host not in (None, self._context.me.host)
-            if not (elsewhere or self._run.stop or record.halted(self._lease.entry.cancel, now())):
-                return record, task, Attempt(self._context, self._run, record, task)
+            if record.job.state is State.QUEUED and not (
+                elsewhere or self._run.stop or record.halted(self._lease.entry.cancel, now())
+            ):
+                return record, task, Attempt(self._context, self._run, record, packs.asked(record, task))
         except InvalidInput as error:
             code = error.code if error.code in Outcome.__members__ else Outcome.INVALID_REQUEST
             record = record.failed(JobError(code=code, message=error.message), now())

@@ -40,7 +40,8 @@ def _value(job: Job, field: str) -> Any:
 
 def _way(store: Store, batch_id: str, jobs: Sequence[Job]) -> Way:
     # A reused answer cost what the job that first gave it did.
-    paid = [it.job for it in store.jobs.records([job.reused_from or job.id for job in jobs]) if it.job.attempts]
+    paid = [it.job for it in store.jobs.records([job.reused_from or job.id for job in jobs])]
+    paid = [job for job in paid if job.attempts or job.usage_is_share]
     tokens = _mean(job.usage.total_tokens for job in paid if job.usage)
     return Way(
         batch=batch_id,

@@ -11,6 +11,7 @@ from agypool.batches.results import Result, results
 from agypool.batches.writers import check_output, write_table, write_text
 from agypool.model.batch import Layout, Plan, Target
 from agypool.model.errors import InvalidInput, did_you_mean
+from agypool.model.job import Job
 from agypool.store import Store
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".json")
@@ -57,7 +58,7 @@ class Tabulator:
             if self._text and not (data and self._fields):
                 row[self._text] = result.value
             if self._details:
-                row |= {"_job": job.id, "_tokens": job.usage and job.usage.total_tokens, "_attempts": len(job.attempts)}
+                row |= {"_job": job.id, "_tokens": _tokens(job), "_attempts": len(job.attempts)}
             if self._explode is None:
                 yield row
                 continue
@@ -106,6 +107,12 @@ def export_promised(store: Store, batch_id: str) -> None:
     if target := store.batches.due_exports().get(batch_id):
         export(store, store.batches.plan(batch_id), target)
         store.batches.promise_export(batch_id, None)
+
+
+def _tokens(job: Job) -> int | str | None:
+    if job.usage and job.usage_is_share:
+        return f"{job.usage.total_tokens} (share)"
+    return job.usage.total_tokens if job.usage else None
 
 
 def _is_folder(kind: str, layout: Layout, path: Path) -> bool:

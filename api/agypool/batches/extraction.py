@@ -11,12 +11,14 @@ from typing import Any, Self, get_args
 from agypool.batches.checks import Check
 from agypool.batches.documents import Document, Source, find_documents, inspect, page_texts, read_text, split_pdf
 from agypool.batches.fields import parse_fields
+from agypool.batches.packing import SMALL
 from agypool.batches.submission import Item, Submission, schema_columns
 from agypool.drafts import Draft, Drafter
 from agypool.model.base import digest
 from agypool.model.batch import MAX_JOBS, Layout, Read
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.job import StoredFile
+from agypool.model.pack import MAX_PACK
 from agypool.model.spec import MAX_PROMPT_BYTES, check_prompt_size
 from agypool.model.task import fenced
 from agypool.store.files import identify
@@ -45,6 +47,7 @@ class Request:
     sample: int | None = None
     read: Read = "file"
     compare: bool = False
+    pack: int = 1
     exclude: Collection[Path] = ()
 
     @classmethod
@@ -60,10 +63,15 @@ class Request:
         sample: int | None,
         read: Any = "file",
         compare: bool = False,
+        pack: int = 1,
     ) -> Self:
         """From the forms in which callers give these."""
         if read not in get_args(Read):
             raise InvalidInput(f"--read takes file or text, not {read!r}.")
+        if not 1 <= pack <= MAX_PACK:
+            raise InvalidInput(f"--pack takes from 1 to {MAX_PACK} documents.")
+        if pack > 1 and schema is None and fields is None:
+            raise InvalidInput("--pack binds each answer to its document by a schema. Add --fields or --schema.")
         if compare and sample is None:
             raise InvalidInput("--compare pays for each document twice, so it needs --sample N.")
         if fields is not None and schema is not None:
@@ -81,6 +89,7 @@ class Request:
             sample=sample,
             read=read,
             compare=compare,
+            pack=pack,
         )
 
     def without(self, outputs: Collection[Path]) -> Self:
@@ -96,6 +105,7 @@ class _Piece:
     """Set for a part of a PDF."""
     as_text: bool = False
     """The PDF's text layer goes in the prompt, in place of the file."""
+    packed: bool = False
 
 
 class Extraction:
@@ -119,7 +129,7 @@ class Extraction:
         self._work = digest(self._base.work)
         # The parts of a PDF come one after another.
         self._page_texts = lru_cache(maxsize=1)(page_texts)
-        if request.compare and not any(map(self._fits_as_text, self._pieces)):
+        if request.compare and not any(it.as_text or it.packed for it in self._read(self._pieces, "text")):
             raise InvalidInput("No PDF in the sample has text on every page, so there is nothing to compare.")
 
     def submissions(self) -> dict[Read, Submission]:
@@ -127,19 +137,35 @@ class Extraction:
         others = get_args(Read) if self._request.compare else ()
         return {read: self.submission(read) for read in dict.fromkeys((self._request.read, *others))}
 
+    def _read(self, pieces: Sequence[_Piece], read: Read) -> list[_Piece]:
+        """In a comparison, only the text side is packed."""
+        pieces = [replace(it, as_text=self._fits_as_text(it)) if read == "text" else it for it in pieces]
+        if self._request.pack == 1 or (self._request.compare and read == "file"):
+            return pieces
+        return [replace(it, packed=self._is_small(it)) for it in pieces]
+
+    def _is_small(self, piece: _Piece) -> bool:
+        if piece.as_text:
+            return len(self._layer_text(piece).encode()) <= SMALL
+        return bool(piece.file and piece.document.kind == "text" and piece.file.size <= SMALL)
+
     def submission(self, read: Read | None = None) -> Submission:
         pieces, paths = self._pieces, self._request.paths
         notes = [f"{it.source.label} gets a failed row: {it.document.problem}" for it in self._unreadable[:_NAMED]]
         notes += [f"So do {more:,} more."] if (more := len(self._unreadable) - len(notes)) else []
-        if (read or self._request.read) == "text":
-            pieces = [replace(piece, as_text=self._fits_as_text(piece)) for piece in pieces]
-            if files := sum(bool(it.file) and it.document.kind == "pdf" and not it.as_text for it in pieces):
-                notes.append(f"{files:,} PDF(s) go as files, since a page has no text or the text is too long.")
+        pieces = self._read(pieces, read := read or self._request.read)
+        files = sum(bool(it.file) and it.document.kind == "pdf" and not it.as_text for it in pieces)
+        if files and read == "text":
+            notes.append(f"{files:,} PDF(s) go as files, since a page has no text or the text is too long.")
+        elif files and self._request.pack > 1 and not self._request.compare:
+            notes.append(f"{files:,} PDF(s) go one to a run, since only text is packed. --read text packs them too.")
         rows = [(piece.source.label, self._reuse(piece) or piece.document.problem) for piece in pieces]
         fingerprint = digest([rows, self._work, self._layout.model_dump(), self._base.spec.metadata], 40)
         name = str(paths[0]).encode(errors="replace").decode()[-80:] + (" ..." if len(paths) > 1 else "")
         items = partial(self._items, pieces)
-        return Submission("extract", name, len(pieces), fingerprint, self._layout, self._base, items, notes)
+        return Submission(
+            "extract", name, len(pieces), fingerprint, self._layout, self._base, items, notes, self._request.pack
+        )
 
     def _cut(self, source: Source) -> list[_Piece]:
         document, size = inspect(source.path), self._request.pages
@@ -154,7 +180,11 @@ class Extraction:
         return [_Piece(source, document, file, (first, min(first + size - 1, document.pages))) for first in firsts]
 
     def _reuse(self, piece: _Piece) -> str | None:
-        return digest([self._work, piece.file.sha256, piece.pages, piece.as_text], 32) if piece.file else None
+        return (
+            digest([self._work, piece.file.sha256, piece.pages, piece.as_text, piece.packed], 32)
+            if piece.file
+            else None
+        )
 
     def _fits_as_text(self, piece: _Piece) -> bool:
         if piece.file and piece.document.kind == "pdf":
@@ -168,9 +198,11 @@ class Extraction:
         first, last = piece.pages or (1, len(texts))
         return dict(enumerate(texts[first - 1 : last], first))
 
+    def _layer_text(self, piece: _Piece) -> str:
+        return "\n\n".join(f"[page {number}]\n{text}" for number, text in self._layer(piece).items())
+
     def _with_layer(self, piece: _Piece) -> str:
-        text = "\n\n".join(f"[page {number}]\n{text}" for number, text in self._layer(piece).items())
-        return fenced(f"{self._base.task.prompt}\n{_IS_LAYER}", text)
+        return fenced(f"{self._base.task.prompt}\n{_IS_LAYER}", self._layer_text(piece))
 
     def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[Item]:
         split: tuple[Path | None, dict[int, Path]] = (None, {})
@@ -184,7 +216,8 @@ class Extraction:
                     folder = Path(tempfile.mkdtemp(dir=self._scratch))
                     split = (path, {it.first: it.path for it in split_pdf(path, self._request.pages or 1, folder)})
                 draft = self._draft(piece, split[1][piece.pages[0]] if piece.pages else path)
-                yield Item(draft, row, self._reuse(piece), piece.document.problem)
+                small = (self._layer_text(piece) if piece.as_text else read_text(path)) if piece.packed else None
+                yield Item(draft, row, self._reuse(piece), piece.document.problem, small)
             except InvalidInput as error:  # it has changed or gone since it was inspected
                 yield Item(self._base, row, problem=error.message)
 

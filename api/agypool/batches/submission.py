@@ -1,5 +1,6 @@
 """Putting a checked batch in the store, without paying twice for what is already there."""
 
+import math
 import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from agypool.batches.packing import seated
 from agypool.drafts import Draft
 from agypool.model.base import digest, now
 from agypool.model.batch import Layout, Plan
@@ -26,6 +28,8 @@ class Item:
     reuse: str | None = None
     problem: str | None = None
     """Why its document cannot be read; the job is then stored as failed."""
+    small: str | None = None
+    """Its document's text, if that may share a run."""
 
     def preview(self) -> dict[str, Any]:
         job = self.draft.spec.model_dump(mode="json", exclude_defaults=True) | {"prompt": self.draft.task.prompt}
@@ -46,6 +50,7 @@ class Submission:
     """From that index on."""
     notes: Sequence[str] = ()
     """What the caller should know before it runs."""
+    pack: int = 1
 
     @property
     def timeout(self) -> float | None:
@@ -69,7 +74,7 @@ def submit(
     )
     plan, had = store.batches.begin(wanted, fresh)
     begun(plan.id, plan is wanted)
-    store.batches.fill(plan, had, _jobs(store, plan, had, submission.items(had), fresh))
+    store.batches.fill(plan, had, _jobs(store, plan, had, submission, fresh))
     return plan, had
 
 
@@ -82,15 +87,19 @@ def go_on(store: Store, submission: Submission, batch_id: str, errors: Collectio
 
 
 def _jobs(
-    store: Store, plan: Plan, index: int, items: Iterator[Item], fresh: bool
+    store: Store, plan: Plan, index: int, submission: Submission, fresh: bool
 ) -> Iterator[tuple[Record, Task | None]]:
-    while chunk := list(islice(items, AT_A_TIME)):
+    items, pack = submission.items(index), submission.pack
+    while chunk := list(islice(items, math.ceil(AT_A_TIME / pack) * pack)):
         uploads: dict[Path, StoredFile] = {}
         for item in chunk:
             uploads |= item.draft.uploads
         store.attach(uploads)
         known = {} if fresh else store.jobs.answered([item.reuse for item in chunk if item.reuse])
-        yield from (_job(plan, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index))
+        jobs = [_job(plan, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
+        yield from (
+            seated(jobs, [item.small for item in chunk], submission.first.task.prompt, pack) if pack > 1 else jobs
+        )
         index += len(chunk)
 
 

@@ -1,5 +1,6 @@
 """The command line: a thin door onto the client."""
 
+import gc
 import os
 import signal
 import sys
@@ -65,6 +66,7 @@ def build() -> App:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and large batches make many objects, and few cycles
     arguments = sys.argv[1:]
     if arguments[:1] == ["--simulate"] and len(arguments) > 1:
         arguments[:2] = arguments[1], "--simulate"

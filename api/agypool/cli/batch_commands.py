@@ -53,6 +53,7 @@ def extract(
     verify: list[str] | None = None,
     sample: int | None = None,
     read: str = "file",
+    pack: int = 1,
     compare: bool = False,
     how: BatchOptions = _BATCH_OPTIONS,
     options: JobOptions = JOB_OPTIONS,
@@ -78,14 +79,16 @@ def extract(
         Do only so many documents, and forecast the rest. The full run reuses them.
     read
         How PDFs reach the model: file, or text for their text layer, which saves a model call and loses the layout.
+    pack
+        Put up to so many small texts in one run. A document without a sound answer is then redone by itself.
     compare
-        With --sample: read it both ways, and show agreement for each field, tokens and time.
+        With --sample: read it as files and as text (packed, with --pack), and show agreement, tokens and time.
     """
     from agypool.batches.extraction import Request
 
     given, outputs = options.given(), [how.output] if how.output else []
     schema = given.pop("schema", None)
-    request = Request.of(paths, schema, fields, prompt, pages, check or (), verify or (), sample, read, compare)
+    request = Request.of(paths, schema, fields, prompt, pages, check or (), verify or (), sample, read, compare, pack)
     if not (how.output or sample is not None or how.detach or how.dry_run):
         raise InvalidInput("Say where the result goes, such as -o out.csv.")
     if sample and how.detach:

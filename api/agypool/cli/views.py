@@ -59,7 +59,7 @@ def job(it: Job) -> str:
         "attempts": ", ".join(attempt.outcome or "running" for attempt in it.attempts),
         "reused from": it.reused_from,
         "conversation": it.conversation_id,
-        "usage": it.attempts and tokens(it.usage),
+        "usage": (it.attempts or it.usage) and tokens(it.usage) + " (a share of a pack's)" * it.usage_is_share,
         "denied": ", ".join(dict.fromkeys(denial.action for denial in it.denials)),
         "outputs": it.outputs and f"{len(it.outputs)} files; `agypool export {it.id} -o FOLDER` saves them",
     }

@@ -174,7 +174,7 @@ def pause(name: OptionalId = None, /, *, common: Common = COMMON) -> None:
 
 
 def resume(name: OptionalId = None, /, *, max_tokens: int | None = None, common: Common = COMMON) -> None:
-    """Go on with a batch, or with the whole pool after a pause or an account block.
+    """Go on with a batch, or with the whole pool after a pause, an account block or a quota top-up.
 
     Parameters
     ----------

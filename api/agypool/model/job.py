@@ -116,6 +116,8 @@ class Job(Model):
     conversation_id: str | None = None
     denials: list[Denial] = Field(default_factory=list)
     usage: Usage | None = None
+    usage_is_share: bool = False
+    """`usage` holds an equal share of a run that answered several documents."""
     attempts: list[Attempt] = Field(default_factory=list)
 
     def raise_for_error(self) -> Self:

@@ -8,6 +8,7 @@ from pydantic import Field
 from agypool.model.base import Model, digest
 from agypool.model.job import Job, JobError, StoredFile, Waiting
 from agypool.model.outcome import CANCELLED, DEADLINE, LASTING, State
+from agypool.model.pack import Unpacked
 from agypool.model.spec import Priority
 from agypool.model.task import Task
 from agypool.model.tier import Choice, quota_group
@@ -73,6 +74,9 @@ class Record(Model):
     """For an extraction, a hash of the document and of every option that shapes the answer."""
     fresh: bool = False
     """Reuse only what this job's own batch has found."""
+    packing: bool = False
+    """The job leads a pack, whose run has not come to an end."""
+    unpacked: Unpacked | None = None
 
     @property
     def stored_files(self) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from agypool.model.base import Model, digest
 from agypool.model.job import StoredFile
+from agypool.model.pack import Pack, Seat
 from agypool.model.spec import Access, Mode
 
 
@@ -36,6 +37,8 @@ class Task(Model):
     """An answer counts only if the files were opened."""
     dir: str | None = None
     checkout: Checkout | None = None
+    seat: Seat | None = None
+    pack: Pack | None = None
     path: str | None = None
     """The caller's PATH, for work in the caller's folder."""
     trust_workspace: bool = False
@@ -61,7 +64,10 @@ def with_attachments(prompt: str, paths: Iterable[str]) -> str:
     return f"{prompt}\n\nAttached files (open them with your file tool):{listed}" if listed else prompt
 
 
+def fence(text: str) -> str:
+    return f"document-{digest(text, 16)}"
+
+
 def fenced(prompt: str, text: str) -> str:
     """The prompt, then the text as data. A text cannot hold its own hash, so it cannot close the fence."""
-    fence = f"document-{digest(text, 16)}"
-    return f"{prompt}\n\n<{fence}>\n{text.strip()}\n</{fence}>"
+    return f"{prompt}\n\n<{fence(text)}>\n{text.strip()}\n</{fence(text)}>"

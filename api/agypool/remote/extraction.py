@@ -10,7 +10,7 @@ from agypool.remote import places
 from agypool.remote.admission import Admission
 from agypool.remote.requests import ExtractRequest
 
-_AS_GIVEN = {"fields", "prompt", "pages", "check", "verify", "sample", "read"}
+_AS_GIVEN = {"fields", "prompt", "pages", "check", "verify", "sample", "read", "pack"}
 
 
 class GrantedExtraction(Extraction):

@@ -76,6 +76,7 @@ class ExtractRequest(_Request):
     verify: list[str] = Field(default_factory=list)
     sample: int | None = None
     read: Read = "file"
+    pack: int = 1
     fresh: bool = False
     options: Options = Field(default_factory=dict)
     key: Key | None = None

@@ -25,6 +25,8 @@ def count(write: Write, before: Job | None, after: Job) -> None:
         _count_attempt(write, before, after, tier, batch)
     if before and after.started_at and not before.started_at:
         _observe(write, "wait", tier, (after.started_at - after.created_at).total_seconds())
+    if batch and after.state is State.SUCCEEDED and after.usage_is_share and not after.attempts:
+        write.count(batch, "ran")
     if after.state.ended:
         write.count(keys.COUNTERS, "ended", after.state, after.error.code if after.error else "", tier)
     if after.reused_from and not after.error:

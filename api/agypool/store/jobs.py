@@ -17,7 +17,7 @@ from agypool.model.tier import Choice
 from agypool.store import keys, rq_side, transitions
 from agypool.store.fleet import FleetStore
 from agypool.store.transitions import Entry
-from agypool.store.write import ATTENDANCE, Link, Write
+from agypool.store.write import ATTENDANCE, Link, Write, pairs
 
 ENTRY_FIELDS = ("record", "rev", "stop", "lease")
 _Found = TypeVar("_Found")
@@ -175,22 +175,16 @@ class JobStore:
 
     def _read(self, job_ids: Sequence[str]) -> list[tuple[Record, bool, bytes]]:
         """Each record, whether it is parked, and how far its result stream goes."""
-        pipe = self._redis.pipeline()
-        for job_id in job_ids:
-            pipe.hmget(keys.JOB + job_id, ("record", "parked"))
-            pipe.xrevrange(rq_side.results_key(job_id), count=1)
-        replies, found = pipe.execute(), []
-        for (text, parked), results in zip(replies[::2], replies[1::2], strict=True):
-            if not text:
-                continue
+        found = []
+        for text, parked, result in self._link.run("read", *job_ids) if job_ids else ():
             record = Record.model_validate_json(text)
             job = record.job
-            if job.state is State.SUCCEEDED and results:
-                record = record.with_job(**rq_side.answer(self._redis, job.id, results[0]))
+            if job.state is State.SUCCEEDED and result:
+                record = record.with_job(**rq_side.answer(self._redis, job.id, (result[0], pairs(result[1]))))
             elif job.state.ended:
                 partial = (attempt.partial_response for attempt in reversed(job.attempts))
                 record = record.with_job(response=next(filter(None, partial), None))
-            found.append((record, bool(parked), results[0][0] if results else b"0"))
+            found.append((record, bool(parked), result[0] if result else b"0"))
         return found
 
     def _explained(self, found: list[tuple[Record, bool, bytes]]) -> list[Record]:

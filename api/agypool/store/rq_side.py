@@ -33,6 +33,7 @@ KEYS = {
     "RQ_JOB": RQJob.redis_job_namespace_prefix,
     "RQ_QUEUE": Queue.redis_queue_namespace_prefix,
     "RQ_QUEUES": Queue.redis_queues_keys,
+    "RQ_RESULTS": Result.get_key(""),
     "RQ_SUSPENDED": suspension.WORKERS_SUSPENDED,
 }
 _FOR_EVER = -1

@@ -1,0 +1,79 @@
+"""Several small documents in one run. Pure.
+
+Each document keeps its own job. The first job leads: its first conversation asks about them all. The others wait for
+it, then each takes its own answer, or runs by itself if there is no sound one.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from agypool.model.base import Model
+from agypool.model.job import Usage
+from agypool.model.schema import violations
+
+MAX_PACK = 50
+ENVELOPE = {"type": "object", "properties": {"documents": {"type": "array"}}, "required": ["documents"]}
+"""All that the whole answer must be; its parts are validated one by one."""
+_ANSWER = "#/properties/documents/items/properties/answer"
+_DEFINITIONS = ("$defs", "definitions")
+
+
+class Pack(Model):
+    """What the leader asks."""
+
+    prompt: str
+    ids: list[str]
+
+
+class Seat(Model):
+    """A document's place in a pack."""
+
+    leader: str
+    id: str
+
+
+class Unpacked(Model):
+    """What a pack's run came to."""
+
+    answers: dict[str, Any]
+    share: Usage | None
+    """Of its tokens, for each document but the leader's, which also takes the remainder."""
+
+
+def pack_schema(schema: dict[str, Any], ids: Collection[str]) -> dict[str, Any]:
+    answer = _moved(schema)
+    kept = {key: answer.pop(key) for key in ("$schema", *_DEFINITIONS) if key in answer}
+    answer.pop("$id", None)
+    parts = {"id": {"type": "string", "enum": list(ids)}, "answer": answer}
+    item = {"type": "object", "properties": parts, "required": list(parts), "additionalProperties": False}
+    return kept | ENVELOPE | {"properties": {"documents": {"type": "array", "items": item}}}
+
+
+def unpack(data: Any, schema: dict[str, Any], ids: Collection[str], usage: Usage | None) -> Unpacked:
+    """An answer that is missing, doubled or invalid is left out."""
+    items = [it for it in (data or {}).get("documents", ()) if isinstance(it, dict) and isinstance(it.get("id"), str)]
+    times = Counter(item["id"] for item in items)
+    answers = {
+        item["id"]: item["answer"]
+        for item in items
+        if item["id"] in ids and times[item["id"]] == 1 and not violations(schema, item.get("answer"))
+    }
+    return Unpacked(answers=answers, share=usage and Usage(**{kind: count // len(ids) for kind, count in usage}))
+
+
+def _moved(node: Any) -> Any:
+    """With references into the schema's own body following it to its new place."""
+    if isinstance(node, list):
+        return [_moved(inner) for inner in node]
+    if not isinstance(node, dict):
+        return node
+    moved = {key: _moved(inner) for key, inner in node.items()}
+    reference = node.get("$ref")
+    if (
+        isinstance(reference, str)
+        and f"{reference}/".startswith("#/")
+        and f"{reference}/".split("/")[1] not in _DEFINITIONS
+    ):
+        moved["$ref"] = _ANSWER + reference[1:]
+    return moved
