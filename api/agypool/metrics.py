@@ -22,7 +22,7 @@ from agypool.version import VERSION
 
 _GROUP_GATES = ("quota", "reserve")
 _SIGN_IN_GATES = ("auth_check", "auth", "blocked")
-_WAITS = (*_GROUP_GATES, *_SIGN_IN_GATES, "paused", "no_worker", "backoff", "pace")
+_WAITS = (*_GROUP_GATES, *_SIGN_IN_GATES, "paused", "no_worker", "backoff", "pace", "redis_full")
 _PAUSES = ("operator", "unattended", "budget", "failures", "cancel")
 _NO_GAUGE = ("api_key", "not_read", "not_shown")
 _ALL_GROUPS, _NO_ERROR = "all", "none"

@@ -140,6 +140,8 @@ class Slot:
         except InvalidInput as error:
             verdict = replace(verdict, outcome=Outcome.CRASH, message=f"Its changes could not be kept: {error.message}")
         closed = history.close(record, verdict, now())
+        if keeps_outputs:
+            self._record(record)
         if verdict.outcome is not Outcome.SUCCESS:
             log.info("attempt_ended", job_id=closed.job.id, attempt=len(closed.job.attempts), outcome=verdict.outcome)
 
@@ -147,13 +149,18 @@ class Slot:
             after = policy.decide(closed, task, verdict, context.circumstances(lease, bool(self._run.stop)))
             # Before the write, since the conversation's next turn may then rebuild it at once.
             sure = not context.keeper.lapsed and self._run.stop not in ("lapsed", "lost")
-            if after.job.state.ended and sure and not keeps_outputs:
+            if after.job.state.ended and sure:
                 workspace.remove(attempt.workspace.path)
             return after
 
         settle(context, lease, decide, policy.report(verdict, context.circumstances(lease)))
-        if keeps_outputs:
-            self._sweep(attempt.workspace.path.name)
+
+    def _record(self, running: Record) -> None:
+        """With its outputs in the record, the workspace can be rebuilt if this worker dies before it settles."""
+        while True:
+            with suppress(Cancelled):
+                patiently(self._context.leases.step(self._lease, running))
+                return
 
     def _collect(self, attempt: Attempt) -> dict[str, Any]:
         """Like a result, outputs are held until they can be stored."""

@@ -1,5 +1,6 @@
 """The worker: many slots in one process, fed by one dispatcher."""
 
+import gc
 import os
 import secrets
 import signal
@@ -81,6 +82,8 @@ class Worker:
         """Work until a signal. False if results were left unsettled."""
         context = self._context
         raise_file_limit()
+        gc.freeze()  # what start-up made stays, and need not be looked at again
+        gc.set_threshold(10_000)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._count_signal)

@@ -12,7 +12,17 @@ from agypool.batches.decoding import NotText, decode
 from agypool.batches.finding import Source, find_documents
 from agypool.model.errors import InvalidInput
 
-__all__ = ["Document", "Source", "find_documents", "inspect", "page_texts", "read_text", "split_pdf", "texts_of"]
+__all__ = [
+    "Document",
+    "Source",
+    "find_documents",
+    "inspect",
+    "open_pdf",
+    "page_texts",
+    "read_text",
+    "split_pdf",
+    "texts_of",
+]
 
 MAX_BYTES = 100_000_000
 
@@ -76,7 +86,7 @@ def read_text(path: Path) -> str:
 
 def page_texts(path: Path) -> list[str]:
     """The text layer of each page of a PDF. A scanned page has none."""
-    with _reading(path), _open_pdf(path) as pdf:
+    with _reading(path), open_pdf(path) as pdf:
         return _layers(pdf)
 
 
@@ -102,7 +112,7 @@ def split_pdf(path: Path, size: int, folder: Path) -> list[Part]:
     if size < 1:
         raise InvalidInput(f"A part cannot have {size} pages. Give --pages a number of 1 or more.")
     parts = []
-    with _reading(path), _open_pdf(path) as pdf:
+    with _reading(path), open_pdf(path) as pdf:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             # A folder of its own, so that the parts of two documents never share a name.
@@ -154,7 +164,7 @@ def _identify(path: Path) -> Document:
 
 def _inspect_pdf(path: Path) -> Document:
     try:
-        with _open_pdf(path) as pdf:
+        with open_pdf(path) as pdf:
             # A file that was cut short can open, and still lack pages that it lists.
             for number in range(len(pdf)):
                 pdf.get_page_size(number)
@@ -182,7 +192,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _open_pdf(path: Path) -> Iterator[Any]:
+def open_pdf(path: Path) -> Iterator[Any]:
     import pypdfium2
     from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
 

@@ -104,6 +104,7 @@ class Tools:
         pages: Annotated[int | None, Field(description="Split PDFs into parts of so many pages.")] = None,
         sample: Annotated[int | None, Field(description="Try only so many documents.")] = None,
         read: Annotated[Read, Field(description="text sends a PDF's text layer, which costs less.")] = "file",
+        pack: Annotated[int, Field(description="Small texts in one run: cheaper, but perhaps less exact.")] = 1,
         tier: Tier = None,
         key: Key = None,
         max_tokens: Budget = None,
@@ -112,7 +113,7 @@ class Tools:
         """Extract the same fields from each of many documents, as one batch, and return it at once. Then call `wait`,
         and `results`. A result whose `status` is review broke a check. Documents done before are not paid for again."""
         what = _fields(None, paths=paths, fields=fields, schema=schema, prompt=prompt, check=check, verify=verify)
-        how = _fields(None, pages=pages, sample=sample, read=read, key=key, max_tokens=max_tokens)
+        how = _fields(None, pages=pages, sample=sample, read=read, pack=pack, key=key, max_tokens=max_tokens)
         request = ExtractRequest.parse(what | how | {"options": _fields(options, tier=tier)})
         return await self._show(lambda: self._remote.extract(request), 0)
 

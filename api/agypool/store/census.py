@@ -4,10 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
-
-from redis import OutOfMemoryError, Redis
-from redis.client import Pipeline
 
 from agypool.model.fleet import Fleet
 from agypool.model.gauge import Gauge
@@ -52,14 +48,7 @@ class Census:
         self._link = link
 
     def take(self) -> Snapshot:
-        try:
-            return self._take(self._link)
-        except OutOfMemoryError:
-            # A full Redis refuses a transaction even of reads, and that is when its metrics are needed most.
-            return self._take(Link(_WithoutTransactions(connection_pool=self._link.redis.connection_pool)))
-
-    def _take(self, link: Link) -> Snapshot:
-        redis, fleet_store = link.redis, FleetStore(link)
+        redis, fleet_store = self._link.redis, FleetStore(self._link)
         fleet, memory = fleet_store.read(), redis.info("memory")
         queues, batches = redis.pipeline().smembers(rq_side.KEYS["RQ_QUEUES"]).smembers(keys.OPEN_BATCHES).execute()
         lanes, batch_ids = _our_lanes(queues), [batch_id.decode() for batch_id in batches]
@@ -91,11 +80,6 @@ class Census:
             memory_used=memory.get("used_memory", 0),
             memory_limit=memory.get("maxmemory") or memory.get("total_system_memory", 0),
         )
-
-
-class _WithoutTransactions(Redis):
-    def pipeline(self, transaction: bool = True, shard_hint: Any = None) -> Pipeline:
-        return super().pipeline(False, shard_hint)
 
 
 def _our_lanes(queues: set[bytes]) -> list[Lane]:

@@ -1,4 +1,4 @@
-"""Every Redis key of ours. The Lua scripts get the upper-case names as constants."""
+"""Our Redis keys; chats.py has its own. The Lua scripts get the upper-case names as constants."""
 
 FORMAT = "1"
 """The version of what is stored."""

@@ -24,7 +24,6 @@ ATTENDANCE = 5.0
 _REPLICA_WAIT_MS = 750
 """Less than any socket timeout, so that a stalled replica slows writes and does not stop them."""
 _REPLICAS_KNOWN_FOR = 2.0
-_MANY_WORDS = 1000
 
 
 class Write(CoreCommands):
@@ -78,7 +77,7 @@ class Link:
     def run(self, script: str, *arguments: Any) -> Any:
         source, sha = _script(script)
         try:
-            return (self._evalsha_packed if len(arguments) > _MANY_WORDS else self.redis.evalsha)(sha, 0, *arguments)
+            return self._evalsha_packed(sha, 0, *arguments)
         except redis.exceptions.NoScriptError:
             return self.redis.eval(source, 0, *arguments)
 

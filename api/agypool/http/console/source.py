@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from agypool.batches.documents import Document, _open_pdf, inspect, read_text
+from agypool.batches.documents import Document, inspect, open_pdf, read_text
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.session import Session
 from agypool.store.transitions import Entry
@@ -53,7 +53,7 @@ def picture(session: Session, entry: Entry, page: int) -> tuple[bytes, str]:
     with _copy(session, *_stored(entry)) as path:
         if document.kind == "image":
             return path.read_bytes(), _IMAGE_TYPES[document.suffix]
-        with _open_pdf(path) as pdf, closing(pdf[page - 1]) as sheet:
+        with open_pdf(path) as pdf, closing(pdf[page - 1]) as sheet:
             scale = _LONGEST_SIDE / max(sheet.get_size())
             with closing(sheet.render(scale, rev_byteorder=True, prefer_bgrx=False, maybe_alpha=False)) as bitmap:
                 pixels = bytes(bitmap.buffer), bitmap.width, bitmap.height, bitmap.stride
