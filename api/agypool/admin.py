@@ -100,9 +100,8 @@ class Admin:
         if not self.session.local:
             raise InvalidInput("AGYPOOL_REDIS_URL is set, so there is no local pool. Run `agypool worker`.")
         self.session.local.ensure(work=True, keep=True)
-        if self.settings.reserve is not None:
-            self.quota(self.settings.reserve)
-        return self.session.local.address()
+        with self.session(work=True):
+            return self.session.local.address()
 
     def console_link(self, address: str) -> str:
         """Signs a browser in to the console at that address."""

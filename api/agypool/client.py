@@ -39,7 +39,7 @@ class Terms:
     """How a batch is run, apart from what is in it."""
 
     key: str | None = None
-    """The same key with the same jobs goes on with that batch."""
+    """The same key with the same jobs gives that batch."""
     fresh: bool = False
     max_tokens: int | None = None
     target: Target | None = None
@@ -167,7 +167,11 @@ class Pool(Admin):
             yield Extraction(self.drafter(), request, options, scratch)
 
     def start(self, submission: "Submission", terms: Terms) -> BatchHandle:
-        """Queue a batch, or go on with the one that its key names: what failed for a passing reason is retried."""
+        """Queue a batch, or give the one that its key names.
+
+        Under its own fingerprint a batch is being run again: it is resumed, and what failed for a passing reason is
+        retried. A caller's key only makes a repeated request harmless, so it undoes no cancel, pause or budget.
+        """
         from agypool.batches.export import check_target
         from agypool.batches.submission import go_on, submit
 
@@ -182,8 +186,10 @@ class Pool(Admin):
                 (store.fleet.attend if terms.foreground else store.fleet.detach)(batch_id)
                 if terms.foreground:
                     terms.foreground.hold(batch_id)
-                store.batches.set_budget(batch_id, terms.max_tokens)
-                if not new:
+                again = terms.key == submission.fingerprint
+                if new or again:
+                    store.batches.set_budget(batch_id, terms.max_tokens)
+                if again and not new:
                     earlier = store.batches.get(batch_id)
                     batch.already_done = earlier.counts[State.SUCCEEDED] - earlier.reused
                     go_on(store, submission, batch_id, earlier.errors)

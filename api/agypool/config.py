@@ -37,6 +37,10 @@ def load_settings(**options: Any) -> Settings:
         variable = f"AGYPOOL_{name.upper()}"
         source = "the option" if options.get(name) is not None else variable if name in given else home / "config.toml"
         raise InvalidInput(f"Wrong setting in {source}: {explain(error, Settings)}", "INVALID_SETTING") from None
+    except RuntimeError:
+        raise InvalidInput(
+            "A path setting starts with ~ and names no user. Write ~/ for your home.", "INVALID_SETTING"
+        ) from None
     except SettingsError as error:
         raise InvalidInput(f"Wrong setting in the environment: {error}. It must be JSON.", "INVALID_SETTING") from None
     if settings.simulate:

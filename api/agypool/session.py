@@ -27,6 +27,9 @@ class Session:
             store = self.store()
             if work:
                 store.check_files()
+            # A local worker that was already up has not seen this command's settings.
+            if work and self.local and self.settings.reserve is not None:
+                store.fleet.set_reserve(self.settings.reserve)
             yield store
 
     def translating(self) -> AbstractContextManager[None]:

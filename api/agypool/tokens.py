@@ -29,7 +29,10 @@ def load_tokens(settings: Settings) -> Tokens:
             f"The token in {source} is empty, or is not ASCII text. Remove it, and one is made.", "INVALID_SETTING"
         )
 
+    # The console is the operator's and knows no grants, so a caller must not be able to work its key out.
+    own = kept_secret(settings.state / "console-secret", secrets.token_urlsafe(32))
+
     def derived(purpose: str) -> str:
         return hmac.new(full.encode(), purpose.encode(), "sha256").hexdigest()[:40]
 
-    return Tokens(full, settings.metrics_token or derived("metrics"), derived("console"))
+    return Tokens(full, settings.metrics_token or derived("metrics"), derived(f"console {own}"))

@@ -71,7 +71,11 @@ def test_a_patch_holds_every_kind_of_change_and_outlasts_failure(fleet, pool, re
     until(lambda: handle.get().conversation_id)
     # What an agent with a shell might do.
     (clone / "committed ü.txt").write_text("committed\n")
-    git(clone, "add", ".")
+    (clone / ".gitignore").write_text("*.log\n")
+    (clone / "forced.log").write_text("wanted\n")
+    git(clone, "add", "--force", ".")
+    git(clone, "init", "nested")
+    (clone / "nested/inner.txt").write_text("inner\n")
     git(clone, "commit", "-m", "By the agent")
     (clone / "doomed.txt").unlink()
     (clone / "moving.txt").rename(clone / "moved.txt")

@@ -2,10 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from agypool.git import DIFF, git, names
 from agypool.host import CONFIG_FOLDERS
+from agypool.model.errors import InvalidInput
 from agypool.model.task import Checkout
 
 _INSTRUCTION_FILES = ("gemini.md", "agents.md")
@@ -27,7 +31,7 @@ def make(checkout: Checkout, folder: Path, patch: Path | None) -> None:
         )
         git(folder, "checkout", "--quiet", "-B", "agypool", checkout.commit)
     if patch and patch.stat().st_size:
-        git(folder, "apply", "--whitespace=nowarn", str(patch))
+        git(folder, "apply", "--index", "--whitespace=nowarn", str(patch))
 
 
 def agy_configuration(folder: Path) -> list[Path]:
@@ -48,11 +52,17 @@ def changes(checkout: Checkout, folder: Path, scratch: Path) -> tuple[bytes, lis
         git(Path(trusted), "init", "--quiet", "--template=", "--bare")
         Path(trusted, "objects/info/alternates").write_bytes(objects)
 
-        def run(*arguments: str) -> bytes:
-            return git(folder, *arguments, GIT_DIR=trusted, GIT_WORK_TREE=str(folder))
+        def run(*arguments: str, **more: Any) -> bytes:
+            return git(folder, *arguments, GIT_DIR=trusted, GIT_WORK_TREE=str(folder), **more)
 
         run("read-tree", checkout.commit)
-        run("add", "--all")
+        submodules = {it.partition(b"\t")[2] for it in run("ls-files", "-sz").split(b"\0") if it.startswith(b"160000")}
+        with _repositories_hidden(folder, submodules, scratch):
+            run("add", "--all")
+            # What the job added in spite of .gitignore.
+            with suppress(InvalidInput):
+                listed = run("ls-files", "-ciz", "--exclude-standard", GIT_INDEX_FILE=str(folder / ".git/index"))
+                run("update-index", "--add", "--remove", "-z", "--stdin", stdin=listed)
         difference = (*DIFF, "--cached", "--binary", "--find-renames", checkout.commit)
         patch = run(*difference)
         if patch.decode(errors="replace").encode() != patch:
@@ -61,3 +71,17 @@ def changes(checkout: Checkout, folder: Path, scratch: Path) -> tuple[bytes, lis
             Path(trusted, "info/attributes").write_text("* -diff\n")
             patch = run("-c", "core.quotePath=true", *difference)
         return patch, names(run(*DIFF, "--cached", "--name-only", "--no-renames", "-z", checkout.commit))
+
+
+@contextmanager
+def _repositories_hidden(folder: Path, submodules: set[bytes], scratch: Path) -> Iterator[None]:
+    """Of a repository that the job made inside its clone, git would record a commit id and none of the files."""
+    nested = []
+    for parent, folders, files in os.walk(folder):
+        if ".git" in (*folders, *files) and os.fsencode(os.path.relpath(parent, folder)) not in (b".", *submodules):
+            nested.append(Path(parent, ".git"))
+        folders[:] = [it for it in folders if it != ".git"]
+    with tempfile.TemporaryDirectory(dir=scratch) as aside, ExitStack() as back:
+        for index, path in enumerate(nested):
+            back.callback(path.rename(Path(aside, str(index))).rename, path)
+        yield

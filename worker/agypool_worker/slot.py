@@ -167,8 +167,12 @@ class Slot:
         while self._run.stop != "lost":
             try:
                 return attempt.workspace.collect()
+            except (PermissionError, FileNotFoundError, IsADirectoryError) as error:  # the job's own doing
+                raise InvalidInput(str(error)) from None
             except (PoolUnavailable, StoreError, OSError) as error:
                 log.warning("outputs_not_stored", job_id=self._lease.entry.id, error=str(error))
+                if self._lease.entry.record.halted(self._lease.entry.cancel, now()):
+                    raise InvalidInput(str(error)) from None
                 time.sleep(2)
         raise LeaseLost
 

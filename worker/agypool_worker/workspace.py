@@ -126,6 +126,10 @@ class Workspace:
         target = self.path / file.name
         if not target.resolve().is_relative_to(self.path):
             raise InvalidInput(f"The file name {file.name!r} leads out of the workspace.")
+        if target.is_dir() or any(it.is_file() for it in target.parents if it.is_relative_to(self.path)):
+            raise InvalidInput(
+                f"What an earlier turn wrote stands in the way of {file.name}. Start a new conversation."
+            )
         try:
             self._store.files.get(file, target)
         except FileNotFoundError:

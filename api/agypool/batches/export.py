@@ -13,6 +13,7 @@ from agypool.model.batch import Layout, Plan, Target
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.job import Job
 from agypool.store import Store
+from agypool.store.files import identify
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".json")
 _UNFINISHED = "_unfinished.csv"
@@ -95,8 +96,9 @@ def export(store: Store, plan: Plan, target: Target) -> Counter[str]:
 
     table = Tabulator(plan.layout, target.explode, target.details)
     if _is_folder(plan.kind, plan.layout, path):
-        labels = dict.fromkeys(str(record.row and record.row["_file"]) for record in store.batches.records(plan))
-        _write_texts(path, _text_names(list(labels)), counted(), plan.layout.columns)
+        sources = {str(record.row and record.row["_file"]): record.files for record in store.batches.records(plan)}
+        hashes = {sha256 for files in sources.values() for sha256 in files}
+        _write_texts(path, _text_names(list(sources)), hashes, counted(), plan.layout.columns)
     else:
         write_table(path, table.columns, table.rows(counted()))
     return statuses
@@ -119,7 +121,9 @@ def _is_folder(kind: str, layout: Layout, path: Path) -> bool:
     return kind == "extract" and layout.text and (path.is_dir() or path.suffix.lower() not in _TABLES)
 
 
-def _write_texts(folder: Path, names: dict[str, PurePath], found: Iterable[Result], columns: list[str]) -> None:
+def _write_texts(
+    folder: Path, names: dict[str, PurePath], sources: set[str], found: Iterable[Result], columns: list[str]
+) -> None:
     """A text is written only whole; a table beside the texts names what is missing."""
     folder.mkdir(exist_ok=True)
     unfinished = []
@@ -129,8 +133,14 @@ def _write_texts(folder: Path, names: dict[str, PurePath], found: Iterable[Resul
             unfinished += [part.row | {"_status": part.status, "_error": part.error} for part in missing]
             continue
         marked = (f"<!-- pages {part.row['_pages']} -->\n\n{part.value.strip()}\n" for part in parts)
-        (folder / names[label]).parent.mkdir(parents=True, exist_ok=True)
-        write_text(folder / names[label], "\n".join(marked) if len(parts) > 1 else parts[0].value)
+        target, text = folder / names[label], "\n".join(marked) if len(parts) > 1 else parts[0].value
+        # By content, since the command may run in another folder than the one that named the documents.
+        if target.is_file() and identify(target).sha256 in sources and target.read_bytes() != text.encode():
+            raise InvalidInput(
+                f"{target} is one of the batch's documents, and is left as it is. Choose another folder."
+            )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_text(target, text)
     if unfinished:
         write_table(folder / _UNFINISHED, [*columns, "_status", "_error"], unfinished)
     else:

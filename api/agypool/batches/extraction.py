@@ -181,7 +181,7 @@ class Extraction:
 
     def _reuse(self, piece: _Piece) -> str | None:
         return (
-            digest([self._work, piece.file.sha256, piece.pages, piece.as_text, piece.packed], 32)
+            digest([self._work, piece.file.sha256, piece.pages, piece.as_text, piece.packed and self._request.pack], 32)
             if piece.file
             else None
         )

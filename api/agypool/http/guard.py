@@ -77,7 +77,9 @@ class Guard:
 
     def _check_token(self, request: HTTPConnection, path: str) -> None:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+        reads = request.scope.get("method") in ("GET", "HEAD")
+        # The console's actions know no grants, so the callers' token does not open them.
+        bearer = bearer.strip() if scheme.lower() == "bearer" and (reads or not path.startswith(CONSOLE)) else ""
         if (
             path in _OPEN
             or _same(bearer, self._tokens.full)
@@ -90,7 +92,7 @@ class Guard:
         if not _same(key or "", self._tokens.console):
             raise AgypoolError("Open the link that `agypool up` or `agypool serve` prints.", "UNAUTHORIZED")
         # A browser sends the cookie by itself, so an action must also show that our own page sent it.
-        if request.scope.get("method") not in ("GET", "HEAD") and "origin" not in request.headers:
+        if not reads and "origin" not in request.headers:
             raise Forbidden("An action must come from the console's own pages.", "FOREIGN_ORIGIN")
 
 

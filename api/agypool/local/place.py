@@ -71,6 +71,9 @@ class Place:
         draft.write_text(settings.but(redis_url=self.url).model_dump_json())
         draft.replace(self.keep)
 
+    def kept(self) -> Settings | None:
+        return Settings.model_validate_json(self.keep.read_bytes()) if self.keep.exists() else None
+
     def running(self) -> Running | None:
         """Only with the door held."""
         with locked(self.alive, wait=False) as free:

@@ -17,6 +17,9 @@ from agypool.store import Store
 from agypool.store.connection import connect
 from agypool.version import VERSION
 
+_SHAPING = ("AGY_SIM_", "GOOGLE_", "CLOUDSDK_CONFIG")
+"""Variables that decide whose account agy uses, or what the simulator does."""
+
 
 class LocalPool:
     def __init__(self, settings: Settings) -> None:
@@ -31,17 +34,18 @@ class LocalPool:
         with locked(self.place.door):
             self.place.door.touch()
             running = self.place.running()
+            serving = self._settings if keep else None
             if running and terms and running.terms != terms:
                 self._refuse_if_busy(running, terms)
-                keep = keep or self.place.keep.exists()
+                serving = serving or self.place.kept()
                 self._stop(running)
                 running = None
             if not running:
                 self.place.keep.unlink(missing_ok=True)
                 self.place.address.unlink(missing_ok=True)
                 self._start(terms)
-            if keep and not self.place.keep.exists():
-                self.place.keep_up(self._settings)
+            if serving and not self.place.keep.exists():
+                self.place.keep_up(serving)
 
     def address(self) -> str:
         """Of the `serve` that goes with a kept pool."""
@@ -68,13 +72,11 @@ class LocalPool:
         """What decides whose quota a job spends, and on what. A key appears only as a hash."""
         settings = self._settings
         require_sign_in(settings)
-        passed = {
-            name: it for name, it in os.environ.items() if name.startswith("AGY_SIM_") or name in settings.pass_env
-        }
+        passed = {name: it for name, it in os.environ.items() if name.startswith(_SHAPING) or name in settings.pass_env}
         return {
             "agypool version": VERSION,
             "sign-in": sign_in_id(settings.but(account=None)),
-            "agy": " ".join(agy_command(settings)),
+            "agy": "agy-sim" if settings.simulate else agy_command(settings)[0],
             "agy home": str(agy_home(settings)),
             "file store": settings.file_store,
             "use_credits setting": str(settings.use_credits).lower(),

@@ -96,7 +96,7 @@ class Supervisor:
             # Not the caller's locale, which the server refuses to start with if it is not installed.
             child = subprocess.Popen(command, env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL, stdout=sys.stderr)
         elif role == "serve":
-            command, env = Settings.model_validate_json(self._place.keep.read_bytes()).launch("agypool.http.server")
+            command, env = (self._place.kept() or self._settings).launch("agypool.http.server")
             child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=sys.stderr)
         else:
             own = self._settings.but(redis_url=self._place.url, slots=_SLOTS, drain=timedelta(0))

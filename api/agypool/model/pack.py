@@ -10,7 +10,7 @@ from typing import Any
 
 from agypool.model.base import Model
 from agypool.model.job import Usage
-from agypool.model.schema import violations
+from agypool.model.schema import moved, violations
 
 MAX_PACK = 50
 ENVELOPE = {"type": "object", "properties": {"documents": {"type": "array"}}, "required": ["documents"]}
@@ -42,7 +42,7 @@ class Unpacked(Model):
 
 
 def pack_schema(schema: dict[str, Any], ids: Collection[str]) -> dict[str, Any]:
-    answer = _moved(schema)
+    answer = moved(schema, _ANSWER, _DEFINITIONS)
     kept = {key: answer.pop(key) for key in ("$schema", *_DEFINITIONS) if key in answer}
     answer.pop("$id", None)
     parts = {"id": {"type": "string", "enum": list(ids)}, "answer": answer}
@@ -60,20 +60,3 @@ def unpack(data: Any, schema: dict[str, Any], ids: Collection[str], usage: Usage
         if item["id"] in ids and times[item["id"]] == 1 and not violations(schema, item.get("answer"))
     }
     return Unpacked(answers=answers, share=usage and Usage(**{kind: count // len(ids) for kind, count in usage}))
-
-
-def _moved(node: Any) -> Any:
-    """With references into the schema's own body following it to its new place."""
-    if isinstance(node, list):
-        return [_moved(inner) for inner in node]
-    if not isinstance(node, dict):
-        return node
-    moved = {key: _moved(inner) for key, inner in node.items()}
-    reference = node.get("$ref")
-    if (
-        isinstance(reference, str)
-        and f"{reference}/".startswith("#/")
-        and f"{reference}/".split("/")[1] not in _DEFINITIONS
-    ):
-        moved["$ref"] = _ANSWER + reference[1:]
-    return moved

@@ -1,7 +1,7 @@
 """JSON Schemas for answers: checking the schema, and an answer against it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -114,3 +114,14 @@ def _clip(message: str) -> str:
 
 def _refuse(problem: str) -> InvalidInput:
     return InvalidInput(f"The schema {problem}.", "INVALID_SCHEMA")
+
+
+def moved(node: Any, pointer: str, staying: Collection[str] = ()) -> Any:
+    """A schema as it must read at `pointer` inside another, which takes over its top-level keys that are `staying`."""
+    if isinstance(node, list):
+        return [moved(inner, pointer, staying) for inner in node]
+    if not isinstance(node, dict):
+        return node
+    copy = {key: moved(inner, pointer, staying) for key, inner in node.items()}
+    root, first, *_ = f"{node.get('$ref')}/".split("/")
+    return copy | {"$ref": pointer + node["$ref"][1:]} if root == "#" and first not in staying else copy

@@ -66,6 +66,8 @@ class Admission(Drafter):
             self._check_host(task.host)
             if not self._grants.resolve(folder):
                 raise Forbidden("That job works in a folder outside what the operator granted with --root.")
+            if task.dir and any(it.is_relative_to(task.dir) for it in self._grants.withheld):
+                raise Forbidden("That folder holds agypool's home or agy's sign-in. Name a folder below it.")
             if not task.dir:
                 self.repository(Path(folder))
 

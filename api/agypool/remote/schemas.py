@@ -30,6 +30,15 @@ def check_schema(schema: dict[str, Any]) -> None:
     _check(json.dumps(schema))
 
 
+def without_slow_patterns(node: Any) -> Any:
+    if isinstance(node, list):
+        return [without_slow_patterns(inner) for inner in node]
+    if not isinstance(node, dict):
+        return node
+    slow = isinstance(pattern := node.get("pattern"), str) and steps(pattern) > _MOST_STEPS / 100
+    return {key: without_slow_patterns(inner) for key, inner in node.items() if not (slow and key == "pattern")}
+
+
 @lru_cache(maxsize=32)
 def _check(text: str) -> None:
     total = 0

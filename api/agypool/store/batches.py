@@ -155,6 +155,7 @@ class BatchStore:
     def cancel(self, batch_id: str) -> int:
         # Paused first, so that nothing starts or runs on while a long batch is gone through.
         self.pause(batch_id, "cancel")
+        self.promise_export(batch_id, None)
         plan = self.plan(batch_id)
         cancelled = sum(self._jobs.cancel(job_ids) for job_ids in self.chunks(plan))
         # A batch whose submitter died would otherwise never end.
@@ -173,6 +174,10 @@ class BatchStore:
     def promise_export(self, batch_id: str, target: Target | None) -> None:
         """Ask the local pool to write the batch when it ends; None withdraws that."""
         if target:
+            # The latest command that names a file decides what is in it.
+            for other, promised in self._redis.hgetall(keys.EXPORTS).items():
+                if Target.model_validate_json(promised).path == target.path:
+                    self._redis.hdel(keys.EXPORTS, other)
             self._redis.hset(keys.EXPORTS, batch_id, target.model_dump_json())
         else:
             self._redis.hdel(keys.EXPORTS, batch_id)

@@ -107,7 +107,7 @@ class Eraser:
             rq_side.delete(write, entry.rq_job, record)
             write.delete(entry.key, keys.EVENTS + entry.id)
             write.zrem(keys.JOBS + record.job.state, entry.id)
-            write.step("unset_if", keys.REUSE, record.reuse or "", entry.id)
+            write.step("hand_back", record.reuse or "", entry.id, record.job.reused_from or "")
             for sha256 in record.stored_files:
                 write.count(keys.FILES, sha256, by=-1)
             for conversation, host in _conversations(entry):

@@ -133,11 +133,18 @@ class JobStore:
                 return None
             shortens = only_longer and (timeout or 0) < entry.record.turn.timeout
             write, after = entry.guarded(), entry.record.retried(entry.task, choice, None if shortens else timeout)
+            after = after.but(lines=list(dict.fromkeys([entry.task.origin or entry.id, *after.lines])))
+            if after.turn.message and self._has_later_turn(entry):  # "carry on" would be taken to mean that turn
+                after = after.but(turn=after.turn.but(message=None))
             # Due at once, so that a worker starts to watch for the conversation's host.
             transitions.change(write, entry, after, look_at=now() if after.lane.host else None)
             return write
 
         return self.update(job_ids, retrying)
+
+    def _has_later_turn(self, entry: Entry) -> bool:
+        last = self.last_turn(entry.record.turn.conversation or "")
+        return bool(last and last.id != entry.id) or self.in_use((entry.task and entry.task.origin) or entry.id)
 
     def answered(self, reuse_keys: Sequence[str]) -> dict[str, Job]:
         """For each key that has one, the job that has or is getting its answer."""

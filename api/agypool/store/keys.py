@@ -11,6 +11,7 @@ RING = "agypool:ring:"  # + group:host; lanes that hold jobs, by priority and th
 LEASES = "agypool:leases"  # job ids by the end of their lease
 DUE = "agypool:due"  # job ids by when a back-off or deadline needs a look
 LINE = "agypool:line:"  # + name; job ids in the order of their turns
+FOLDERS = "agypool:folders"  # set: the lines of folders, whose names start with d-
 ATTENDED = "agypool:attended"  # job and batch ids by the end of their foreground command's lease
 CONVERSATIONS = "agypool:conversations"  # hash: conversation id -> the latest job to run in it
 BATCH = "agypool:batch:"  # + id; hash: plan, counts, paused. With :lanes, a set; with :ended, a stream

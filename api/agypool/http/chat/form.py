@@ -11,7 +11,8 @@ from typing import Any
 from agypool.http.chat.failures import ChatError
 from agypool.http.chat.request import Call, Function, Invocation, Offer, ResponseFormat
 from agypool.model.errors import InvalidInput
-from agypool.model.schema import parse_schema, violations
+from agypool.model.schema import moved, parse_schema, violations
+from agypool.remote.schemas import check_schema, without_slow_patterns
 
 Schema = dict[str, Any]
 
@@ -67,7 +68,9 @@ def _form(offered: str) -> Form:
     functions, least, most = _callable(offer)
     if not functions:
         return Form(f"{_IN_JSON}{purpose}" if content else _IN_TEXT, content)
-    tools = {it.name: _parsed({"type": "object"} | (it.parameters or {}), f"Tool {it.name}") for it in functions}
+    # A host cannot change its tools' patterns, and checks their arguments itself.
+    given = {it.name: without_slow_patterns({"type": "object"} | (it.parameters or {})) for it in functions}
+    tools = {name: _parsed(schema, f"Tool {name}") for name, schema in given.items()}
     demand = {(1, 1): " Make exactly one call now.", (1, None): " Make at least one call now."}.get((least, most), "")
     demand = demand or (" Make at most one call at a time." if most else "")
     listed = "".join(f"\n\n## {it.name}\n{it.description or ''}".rstrip() for it in functions)
@@ -137,23 +140,13 @@ def _envelope(tools: dict[str, Schema], content: Schema | None, least: int, most
 
 def _moved(schema: Schema, place: str) -> Any:
     """The schema as it must read at that place below the envelope's properties."""
-
-    def rebased(node: Any) -> Any:
-        if isinstance(node, list):
-            return [rebased(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        moved = {key: rebased(value) for key, value in node.items()}
-        if isinstance(target := node.get("$ref"), str) and target.partition("/")[0] == "#":
-            moved["$ref"] = f"#/properties{place}{target[1:]}"
-        return moved
-
-    return rebased({key: value for key, value in schema.items() if key not in ("$schema", "$id")})
+    return moved({key: it for key, it in schema.items() if key not in ("$schema", "$id")}, f"#/properties{place}")
 
 
 def _parsed(schema: Schema, owner: str) -> Schema:
     try:
-        return parse_schema(schema)
+        check_schema(parsed := parse_schema(schema))
+        return parsed
     except InvalidInput as error:
         raise InvalidInput(f"{owner}: {error.message}", error.code) from None
 

@@ -43,6 +43,10 @@ local function unattended(id) return tonumber(redis.call('ZSCORE', ATTENDED, id)
 
 local function has_turn(id, lines)
   for line in string.gmatch(lines or '', '%S+') do
+    if is_folder(line) and redis.call('HSETNX', JOB .. id, 'in_line', 1) == 1 then
+      redis.call('RPUSH', LINE .. line, id)
+      redis.call('SADD', FOLDERS, line)
+    end
     if redis.call('LINDEX', LINE .. line, 0) ~= id then return false end
   end
   return not unattended(id)

@@ -31,10 +31,18 @@ end
 -- A worker sends an event again when it does not know whether it arrived.
 function steps.event(stream, id, event) redis.pcall('XADD', stream, id, 'event', event) end
 
+-- When a job that reused an answer is forgotten, the job that first gave it serves again.
+function steps.hand_back(reuse, id, earlier)
+  if redis.call('HGET', REUSE, reuse) ~= id then return end
+  if redis.call('EXISTS', JOB .. earlier) == 1 then redis.call('HSET', REUSE, reuse, earlier) else redis.call('HDEL', REUSE, reuse) end
+end
+
 function steps.due(id, ms) redis.call('ZADD', DUE, now + ms, id) end
 
 -- A line named for the job that began a conversation has that job at its head until it ends.
+-- A folder's line is joined at the claim, when the job has nothing else to wait for.
 function steps.join(line, id)
+  if is_folder(line) then return end
   if line ~= id and redis.call('EXISTS', LINE .. line) == 0 and OPEN[redis.call('HGET', JOB .. line, 'state')] then
     redis.call('RPUSH', LINE .. line, line)
   end
@@ -42,6 +50,7 @@ function steps.join(line, id)
 end
 
 function steps.leave(line, id)
+  if is_folder(line) then redis.call('HDEL', JOB .. id, 'in_line') end
   if redis.call('LREM', LINE .. line, 1, id) == 0 then return end
   local next_id = redis.call('LINDEX', LINE .. line, 0)
   if next_id then unpark(next_id) end

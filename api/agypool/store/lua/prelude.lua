@@ -7,6 +7,7 @@ local RANK = { high = 0, default = 1e13, low = 2e13 }
 local OPEN = { queued = true, waiting = true, running = true }
 
 local function batch_of(lane) return string.match(lane, '%.(b%-%w+)') end
+local function is_folder(line) return string.sub(line, 1, 2) == 'd-' end
 local function rank_of(lane) return RANK[string.match(lane, '^%w+%.(%w+)')] end
 
 -- A lane enters its ring ahead of its equals, so a small batch never sits behind a large one.

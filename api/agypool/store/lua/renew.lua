@@ -22,6 +22,29 @@ if contact_ms >= tonumber(ATTENDANCE_MS) then
   end
 end
 
+-- A paused batch gives way in a folder's line, or it would hold the folder for ever.
+local pauses = {}
+local function rests(id)
+  local batch = 'b-' .. (string.match(id, '^j%-(%w+)%-') or '')
+  pauses[batch] = pauses[batch] or redis.call('HEXISTS', BATCH .. batch, 'paused')
+  return pauses[batch] == 1
+end
+for _, line in ipairs(redis.call('SMEMBERS', FOLDERS)) do
+  local head = redis.call('LINDEX', LINE .. line, 0)
+  if not head then
+    redis.call('SREM', FOLDERS, line)
+  elseif rests(head) and not redis.call('ZSCORE', LEASES, head) then
+    for _, id in ipairs(redis.call('LRANGE', LINE .. line, 1, -1)) do
+      if not rests(id) then
+        redis.call('LREM', LINE .. line, 1, id)
+        redis.call('LPUSH', LINE .. line, id)
+        unpark(id)
+        break
+      end
+    end
+  end
+end
+
 local suspended = redis.call('EXISTS', RQ_SUSPENDED) == 1
 local HALTS = { operator = true, unattended = true, cancel = true, budget = true }
 local stops, live = {}, {}
