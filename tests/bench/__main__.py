@@ -1,11 +1,14 @@
 """`python tests/bench [NAME ...]`: the benchmarks of docs/performance.md, as Markdown. Run it on a quiet machine."""
 
 import argparse
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("tokens", "bad_night", "dispatch", "doors", "storage")
+SCRIPTS = ("scale", "waiting_clients", "chat_first_token", "console_pages")
+"""These take options of their own when run directly."""
+NAMES = ("token_cost", "bad_night", "dispatch", "round_trips", "storage", *SCRIPTS)
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parent.parent)
@@ -15,4 +18,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     print(import_module("bench.stage").machine())
     for name in options.names or NAMES:
-        import_module(f"bench.{name}").main(options.runs)
+        if name in SCRIPTS:
+            print(f"\n### {name}\n", flush=True)
+            subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
+        else:
+            import_module(f"bench.{name}").main(options.runs)
