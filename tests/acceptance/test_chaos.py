@@ -121,7 +121,9 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
         batch.wait(300)
     jobs = [job for batch in batches for job in pool.jobs(batch=batch.id)]
     ends = Counter(outcome for job in jobs for outcome in outcomes(job))
-    record_property("run", {"seen": census.seen, "peak": census.peak, "attempts": dict(ends)})
+    record_property(
+        "run", {"seen": census.seen, "peak": census.peak, "attempts": {str(it): n for it, n in ends.items()}}
+    )
     client = servers.primary.client
     began_with = {it["conversation_id"]: it["prompt"] for it in rig.launches() if not it["resumed"]}
     assert len(jobs) == done() == JOBS

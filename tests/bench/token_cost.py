@@ -28,7 +28,7 @@ def write_documents(folder, ending):
         totals[name := f"{number:03}{ending}"] = rng.randrange(10**6) / 100
         lines = [f"Vendor: Example {number} Ltd", f"Total: {totals[name]:.2f}", *items]
         (folder / name).write_bytes(
-            pdf([lines[:30], lines[30:] or ["-"]]) if ending == ".pdf" else "\n".join(lines).encode()
+            pdf([lines[:30], lines[30:]][: 1 + (len(lines) > 30)]) if ending == ".pdf" else "\n".join(lines).encode()
         )
     return totals
 
