@@ -90,6 +90,7 @@ def main() -> None:
         status = 128 + signal.SIGPIPE
     except OSError as error:
         status = _report(AgypoolError(f"{error.filename or 'A file'}: {error.strerror}.", "OS_ERROR"), arguments)
+    gc.freeze()  # or the exit would first search all that was imported for cycles
     sys.exit(status)
 
 
