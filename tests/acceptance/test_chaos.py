@@ -11,7 +11,6 @@ import pytest
 
 from agypool.model.errors import PoolUnavailable
 from agypool_worker.guard import TAG
-from agypool_worker.history import CONTINUE
 from fleets import ANSWER, Sentinels, folders, outcomes, stop, survivors
 from harness import alive, until
 
@@ -133,9 +132,7 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
             assert (job.error.code, outcomes(job).count("WORKER_LOST")) == ("WORKER_LOST", 3)
             continue
         assert (began_with[job.conversation_id], outcomes(job).count("SUCCESS")) == (f"Job {number}", 1)
-        # A turn can end just as its worker dies. Asked for that answer again, the simulator echoes the asking.
-        asked_again = [CONTINUE] if {"WORKER_LOST", "INTERRUPTED"} & set(outcomes(job)) else []
-        assert job.response.strip() in [ANSWER + it for it in (f"Job {number}", *asked_again)]
+        assert job.response.strip() == f"{ANSWER}Job {number}"
     assert ends["WORKER_LOST"] >= 30
 
     with pool.session() as store:

@@ -34,6 +34,7 @@ class Conversation:
         self.opened: dict[str, str] = {}
         self.last_output: object = None
         self.unfinished: Job | None = None
+        self.last_request = ""
 
     @classmethod
     def load(cls, conversation_id: str) -> "Conversation | None":

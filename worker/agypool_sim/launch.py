@@ -116,6 +116,8 @@ class Launch:
         return turn
 
     def _job(self, prompt: str, conversation: Conversation | None) -> Job:
+        if conversation and conversation.last_request and "complete final answer" in prompt:
+            prompt = conversation.last_request
         return (conversation and conversation.unfinished) or Job.from_prompt(prompt, self.settings.roots)
 
     def _choose_action(self, job: Job) -> bool:
@@ -157,7 +159,7 @@ class Launch:
         if self.turns:
             self._start_children()
         conversation.turns += 1
-        conversation.unfinished = job
+        conversation.unfinished, conversation.last_request = job, job.request
         conversation.named = list(dict.fromkeys(conversation.named + named_files(prompt, self.settings.roots)))
         conversation.record("user", prompt)
         conversation.save()

@@ -8,10 +8,12 @@ from agypool.model.outcome import Outcome, State
 from agypool.model.record import Record, Turn
 from agypool_worker.verdict import Progress, Verdict
 
-# agy returns one turn's text only, so every resume asks for the whole answer.
+# agy returns one turn's text only, so every resume asks for the whole answer. The last turn may also have ended
+# just as its worker died, and "I have already answered" would pass for a success.
 CONTINUE = (
-    "Your last turn was cut short. Carry on from where you stopped, without redoing finished work, and finish the "
-    "task. Only this turn's reply is kept, so give the complete final answer, including anything you already wrote."
+    "Your last reply did not reach me whole. If the task is unfinished, carry on from where you stopped, without "
+    "redoing finished work. Either way, only this turn's reply is kept, so give the complete final answer, including "
+    "anything you already wrote."
 )
 
 
