@@ -72,6 +72,7 @@ def test_at_the_reset_one_job_goes_first(fleet):
     batch = pool.submit_many(prompts(6), max_attempts=1)
     fleet.worker()
     waits(batch, "quota")
+    until(lambda: not pool.limit().running)  # a slow starter of the first wave would read the new scenario
     fleet.scenario(startup=0.3, usage_probe=False)
     succeeded(pool, batch)
     scout, follower, *_ = sorted(it["time"] for it in fleet.launches() if it["action"] == "answer")

@@ -67,7 +67,7 @@ def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet,
     assert "Only 500 of 1,000 jobs have been submitted" in batch.get().waiting.message
 
     assert pool.submit_many(prompts, key="k").id == batch.id
-    assert batch.get().counts["waiting"] == 1000
+    assert [batch.get().counts[state] for state in ("cancelled", "waiting")] == [500, 500]
     with pool.session() as store:
         assert [it.task.prompt for it in store.jobs.entries([job.id for job in pool.jobs(batch=batch.id)])] == prompts
 
