@@ -22,6 +22,7 @@ MAIN, LOCAL_POOL = ROOT / "docker-compose.yml", OPS / "compose/local-pool.yml"
 
 @pytest.fixture
 def secrets(tmp_path):
+    program("od")
     subprocess.run([OPS / "compose/make-env.sh"], cwd=tmp_path, check=True, capture_output=True)
     return dict(line.split("=") for line in (tmp_path / ".env").read_text().splitlines())
 
