@@ -90,7 +90,7 @@ class Pool(Admin):
         """A job whose `data` has `findings`. For an empty diff it has ended already, with status `no_changes`."""
         from agypool.review import NO_CHANGES, draft_review
 
-        with self._scratch() as scratch:
+        with self.scratch_folder() as scratch:
             draft, changed = draft_review(self.drafter(), Path(repo), staged, unstaged, base, fields, scratch)
             return self.queue(draft, foreground) if changed else self.queue(draft, known=NO_CHANGES)
 
@@ -163,7 +163,7 @@ class Pool(Admin):
         """Documents, checked and ready to `start` within the block."""
         from agypool.batches.extraction import Extraction
 
-        with self._scratch() as scratch:
+        with self.scratch_folder() as scratch:
             yield Extraction(self.drafter(), request, options, scratch)
 
     def start(self, submission: "Submission", terms: Terms) -> BatchHandle:
@@ -261,7 +261,7 @@ class Pool(Admin):
                 yield from (record.job for record in store.jobs.records(chunk))
 
     @contextmanager
-    def _scratch(self) -> Iterator[Path]:
+    def scratch_folder(self) -> Iterator[Path]:
         self.settings.make_home()
         # Not the system's temporary folder, which agy opens to every run.
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.settings.state) as scratch:

@@ -1,5 +1,6 @@
 """A job as callers see it, with the same JSON through every door."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Self
@@ -10,6 +11,8 @@ from agypool.model.base import Model
 from agypool.model.errors import JobFailed
 from agypool.model.outcome import Outcome, State
 
+READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
+"""Matches the names of agy's tools that open a file."""
 PATCH = "changes.patch"
 """The output of a job on a repository."""
 

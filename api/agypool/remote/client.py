@@ -27,7 +27,7 @@ class GrantedPool(Pool):
     def __init__(self, session: Session, grants: Grants) -> None:
         Admin.__init__(self, session)
         self._grants, self._held = grants, ExitStack()
-        self.scratch = cache(lambda: self._held.enter_context(self._scratch()))
+        self.scratch = cache(lambda: self._held.enter_context(self.scratch_folder()))
         self._admission = Admission(session, grants, self.scratch)
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from agypool.model.job import Denial, ToolCall, Usage
+from agypool.model.job import READ_TOOL, Denial, ToolCall, Usage
 from agypool_worker.agy.lines import Lines
 
 MAX_LINE_BYTES = 64 << 20
@@ -26,7 +26,6 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ERROR_STARTS = ("error:", "authentication required", "flag provided but not", "flags provided but not")
 # Background work is killed when the timeout comes, and the answer is then only a promise to report on it.
 _TIMED_OUT = re.compile(r"\[agy\] print timeout|terminating [1-9]\d* background task")
-_READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
 _ACTIONS = (
     ("mcp", "mcp"),
     ("command", "command"),
@@ -231,6 +230,6 @@ class Transcript:
         if "deny rule" in error and len(self.refusals) < MAX_TOOL_CALLS:
             action = next((action for words, action in _ACTIONS if re.search(words, name)), "other")
             self.refusals.append(Denial(action=action, display_name=name.title().replace("_", "")))
-        if ended and not error and _READ_TOOL.match(name):
+        if ended and not error and READ_TOOL.match(name):
             # By name alone, since agy abridges long parameters.
             self.unopened -= {re.split(r"[/\\]", target.strip('"'))[-1] for target in (*targets, *given)}

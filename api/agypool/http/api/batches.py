@@ -61,7 +61,7 @@ Found = Annotated[AsyncBatchHandle, Depends(_batch)]
 
 @routes.post("/batches", status_code=201, response_model=Batch)
 async def submit_batch(door: AtDoor, request: BatchRequest, key: IdempotencyKey, reply: Reply) -> Any:
-    """All jobs are checked first, and one that is wrong queues nothing. The same key goes on with the same batch."""
+    """All jobs are checked first, and one that is wrong queues nothing. The same key gives the same batch."""
     return await reply.created("batches", lambda: door.remote.submit_many(with_key(request, key)))
 
 

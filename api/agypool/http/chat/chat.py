@@ -1,6 +1,5 @@
 """One request as a job: in the conversation that its transcript extends, or in a new one. These calls block."""
 
-import tempfile
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -123,10 +122,7 @@ class Chat:
     def _write(self, files: dict[str, bytes], stack: ExitStack) -> list[Path]:
         if not files:
             return []
-        # Not the system's temporary folder, which agy opens to every run.
-        folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=self._pool.settings.state))
-        )
+        folder = stack.enter_context(self._pool.scratch_folder())
         for name, content in files.items():
             (folder / name).write_bytes(content)
         return [folder / name for name in files]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from agypool.model.errors import AgypoolError
-from agypool.model.job import JobError, ToolCall, Waiting
+from agypool.model.job import READ_TOOL, JobError, ToolCall, Waiting
 from agypool.model.outcome import Outcome
 
 _GATES = ("quota", "reserve", "auth", "auth_check", "blocked")
@@ -20,7 +20,6 @@ _STATUSES: dict[str, int] = {
 }
 # OpenAI's clients repeat a request after any 5xx, which would spend the job's attempts twice more.
 _FINAL = {"X-Should-Retry": "false"}
-_READS = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
 _REFUSAL = re.compile(r"(?i)permission check failed|deny rule|denied permission|permission denied for")
 
 
@@ -50,14 +49,14 @@ def failure(error: JobError) -> ChatError:
 
 def opened(call: ToolCall, files: Collection[str]) -> set[str]:
     """The attachments that the call read. By name, which holds a hash, since agy abridges long paths."""
-    if call.error or not _READS.match(call.name):
+    if call.error or not READ_TOOL.match(call.name):
         return set()
     return {name for word in call.target.split() if (name := re.split(r"[/\\]", word.strip('"'))[-1]) in files}
 
 
 def trespass(call: ToolCall, files: Collection[str]) -> ChatError | None:
     """The error for a tool of agy's own that ran. It went round the host's approvals, or saw the wrong folder."""
-    came_to_nothing = call.error and (_REFUSAL.search(call.error) or _READS.match(call.name))
+    came_to_nothing = call.error and (_REFUSAL.search(call.error) or READ_TOOL.match(call.name))
     if came_to_nothing or call.name == "finish" or opened(call, files):
         return None
     message = f"agy ran its own tool {call.name}, which a chat does not allow, so the answer was dropped."
