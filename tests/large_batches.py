@@ -51,10 +51,14 @@ def write_rows(path, count):
 
 def finished_batch(pool, path):
     """The id of a batch of these rows, stored as if each had been answered at its first attempt."""
-    submission, at = pool.read_rows(path, TEMPLATE, {}), now()
+    return store_finished(pool, pool.read_rows(path, TEMPLATE, {}))
+
+
+def store_finished(pool, submission, data=None):
+    at = now()
     plan = Plan(
         id=f"b-{os.urandom(5).hex()}",
-        kind="jobs",
+        kind=submission.kind,
         fingerprint=submission.fingerprint,
         total=submission.total,
         group="gemini",
@@ -75,7 +79,8 @@ def finished_batch(pool, path):
         for index, item in enumerate(submission.items(0)):
             record = item.draft.record(plan.job_id(index), plan.id, row=item.row)
             ended = {"state": State.SUCCEEDED, "response": f"{ANSWER}{index}", "attempts": [attempt], "ended_at": at}
-            yield record.with_job(**ended, **spent), item.draft.task
+            store.attach(item.draft.uploads)
+            yield record.with_job(**ended, **spent, data=data), item.draft.task
 
     with pool.session() as store:
         store.batches.begin(plan)

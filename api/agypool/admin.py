@@ -4,9 +4,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, cast
 
-from agypool.batch_handle import BatchHandle
+from agypool.batch_handle import read_batch
 from agypool.config import require_sign_in
 from agypool.model.base import Model, now
 from agypool.model.batch import Batch
@@ -20,11 +19,6 @@ from agypool.session import Session
 from agypool.settings import parse_share
 from agypool.store.eraser import Erased, Eraser
 from agypool.tokens import load_tokens
-
-if TYPE_CHECKING:
-    from agypool.client import Pool
-
-__all__ = ["Admin", "Overview", "Quota"]
 
 _MOST = 100_000
 
@@ -49,9 +43,10 @@ class Admin:
     def read_batches(self, batch_ids: Sequence[str]) -> list[Batch]:
         """Each with its forecast. One that has been forgotten meanwhile is left out."""
         found = []
-        for batch_id in batch_ids:
-            with suppress(NotFound):
-                found.append(BatchHandle(cast("Pool", self), batch_id).get())
+        with self.session() as store:
+            for batch_id in batch_ids:
+                with suppress(NotFound):
+                    found.append(read_batch(store, batch_id))
         return found
 
     def limit(self, running: int | None = None, per_minute: int | None = None) -> Fleet:

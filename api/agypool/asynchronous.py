@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from agypool.batch_handle import BatchHandle
 from agypool.bell import Bell
-from agypool.client import JobLike, Pool
+from agypool.client import Pool
+from agypool.drafts import JobLike
 from agypool.handles import Handle, JobHandle, Patience
 from agypool.model.batch import Batch
 from agypool.model.event import START, Event
@@ -166,6 +167,9 @@ class AsyncPool:
 
     async def jobs(self, state: Any = None, batch: str | None = None, limit: int | None = None) -> list[Job]:
         return await asyncio.to_thread(lambda: list(self.sync.jobs(state, batch, limit)))
+
+    async def batches(self, limit: int | None = None) -> list[Batch]:
+        return await asyncio.to_thread(lambda: list(self.sync.batches(limit)))
 
     async def as_completed(self, handles: Iterable[AsyncJobHandle], timeout: Timeout = None) -> AsyncIterator[Job]:
         """Each job as it ends, those that already have first."""

@@ -32,12 +32,12 @@ class BatchHandle(Handle):
 
     def get(self) -> Batch:
         with self._session() as store:
-            return self._read(store)
+            return read_batch(store, self.id)
 
     def forecast(self, jobs: int) -> Forecast | None:
         """For so many more jobs like those that this batch has run."""
         with self._session() as store:
-            return self._forecast(store, store.batches.get(self.id), jobs)
+            return _forecast(store, store.batches.get(self.id), jobs)
 
     def wait(self, timeout: float | timedelta | None = None, watch: Callable[[Batch], None] | None = None) -> Batch:
         """The batch once it has ended, or has paused itself. Past `timeout` this raises TimeoutError."""
@@ -49,7 +49,7 @@ class BatchHandle(Handle):
                 time.sleep(min(seconds, 0.02))  # many jobs may end in a moment; one look serves them all
                 store.batches.await_change(self.id, seconds)
             first = False
-            return self._read(store)
+            return read_batch(store, self.id)
 
         for batch in self._watch(look, timeout):
             watch(batch)
@@ -130,7 +130,7 @@ class BatchHandle(Handle):
         """Running jobs are interrupted, and resume their conversations later."""
         with self._session() as store:
             store.batches.pause(self.id)
-            return self._read(store)
+            return read_batch(store, self.id)
 
     def resume(self, max_tokens: int | None = None) -> Batch:
         """`max_tokens` is the new budget. Without one, a batch that has spent its budget goes on with none."""
@@ -140,7 +140,7 @@ class BatchHandle(Handle):
                 store.batches.set_budget(self.id, max_tokens)
             store.fleet.detach(self.id)
             store.batches.resume(self.id)
-            return self._read(store)
+            return read_batch(store, self.id)
 
     def cancel(self) -> Batch:
         with self._session() as store:
@@ -150,22 +150,13 @@ class BatchHandle(Handle):
         except TimeoutError:
             return self.get()
 
-    def _job_ids(self, store: Store) -> Iterator[list[str]]:
-        yield from store.batches.chunks(store.batches.plan(self.id))
+    def job_ids(self, store: Store) -> Iterator[list[str]]:
+        return store.batches.chunks(store.batches.plan(self.id))
+
+    def _after_retry(self, store: Store) -> None:
+        """An operator's pause and a spent budget stand."""
         if store.batches.get(self.id).paused in ("failures", "unattended", "cancel"):
             store.batches.resume(self.id)
-
-    def _read(self, store: Store) -> Batch:
-        batch = store.batches.get(self.id)
-        return batch.but(forecast=self._forecast(store, batch, batch.total - batch.done))
-
-    def _forecast(self, store: Store, batch: Batch, jobs: int) -> Forecast | None:
-        if not (jobs and batch.ran):
-            return None
-        fleet, group = store.fleet.read(), store.batches.plan(self.id).group
-        # By one sign-in: the pool never spreads work over accounts to get past a limit.
-        gauges = [gauge for gauge in store.fleet.gauges() if any(it.sign_in == gauge.sign_in for it in fleet.workers)]
-        return forecast(batch, jobs, fleet, [it for gauge in gauges[:1] for it in gauge.windows if it.group == group])
 
     def _typed(self, result: "Result") -> "Result":
         if not self.model or result.value is None:
@@ -174,3 +165,18 @@ class BatchHandle(Handle):
             return replace(result, value=self.model.model_validate(result.value, strict=False))
         except ValidationError as error:  # a validator of the model's own, which no JSON Schema can express
             return replace(result, value=None, status="review", error=str(error))
+
+
+def read_batch(store: Store, batch_id: str) -> Batch:
+    """With its forecast."""
+    batch = store.batches.get(batch_id)
+    return batch.but(forecast=_forecast(store, batch, batch.total - batch.done))
+
+
+def _forecast(store: Store, batch: Batch, jobs: int) -> Forecast | None:
+    if not (jobs and batch.ran):
+        return None
+    fleet, group = store.fleet.read(), store.batches.plan(batch.id).group
+    # By one sign-in: the pool never spreads work over accounts to get past a limit.
+    gauges = [gauge for gauge in store.fleet.gauges() if any(it.sign_in == gauge.sign_in for it in fleet.workers)]
+    return forecast(batch, jobs, fleet, [it for gauge in gauges[:1] for it in gauge.windows if it.group == group])

@@ -1,6 +1,5 @@
 """The client. The CLI and every other door go through it."""
 
-import heapq
 import secrets
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +16,7 @@ from agypool.drafts import Draft, Drafter, JobLike
 from agypool.foreground import Foreground
 from agypool.handles import JobHandle
 from agypool.model.base import now
-from agypool.model.batch import Read, Target, budget_share, check_budget
+from agypool.model.batch import Batch, Read, Target, budget_share, check_budget
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.job import Job
 from agypool.model.outcome import State
@@ -25,13 +24,13 @@ from agypool.model.record import id_for_key
 from agypool.model.spec import JobSpec
 from agypool.session import Session
 from agypool.settings import Settings
+from agypool.store import walks
 from agypool.store.eraser import Erased, Eraser
 
 if TYPE_CHECKING:
-    from agypool.batches.extraction import Extraction, Request
+    from agypool.batches.extraction import Extraction
+    from agypool.batches.request import Request
     from agypool.batches.submission import Submission
-
-__all__ = ["JobLike", "Pool", "Terms"]
 
 
 @dataclass(frozen=True)
@@ -139,9 +138,10 @@ class Pool(Admin):
         **options: Any,
     ) -> BatchHandle:
         """One job for each document. `schema` is a pydantic model or a JSON Schema; docs/extraction.md has the rest."""
-        from agypool.batches.extraction import Request
+        from agypool.batches.request import Request
 
-        request = Request.of(paths, schema, fields, prompt, pages, check, verify, sample, read, compare, pack)
+        plain = {"prompt": prompt, "pages": pages, "sample": sample, "read": read, "compare": compare, "pack": pack}
+        request = Request.of(paths, schema, fields=fields, check=check, verify=verify, **plain)
         with self.read_documents(request, options) as extraction:
             submissions = extraction.submissions()
             budget = budget_share(max_tokens, len(submissions))
@@ -207,13 +207,15 @@ class Pool(Admin):
             for job_id in (id_or_key, id_for_key(id_or_key)):
                 if store.jobs.exists(job_id):
                     return JobHandle(self, job_id)
-        raise NotFound(f"There is no job with the id or key {id_or_key!r} in this pool.")
+        raise self._missing("job", id_or_key)
 
     def batch(self, id_or_key: str) -> BatchHandle:
         with self.session() as store:
             if batch_id := id_or_key if store.batches.exists(id_or_key) else store.batches.with_key(id_or_key):
                 return BatchHandle(self, batch_id)
-        raise NotFound(f"There is no batch {id_or_key!r} in this pool. `agypool status` lists them.")
+            if store.jobs.exists(id_or_key) or store.jobs.exists(id_for_key(id_or_key)):
+                raise NotFound(f"{id_or_key!r} is one job, not a batch. A job can be cancelled, and later retried.")
+        raise self._missing("batch", id_or_key)
 
     def find(self, id_or_key: str) -> JobHandle | BatchHandle:
         for finder in (self.job, self.batch):
@@ -221,8 +223,11 @@ class Pool(Admin):
                 return finder(id_or_key)
             except NotFound:
                 continue
+        raise self._missing("job or batch", id_or_key)
+
+    def _missing(self, kind: str, id_or_key: str) -> NotFound:
         hint = "" if self.settings.simulate else " For simulated work, add --simulate."
-        raise NotFound(f"There is no job or batch {id_or_key!r} in this pool.{hint}")
+        return NotFound(f"There is no {kind} with the id or key {id_or_key[:200]!r} in this pool.{hint}")
 
     def jobs(
         self, state: State | str | Collection[str] | None = None, batch: str | None = None, limit: int | None = None
@@ -231,8 +236,20 @@ class Pool(Admin):
         names = [state] if isinstance(state, str) else state or list(State)
         if unknown := set(names) - set(State):
             raise InvalidInput(f"There is no state {unknown.pop()!r}. The states are {', '.join(State)}.")
-        wanted = set(map(State, names))
-        return islice((job for job in self._all_jobs(wanted, batch) if job.state in wanted), limit)
+        return islice((job for _, job in self.walk_jobs(set(map(State, names)), batch)), limit)
+
+    def batches(self, limit: int | None = None) -> Iterator[Batch]:
+        """Newest first."""
+        return islice((batch for _, batch in self.walk_batches()), limit)
+
+    def walk_jobs(self, states: Collection[State], batch: str | None, start: int = 0) -> Iterator[tuple[int, Job]]:
+        """Each with the `start` that leads back to it."""
+        with self.session() as store:
+            yield from walks.jobs(store, states, batch and self.batch(batch).id, start)
+
+    def walk_batches(self, start: int = 0) -> Iterator[tuple[int, Batch]]:
+        with self.session() as store:
+            yield from walks.batches(store, start)
 
     def ended(self, job_ids: Sequence[str]) -> list[Job]:
         """Those of these jobs that have ended. Raises NotFound if one is gone."""
@@ -247,18 +264,6 @@ class Pool(Admin):
         with self.session() as store:
             eraser = Eraser(store, self.settings)
             return eraser.forget_batch(found.id) if isinstance(found, BatchHandle) else eraser.forget_job(found.id)
-
-    def _all_jobs(self, states: set[State], batch: str | None) -> Iterator[Job]:
-        with self.session() as store:
-            if batch:
-                yield from (record.job for record in store.batches.records(store.batches.plan(self.batch(batch).id)))
-                return
-            # Whether a queued job waits is known only once it is read.
-            stored = states | ({State.QUEUED} if State.WAITING in states else set())
-            latest = now().timestamp() * 1000 + 60_000
-            job_ids = (it for _, it in heapq.merge(*(store.jobs.ids(state, latest) for state in stored), reverse=True))
-            while chunk := list(islice(job_ids, 100)):
-                yield from (record.job for record in store.jobs.records(chunk))
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:

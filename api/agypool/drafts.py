@@ -14,12 +14,12 @@ from agypool.model.base import digest, now
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, StoredFile
 from agypool.model.record import Lane, Record, Turn
-from agypool.model.spec import JobSpec, Priority, check_prompt_size
+from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, check_prompt_size
 from agypool.model.task import Checkout, Task, with_attachments
 from agypool.model.tier import Choice, choose, quota_group
 from agypool.settings import Settings
 from agypool.store import Store
-from agypool.store.files import MAX_FILE_BYTES, identify
+from agypool.store.files import identify
 from agypool.store.transitions import Entry
 
 JobLike = JobSpec | Mapping[str, Any] | str
@@ -121,7 +121,7 @@ class Drafter:
             checkout, left_out = self._checkout(spec, spec.repo)
             given |= {"checkout": checkout, "host": self.host, "path": os.environ.get("PATH")}
         if spec.follow or spec.conversation:
-            earlier = self._earlier_turn(spec)
+            earlier = self._store().jobs.earlier_turn(spec.follow, spec.conversation)
             given |= self._continuing(spec, earlier)
             if earlier and spec.follow and not (spec.tier or spec.model):
                 choice = self._inherited(spec, earlier.record)
@@ -159,10 +159,6 @@ class Drafter:
             Repository(folder).check_trusted(checkout.commit or "HEAD")
         return checkout, left_out
 
-    def _earlier_turn(self, spec: JobSpec) -> Entry | None:
-        jobs = self._store().jobs
-        return jobs.entry(spec.follow) if spec.follow else jobs.last_turn(spec.conversation or "")
-
     def _continuing(self, spec: JobSpec, earlier: Entry | None) -> dict[str, Any]:
         if not earlier:
             hosts = {worker.host for worker in self._store().fleet.read().workers}
@@ -175,7 +171,7 @@ class Drafter:
         task = earlier.task or Task(prompt="")
         inherits = (task.dir or task.checkout) and not spec.dir
         folder = {name: getattr(task, name) for name in ("dir", "checkout", "host", "path")} if inherits else {}
-        return {"origin": task.origin or earlier.id, **folder}
+        return {"origin": earlier.thread, **folder}
 
     def _inherited(self, spec: JobSpec, earlier: Record) -> Choice:
         job = earlier.job

@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import suppress
-from types import TracebackType
 from typing import Self
 
 from agypool.model.errors import AgypoolError
@@ -27,16 +26,19 @@ class Foreground:
         self.id = job_or_batch_id
         self._renewer.start()
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, kind: type | None, *error: object) -> None:
+        self.release(abandon=kind is not None)
+
+    def release(self, abandon: bool) -> None:
         if not self.id:
             return
         self._left.set()
         self._renewer.join(2)
         # If Redis is away, the lease lapses to the same effect.
         with suppress(AgypoolError), self._session() as store:
-            if kind and self.id.startswith("b-"):
+            if abandon and self.id.startswith("b-"):
                 store.batches.pause(self.id, "unattended")
-            elif kind:
+            elif abandon:
                 store.jobs.cancel([self.id])
             store.fleet.detach(self.id)
 

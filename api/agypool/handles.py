@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from agypool.model.batch import Batch
 from agypool.model.duration import parse_timeout
 from agypool.model.errors import InvalidInput, NotFound, PoolUnavailable
-from agypool.model.event import START, Event
+from agypool.model.event import EVENT_ID, START, Event
 from agypool.model.job import PATCH, Job, Waiting
+from agypool.model.outcome import CODES, parse_codes
 from agypool.model.tier import choose
 from agypool.store import Store
 
@@ -73,24 +74,29 @@ class Handle:
     def retry(
         self,
         *,
-        codes: Collection[str] = (),
+        codes: str | Collection[str] = (),
         tier: str | None = None,
         model: str | None = None,
         effort: str | None = None,
         timeout: timedelta | str | int | None = None,
     ) -> int:
         """Give the jobs that failed (with one of `codes`, if given) or were cancelled fresh attempts."""
-        tiers = self._pool.settings.all_tiers
-        choice = choose(tier, model, effort, tiers) if tier or model or effort else None
+        if effort and not (tier or model):
+            raise InvalidInput("An effort needs the model that it is for. Give that too, or a tier.")
+        wanted = parse_codes(codes)
+        choice = choose(tier, model, effort, self._session.settings.all_tiers) if tier or model else None
         seconds = None if timeout is None else parse_timeout(timeout)
         with self._session(work=True) as store:
-            chunks = self._job_ids(store)
-            return sum(
-                store.jobs.retry(ids, lambda code: not codes or code in codes, choice, seconds) for ids in chunks
-            )
+            count = sum(store.jobs.retry(ids, wanted or CODES, choice, seconds) for ids in self.job_ids(store))
+            self._after_retry(store)
+        return count
 
-    def _job_ids(self, store: Store) -> Iterator[list[str]]:
+    def job_ids(self, store: Store) -> Iterator[list[str]]:
+        """In chunks."""
         yield [self.id]
+
+    def _after_retry(self, store: Store) -> None:
+        pass
 
     def _watch(self, look: Callable[[Store, float], _Seen], timeout: float | timedelta | None) -> Iterator[_Seen]:
         """Look until the caller has seen enough. `look` may block for the seconds that it is given."""
@@ -149,7 +155,7 @@ class JobHandle(Handle):
                 after = event.id
 
     def events_after(self, after: str, seconds: float = 0) -> list[Event]:
-        if not re.fullmatch(r"\d{1,9}-\d{1,9}", after, re.ASCII):
+        if not re.fullmatch(EVENT_ID, after):
             raise InvalidInput(f"{after[:40]!r} is not the id of an event.")
         with self._session() as store:
             return store.events.after(self.id, after, seconds)

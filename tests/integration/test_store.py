@@ -10,7 +10,7 @@ from agypool.model.base import now
 from agypool.model.errors import Conflict, NotFound, PoolUnavailable
 from agypool.model.fleet import Closure, Pace
 from agypool.model.gauge import Gauge, Window
-from agypool.model.outcome import Outcome
+from agypool.model.outcome import CODES, Outcome
 from agypool.store import Store, keys
 from agypool.store.connection import connect
 from agypool.store.leases import Cancelled, LeaseLost
@@ -328,7 +328,7 @@ def test_counters_equal_the_jobs_own_records_through_a_retry(desk):
     desk.batches.cancel(batch)
     ended = desk.batches.get(batch)
     assert (ended.state, ended.errors, ended.usage.total_tokens) == ("ended", {"DENIED": 1, "CANCELLED": 2}, 30)
-    assert desk.jobs.retry([bad.entry.id, good.entry.id], lambda code: True, None, None) == 1
+    assert desk.jobs.retry([bad.entry.id, good.entry.id], CODES, None, None) == 1
     assert worker.drain() == [bad.entry.id]
     expected = {"queued": 0, "waiting": 0, "running": 0, "succeeded": 2, "failed": 0, "cancelled": 2}
     assert desk.fleet.counts() == desk.batches.get(batch).counts == expected

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from agypool.batches import documents, finding
-from agypool.batches.documents import Document, find_documents, inspect, page_texts, read_text, split_pdf
+from agypool.batches.documents import Document, inspect, page_texts, read_text, split_pdf
+from agypool.batches.finding import find_documents
 from agypool.model.errors import InvalidInput
 
 ROOT = Path(__file__).parents[2]
@@ -78,9 +79,9 @@ def test_finding_nothing_is_refused(argument, message):
 
 
 def test_limits(monkeypatch):
-    monkeypatch.setattr(finding, "MAX_DOCUMENTS", 1)
+    monkeypatch.setattr(finding, "MAX_JOBS", 1)
     with make("big.pdf").open("wb") as file:
-        file.truncate(documents.MAX_BYTES + 1)
+        file.truncate(documents.MAX_FILE_BYTES + 1)
     assert "over 100 MB" in inspect(Path("big.pdf")).problem
     with pytest.raises(InvalidInput, match="more than 1 "):
         labels("big.pdf", make("a"))

@@ -9,7 +9,7 @@ from agypool.batches.documents import texts_of
 from agypool.batches.export import Tabulator, _text_names
 from agypool.batches.fields import parse_fields
 from agypool.batches.results import Result
-from agypool.batches.submission import schema_columns
+from agypool.batches.schemas import schema_columns
 from agypool.batches.writers import write_table
 from agypool.model.base import now
 from agypool.model.batch import Layout

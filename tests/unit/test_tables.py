@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from xlsxwriter import Workbook
 
 from agypool.batches import grid
-from agypool.batches.tables import Row, Table, normal, read_table
+from agypool.batches.grid import Row, Table, normal
+from agypool.batches.tables import read_table
 from agypool.model.errors import InvalidInput
 
 SHARED = Path(__file__).parents[3] / "shared" / "tables"
@@ -121,7 +122,7 @@ def test_a_far_stray_cell_does_not_exhaust_memory(read):
         read(workbook(Jobs={"A1": ["prompt"], "XFD1048576": ["x"]}), ".xlsx")
 
 
-@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS", "MAX_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_JOBS", "MAX_COLUMNS", "MAX_CELLS", "MAX_BYTES"])
 @pytest.mark.parametrize("text", ["prompt,id\na,1\nb,2", '{"prompt": "a", "id": 1}\n' * 2])
 def test_limits(read, monkeypatch, limit, text):
     monkeypatch.setattr(grid, limit, 1)

@@ -9,22 +9,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from agypool.batches.decoding import NotText, decode
-from agypool.batches.finding import Source, find_documents
 from agypool.model.errors import InvalidInput
-
-__all__ = [
-    "Document",
-    "Source",
-    "find_documents",
-    "inspect",
-    "open_pdf",
-    "page_texts",
-    "read_text",
-    "split_pdf",
-    "texts_of",
-]
-
-MAX_BYTES = 100_000_000
+from agypool.model.spec import MAX_FILE_BYTES
 
 _IMAGES = {
     ".png": rb"\x89PNG\r\n\x1a\n",
@@ -181,8 +167,8 @@ def _reading(path: Path) -> Iterator[None]:
             raise _Unusable(path, "It is not a regular file. Save its content to a file.")
         if not status.st_size:
             raise _Unusable(path, "The file is empty. Get a new copy.")
-        if status.st_size > MAX_BYTES:
-            raise _Unusable(path, f"The file is over {MAX_BYTES // 1_000_000} MB. Split or compress it.")
+        if status.st_size > MAX_FILE_BYTES:
+            raise _Unusable(path, f"The file is over {MAX_FILE_BYTES // 1_000_000} MB. Split or compress it.")
         yield
     except OSError as error:
         problem = f"The file is unreadable ({error.strerror or 'it is gone'}). Check its path and permissions."

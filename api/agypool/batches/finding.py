@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from agypool.model.batch import MAX_JOBS
 from agypool.model.errors import InvalidInput
-
-MAX_DOCUMENTS = 1_000_000
 
 _CLUTTER = re.compile(r"\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx|icon\r", re.IGNORECASE | re.DOTALL)
 _WILDCARD = re.compile(r"[*?\[]")
@@ -28,10 +27,8 @@ def find_documents(paths: Sequence[str | Path], exclude: Collection[Path] = ()) 
         try:
             for path in walk.files(_expand(argument)):
                 found.append(Source(path, _label(path)))
-                if len(found) > MAX_DOCUMENTS:
-                    raise InvalidInput(
-                        f"There are more than {MAX_DOCUMENTS:,} documents. Split them over several runs."
-                    )
+                if len(found) > MAX_JOBS:
+                    raise InvalidInput(f"There are more than {MAX_JOBS:,} documents. Split them over several runs.")
         except OSError as error:
             place = _label(error.filename or argument)
             raise InvalidInput(f"Cannot read {place}: {error.strerror}. Check the path and its permissions.") from None

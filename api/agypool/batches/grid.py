@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from agypool.model.batch import MAX_JOBS
 from agypool.model.errors import did_you_mean
 
 MAX_BYTES = 500_000_000
-MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 20_000_000
 HEADER_WITHIN = 50
@@ -107,8 +107,8 @@ def missing(wanted: Collection[str], present: Iterable[str], line: int) -> Fault
 
 
 def check_size(rows: int, columns: int, line: int | None = None) -> None:
-    if rows > MAX_ROWS:
-        raise Fault(f"there are more than {MAX_ROWS:,} rows. Split the file.", line)
+    if rows > MAX_JOBS:
+        raise Fault(f"there are more than {MAX_JOBS:,} rows. Split the file.", line)
     if columns > MAX_COLUMNS:
         raise Fault(f"there are more than {MAX_COLUMNS:,} columns. Remove those that are not needed.", line)
     if rows * columns > MAX_CELLS:

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from agypool.batches.grid import Fault, Row, Table, check_size, missing, normal
+from agypool.model.base import SURROGATE
 from agypool.model.schema import MAX_DEPTH, nesting
 
 _NEXT = re.compile(r"[^\s\ufeff]")
 _NESTED = re.compile(r"[\[{]")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _TOO_DEEP = f"the row is nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 
@@ -68,7 +68,7 @@ def _decode(decoder: json.JSONDecoder, text: str, at: int, line: int) -> tuple[d
         found, end = decoder.raw_decode(text, at)
         if _NESTED.search(text, at + 1, end) and nesting(found) > MAX_DEPTH:
             raise Fault(_TOO_DEEP, line)
-        if _SURROGATE.search(text, at, end):
+        if SURROGATE.search(text, at, end):
             json.dumps(found, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"

@@ -29,16 +29,20 @@ def results(store: Store, plan: Plan, start: int = 0) -> Iterator[Result]:
     """In input order."""
     reviewer = _Reviewer(store, plan) if plan.kind == "extract" and plan.layout.fields else None
     for record in store.batches.records(plan, start):
-        job = record.job
-        row = record.row or {"key": job.key}
-        if job.error:
-            yield Result(job, row, "failed", f"{job.error.code}: {job.error.message}")
-        elif job.state is not State.SUCCEEDED:
-            yield Result(job, row, "pending")
-        else:
+        job, result = record.job, unanswered(record)
+        if job.state is State.SUCCEEDED:
             doubts = reviewer.doubts(record) if reviewer else []
             value = job.response if job.data is None else job.data
-            yield Result(job, row, "review" if doubts else "ok", "; ".join(doubts) or None, value)
+            result = Result(job, result.row, "review" if doubts else "ok", "; ".join(doubts) or None, value)
+        yield result
+
+
+def unanswered(record: Record) -> Result:
+    """The job's row and its error, without the cost of looking at an answer."""
+    job, row = record.job, record.row or {"key": record.job.key}
+    if job.error:
+        return Result(job, row, "failed", f"{job.error.code}: {job.error.message}")
+    return Result(job, row, "pending")
 
 
 class _Reviewer:

@@ -9,10 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agypool.batches.grid import normal
 from agypool.batches.moulds import Mould, Moulds, Own
-from agypool.batches.schemas import read_schema
-from agypool.batches.submission import Item, Submission, schema_columns
-from agypool.batches.tables import normal, read_table
+from agypool.batches.schemas import read_schema, schema_columns
+from agypool.batches.submission import Item, Submission
+from agypool.batches.tables import read_table
 from agypool.drafts import Drafter, JobLike
 from agypool.model.batch import MAX_JOBS, Layout
 from agypool.model.errors import InvalidInput

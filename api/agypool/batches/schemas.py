@@ -1,4 +1,4 @@
-"""A JSON Schema from a file."""
+"""A JSON Schema from a file, and the columns that one makes."""
 
 import json
 from pathlib import Path
@@ -26,3 +26,24 @@ def read_schema(path: Path) -> dict[str, Any]:
     else:
         return parse_schema(schema)
     raise InvalidInput(f"The schema {str(path)[:200]} {problem}.", "INVALID_SCHEMA")
+
+
+def schema_columns(schema: dict[str, Any]) -> dict[str, list[str] | None]:
+    """The columns of a structured answer; for a list, the names of its items' parts."""
+
+    def resolved(node: Any, depth: int = 0) -> dict[str, Any]:
+        if not isinstance(node, dict) or depth > 10:
+            return {}
+        if isinstance(reference := node.get("$ref"), str) and reference.startswith("#/"):
+            target: Any = schema
+            for part in reference[2:].split("/"):
+                target = target.get(part) if isinstance(target, dict) else None
+            return resolved(target, depth + 1)
+        choices = [resolved(it, depth + 1) for it in node.get("anyOf") or node.get("oneOf") or node.get("allOf") or ()]
+        return next((it for it in (node, *choices) if "properties" in it or "items" in it), node)
+
+    fields = {name: resolved(field) for name, field in resolved(schema).get("properties", {}).items()}
+    return {
+        name: list(resolved(field["items"]).get("properties", ())) if "items" in field else None
+        for name, field in fields.items()
+    }

@@ -80,9 +80,9 @@ def submit(
 
 def go_on(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
     """With a batch that was submitted before. What failed for a passing reason is retried."""
-    if set(errors).difference(LASTING):
+    if passing := set(errors).difference(LASTING):
         for job_ids in store.batches.chunks(store.batches.plan(batch_id)):
-            store.jobs.retry(job_ids, lambda code: code not in LASTING, None, submission.timeout, only_longer=True)
+            store.jobs.retry(job_ids, passing, None, submission.timeout, only_longer=True)
     store.batches.resume(batch_id)
 
 
@@ -111,24 +111,3 @@ def _job(plan: Plan, index: int, item: Item, earlier: Job | None, fresh: bool) -
     if earlier and (earlier.state is State.SUCCEEDED or (earlier.error and earlier.error.code in LASTING)):
         record = record.reusing(earlier, now())
     return record, item.draft.task
-
-
-def schema_columns(schema: dict[str, Any]) -> dict[str, list[str] | None]:
-    """The columns of a structured answer; for a list, the names of its items' parts."""
-
-    def resolved(node: Any, depth: int = 0) -> dict[str, Any]:
-        if not isinstance(node, dict) or depth > 10:
-            return {}
-        if isinstance(reference := node.get("$ref"), str) and reference.startswith("#/"):
-            target: Any = schema
-            for part in reference[2:].split("/"):
-                target = target.get(part) if isinstance(target, dict) else None
-            return resolved(target, depth + 1)
-        choices = [resolved(it, depth + 1) for it in node.get("anyOf") or node.get("oneOf") or node.get("allOf") or ()]
-        return next((it for it in (node, *choices) if "properties" in it or "items" in it), node)
-
-    fields = {name: resolved(field) for name, field in resolved(schema).get("properties", {}).items()}
-    return {
-        name: list(resolved(field["items"]).get("properties", ())) if "items" in field else None
-        for name, field in fields.items()
-    }

@@ -9,12 +9,10 @@ from pathlib import Path
 
 from agypool.batches import grid
 from agypool.batches.decoding import NotText, decode
-from agypool.batches.grid import Fault, Line, Row, Table, normal
+from agypool.batches.grid import Fault, Line, Table, normal
 from agypool.batches.json_rows import read_json
 from agypool.batches.workbooks import read_workbook
 from agypool.model.errors import InvalidInput
-
-__all__ = ["Row", "Table", "normal", "read_table"]
 
 _SEPARATORS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*(?:[\r\n]|$)', re.IGNORECASE)

@@ -1,6 +1,5 @@
 """`--verify`: whether the values of an answer occur in the document's own text."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
@@ -8,6 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from agypool.batches.evaluation import show
 from agypool.batches.spellings import dates, fold, numbers
 
 _SHOWN = 3
@@ -26,7 +26,7 @@ def unverified(data: Mapping[str, Any], fields: Collection[str], text: str) -> l
     for field in fields:
         absent = [(place, value) for place, value in _leaves(field, data.get(field)) if not document.holds(value)]
         if absent:
-            shown = ", ".join(f"{place} {_show(value)}" for place, value in absent[:_SHOWN])
+            shown = ", ".join(f"{place} {show(value)}" for place, value in absent[:_SHOWN])
             more = f" and {len(absent) - _SHOWN} more" if len(absent) > _SHOWN else ""
             reasons.append(f"{shown}{more} {'is' if len(absent) == 1 else 'are'} not in the document's text")
     return reasons
@@ -83,8 +83,3 @@ def _leaves(place: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _leaves(f"{place}[{index}]", inner)
     elif value is not None and not isinstance(value, bool):
         yield place, value
-
-
-def _show(value: str | float) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 80 else f"{text[:77]}..."

@@ -84,18 +84,19 @@ def extract(
     compare
         With --sample: read it as files and as text (packed, with --pack), and show agreement, tokens and time.
     """
-    from agypool.batches.extraction import Request
+    from agypool.batches.request import Request
 
     given, outputs = options.given(), [how.output] if how.output else []
     schema = given.pop("schema", None)
-    request = Request.of(paths, schema, fields, prompt, pages, check or (), verify or (), sample, read, compare, pack)
+    plain = {"prompt": prompt, "pages": pages, "sample": sample, "read": read, "compare": compare, "pack": pack}
+    request = Request.of(paths, schema, fields=fields, check=check, verify=verify, exclude=outputs, **plain)
     if not (how.output or sample is not None or how.detach or how.dry_run):
         raise InvalidInput("Say where the result goes, such as -o out.csv.")
     if sample and how.detach:
         raise InvalidInput("--sample shows its results at once, so it cannot be detached.")
     _spare(how.output, paths)
     pool = common.pool(runs_agy=not how.dry_run)
-    with pool.read_documents(request.without(outputs), given) as extraction:
+    with pool.read_documents(request, given) as extraction:
         if sample and not how.dry_run:
             return _sample(pool, extraction, how, common)
         return _run(pool, extraction.submission(), how, common)

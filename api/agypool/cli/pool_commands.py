@@ -55,6 +55,7 @@ def models(*, common: Common = COMMON) -> None:
     from agypool.cli import views
     from agypool.config import require_sign_in
     from agypool.model.duration import format_duration
+    from agypool.model.tier import MODEL_TIMEOUT
 
     pool = common.pool(runs_agy=True)
     checkup = pool.examine_agy()
@@ -67,7 +68,11 @@ def models(*, common: Common = COMMON) -> None:
         for name, it in pool.settings.all_tiers.items()
     ]
     rows = [(it["tier"], it["model"], it["timeout"], offered.get(str(it["model"]), "not offered")) for it in tiers]
-    rows += [("", slug, "15m", label) for slug, label in offered.items() if all(slug != it["model"] for it in tiers)]
+    rows += [
+        ("", slug, format_duration(MODEL_TIMEOUT), label)
+        for slug, label in offered.items()
+        if all(slug != it["model"] for it in tiers)
+    ]
     listed = [{"id": slug, "label": label} for slug, label in offered.items()]
     common.show({"tiers": tiers, "models": listed}, views.table([("tier", "model", "timeout", "name"), *rows]))
 

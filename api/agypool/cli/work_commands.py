@@ -8,11 +8,9 @@ from cyclopts import Parameter
 
 from agypool.cli.options import COMMON, Common
 from agypool.cli.output import plain, print_json, say
-from agypool.model.errors import InvalidInput, did_you_mean
+from agypool.model.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from agypool.batch_handle import BatchHandle
-    from agypool.client import Pool
     from agypool.model.batch import Batch
     from agypool.model.job import Job
 
@@ -147,13 +145,8 @@ def retry(
     timeout
         The new timeout.
     """
-    from agypool.model.outcome import CODES
-
-    codes = [it.strip().upper() for given in code or () for it in given.split(",")]
-    if unknown := [it for it in codes if it not in CODES]:
-        raise InvalidInput(f"There is no error code {unknown[0]}.{did_you_mean(unknown[0], map(str.lower, CODES), 0)}")
     found = common.pool(runs_agy=True).find(name)
-    count = found.retry(codes=codes, tier=tier, model=model, effort=effort, timeout=timeout)
+    count = found.retry(codes=code or (), tier=tier, model=model, effort=effort, timeout=timeout)
     text = f"Queued {count:,} job(s) again. `agypool wait {found.id}` follows them."
     common.show({"id": found.id, "retried": count}, text if count else "There is nothing to retry.")
 
@@ -167,7 +160,7 @@ def pause(name: OptionalId = None, /, *, common: Common = COMMON) -> None:
     """Pause a batch, or the whole pool. Running jobs are interrupted, and resume later."""
     pool = common.pool()
     if name:
-        _show(_batch(pool, name).pause(), common)
+        _show(pool.batch(name).pause(), common)
     else:
         pool.pause()
         common.show({"paused": True}, "The pool is paused. `agypool resume` goes on.")
@@ -183,7 +176,9 @@ def resume(name: OptionalId = None, /, *, max_tokens: int | None = None, common:
     """
     pool = common.pool(runs_agy=True)
     if name:
-        _show(_batch(pool, name).resume(max_tokens), common)
+        _show(pool.batch(name).resume(max_tokens), common)
+    elif max_tokens is not None:
+        raise InvalidInput("--max-tokens is a batch's budget. Name the batch.")
     else:
         pool.resume()
         common.show({"paused": False}, "The pool goes on.")
@@ -195,16 +190,6 @@ def forget(name: Id, /, *, common: Common = COMMON) -> None:
 
     erased = common.pool().forget(name)
     common.show(erased, views.erased(erased))
-
-
-def _batch(pool: "Pool", name: str) -> "BatchHandle":
-    from agypool.batch_handle import BatchHandle
-
-    if isinstance(found := pool.find(name), BatchHandle):
-        return found
-    raise InvalidInput(
-        f"{name} is one job, and only a batch or the pool can be paused. Use `cancel`, and later `retry`."
-    )
 
 
 def _show(it: "Job | Batch", common: Common) -> None:

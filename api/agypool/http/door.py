@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
+from starlette.types import Receive
 
 from agypool.asynchronous import AsyncPool
 from agypool.grants import Grants
@@ -41,6 +42,12 @@ class Door:
             yield
         finally:
             self._waiting -= 1
+
+
+async def hung_up(receive: Receive) -> None:
+    """Returns when the client has."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
 async def _door(request: Request) -> Door:

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agypool.http.problems import problem, status_of
 from agypool.model.errors import AgypoolError, Forbidden
-from agypool.store.files import MAX_FILE_BYTES
+from agypool.model.spec import MAX_FILE_BYTES
 from agypool.tokens import Tokens
 
 CONSOLE = "/console"

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 
 from agypool.model.errors import AgypoolError, Conflict, Forbidden, InvalidInput, NotFound, PoolUnavailable
 
-_OPENAI_PATHS = ("/v1/chat/",)
+_OPENAI_PATHS = ("/v1/chat/", "/v1/models")
 _BY_CODE = {
     "UNAUTHORIZED": 401,
     # By code as well as by class, since a batch reports its row's error as InvalidInput.

@@ -43,7 +43,8 @@ class Server(MCPServer[Any]):
     def __init__(self, tools: Tools) -> None:
         super().__init__("agypool", instructions=_INSTRUCTIONS, version=VERSION, log_level=None, subscriptions=False)
         self._arguments: dict[str, list[str]] = {}
-        for tool in (tools.ask, tools.submit_many, tools.extract, tools.delegate, tools.review, tools.retry):
+        submitters = (tools.ask, tools.submit_many, tools.extract, tools.delegate, tools.review)
+        for tool in (*submitters, tools.retry, tools.resume):
             self._add(tool, _SPENDS)
         for reader in (tools.wait, tools.results, tools.quota, tools.doctor):
             self._add(reader, _READS)

@@ -47,9 +47,7 @@ Options = Annotated[
     ),
 ]
 Repo = Annotated[str, Field(description="The git repository; by default the first root.")]
-Budget = Annotated[
-    int | None, Field(description="Pause the batch at so many tokens. The same call with its key and more goes on.")
-]
+Budget = Annotated[int | None, Field(description="Pause the batch once it has used so many tokens, until `resume`.")]
 
 
 class Tools:
@@ -105,6 +103,7 @@ class Tools:
         sample: Annotated[int | None, Field(description="Try only so many documents.")] = None,
         read: Annotated[Read, Field(description="text sends a PDF's text layer, which costs less.")] = "file",
         pack: Annotated[int, Field(description="Small texts in one run: cheaper, but perhaps less exact.")] = 1,
+        fresh: Annotated[bool, Field(description="Pay again, and reuse no earlier answer.")] = False,
         tier: Tier = None,
         key: Key = None,
         max_tokens: Budget = None,
@@ -113,7 +112,9 @@ class Tools:
         """Extract the same fields from each of many documents, as one batch, and return it at once. Then call `wait`,
         and `results`. A result whose `status` is review broke a check. Documents done before are not paid for again."""
         what = _fields(None, paths=paths, fields=fields, schema=schema, prompt=prompt, check=check, verify=verify)
-        how = _fields(None, pages=pages, sample=sample, read=read, pack=pack, key=key, max_tokens=max_tokens)
+        how = _fields(
+            None, pages=pages, sample=sample, read=read, pack=pack, fresh=fresh, key=key, max_tokens=max_tokens
+        )
         request = ExtractRequest.parse(what | how | {"options": _fields(options, tier=tier)})
         return await self._show(lambda: self._remote.extract(request), 0)
 
@@ -175,12 +176,26 @@ class Tools:
         found = map(_brief, work.sync.results(at.item, limit))
         return await asyncio.to_thread(replies.page, head, found, at, batch.total)
 
-    async def retry(self, id: Id, tier: Tier = None) -> Reply:  # noqa: A002
+    async def retry(
+        self,
+        id: Id,  # noqa: A002
+        codes: Annotated[list[str] | None, Field(description="Only jobs that ended with one of these errors.")] = None,
+        tier: Tier = None,
+        options: Annotated[dict[str, Any] | None, Field(description="A new model, effort or timeout.")] = None,
+    ) -> Reply:
         """Give a job, or a batch's jobs, that failed or were cancelled fresh attempts. It also starts the local pool
         again for work that waits with no_worker, as after a reboot."""
         work = await self._remote.find(id)
-        retried = await self._remote.retry(work, RetryRequest.parse({"tier": tier}))
+        retried = await self._remote.retry(work, RetryRequest.parse(_fields(options, codes=codes, tier=tier)))
         return _whole(await work.get()) | {"retried": retried}
+
+    async def resume(
+        self,
+        id: Id,  # noqa: A002
+        max_tokens: Annotated[int | None, Field(description="The new budget, in all. Ask the user first.")] = None,
+    ) -> Reply:
+        """Go on with a paused batch. One that has spent its budget goes on with none, unless you give a new one."""
+        return _whole(await self._remote.resume(await self._remote.pool.batch(id), max_tokens))
 
     async def cancel(self, id: Id) -> Reply:  # noqa: A002
         """Stop a job, or all of a batch that has not ended. Results so far are kept."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -9,6 +10,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agypool.model.errors import InvalidInput, did_you_mean
+
+SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+"""Finds JSON text that may hold half of a surrogate pair."""
 
 
 class Model(BaseModel):
@@ -42,6 +46,11 @@ def explain(error: ValidationError, model: type[BaseModel]) -> InvalidInput:
     if first["type"] == "extra_forbidden":
         return InvalidInput(f"{name!r} is not a known name.{did_you_mean(name, model.model_fields)}")
     return InvalidInput(f"{name}: {first['msg']}." if name else f"{first['msg']}.")
+
+
+def whole_characters(value: Any) -> Any:
+    """A JSON value with ? for each half of a surrogate pair, which JSON allows and UTF-8 cannot hold."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def now() -> datetime:

@@ -48,6 +48,15 @@ class Plan(Model):
         return f"j-{self.id[2:]}-{index + 1}"
 
 
+def in_a_batch(job_id: str) -> bool:
+    return job_id.count("-") == 2
+
+
+def row_number(job_id: str) -> int:
+    """Of a job in a batch, from 1."""
+    return int(job_id.rpartition("-")[2])
+
+
 class Target(Model):
     """Where an export goes."""
 

@@ -7,6 +7,7 @@ from agypool.model.base import Model
 from agypool.model.job import Attempt, Job, ToolCall
 
 START = "0-0"
+EVENT_ID = r"^[0-9]{1,9}-[0-9]{1,9}$"
 _LAST = 999_999_999
 
 

@@ -11,6 +11,7 @@ from agypool.model.record import Lane
 
 DEFAULT_LIMIT = 4
 PACE = "pace"
+REDIS_IS_FULL = "Redis is out of memory. Raise its maxmemory, or free some with `agypool prune`."
 WHOLE_SIGN_IN = "*"
 """The group of a gate that stops every model."""
 
@@ -85,8 +86,7 @@ class Fleet(Model):
         if self.paused:
             return Waiting(reason="paused", message="The pool is paused. `agypool resume` goes on.")
         if self.full:
-            message = "Redis is out of memory. Raise its maxmemory, or free some with `agypool prune`."
-            return Waiting(reason="redis_full", message=message)
+            return Waiting(reason="redis_full", message=REDIS_IS_FULL)
         sign_ins = {worker.sign_in for worker in self.workers if lane.host in (None, worker.host)}
         if not sign_ins:
             where = f" on host {lane.host}, where this job must run" if lane.host and self.workers else ""

@@ -1,6 +1,9 @@
 """How attempts and jobs end."""
 
+from collections.abc import Iterable
 from enum import StrEnum
+
+from agypool.model.errors import InvalidInput, did_you_mean
 
 
 class Outcome(StrEnum):
@@ -45,3 +48,13 @@ UNREADABLE = "UNREADABLE"
 LASTING = (Outcome.DENIED, Outcome.CONTENT_BLOCKED, Outcome.INVALID_REQUEST, UNREADABLE)
 """Failures that the same job would meet again."""
 CODES = (*(outcome.value for outcome in Outcome if outcome is not Outcome.SUCCESS), CANCELLED, DEADLINE, UNREADABLE)
+
+
+def parse_codes(given: str | Iterable[str]) -> set[str]:
+    """Error codes in any case, each alone or several with commas between."""
+    words = ",".join([given] if isinstance(given, str) else given).split(",") if given else []
+    codes = {word.strip().upper() for word in words}
+    if unknown := sorted(codes.difference(CODES)):
+        hint = did_you_mean(unknown[0], map(str.lower, CODES), 0)
+        raise InvalidInput(f"There is no error code {unknown[0][:80]!r}.{hint}")
+    return codes

@@ -26,6 +26,8 @@ from agypool.model.tier import TIERS, Effort, choose
 MAX_PROMPT_BYTES = 190_000
 MAX_METADATA_BYTES = 1_000_000
 MAX_FILES = 200
+MAX_FILE_BYTES = 100_000_000
+"""agy refuses larger files."""
 RULE_KINDS = ("read_file", "write_file", "command", "read_url", "execute_url", "mcp", "unsandboxed")
 
 Access = Literal["read", "edit", "yolo"]

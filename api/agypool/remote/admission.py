@@ -50,8 +50,7 @@ class Admission(Drafter):
         return uploads.fetch(self._session.store(), file, self._scratch()) if file else None
 
     def _check_earlier(self, spec: JobSpec) -> None:
-        jobs = self._session.store().jobs
-        earlier = jobs.entry(spec.follow) if spec.follow else jobs.last_turn(spec.conversation or "")
+        earlier = self._session.store().jobs.earlier_turn(spec.follow, spec.conversation)
         if earlier and earlier.task:
             # Even with a `dir` of its own, the turn would be told what the conversation has read.
             self._check_setting(earlier.task)

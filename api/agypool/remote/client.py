@@ -1,8 +1,7 @@
 """The client as a remote caller has it, for one request."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,9 @@ from agypool.grants import Grants
 from agypool.handles import JobHandle
 from agypool.model.errors import InvalidInput
 from agypool.model.outcome import State
-from agypool.remote import uploads
 from agypool.remote.admission import Admission
 from agypool.remote.requests import BatchRequest, ExtractRequest, ReviewRequest
 from agypool.session import Session
-from agypool.store import Store
 
 
 class GrantedPool(Pool):
@@ -45,34 +42,25 @@ class GrantedPool(Pool):
         return self.review(self._admission.repository(Path(request.repo)), **fields)
 
     def start_extraction(self, request: ExtractRequest) -> BatchHandle:
-        from agypool.remote.extraction import GrantedExtraction
+        from agypool.remote.extraction import read_documents
 
         _refuse(request.options, "schema")
         if request.key and request.fresh:
             raise InvalidInput("A key names one batch, and `fresh` always starts another. Give one of them.")
         with self.session.translating():
-            submission = GrantedExtraction(self._admission, self._grants, request, self.scratch()).submission()
+            submission = read_documents(self._admission, self._grants, request, self.scratch())
         terms = Terms(request.key or submission.fingerprint, request.fresh, request.max_tokens)
-        return self.start(replace(submission, name=_name(request.paths)), terms)
+        return self.start(submission, terms)
 
     def check_stored(self, work: JobHandle | BatchHandle) -> None:
         """Before work that a local caller may have submitted is set going again."""
         with self.session() as store:
-            for job_ids in _job_ids(store, work):
+            for job_ids in work.job_ids(store):
                 for entry in store.jobs.entries(job_ids):
                     if entry.task and entry.record.job.state is not State.SUCCEEDED:
                         self._admission.check(entry.task)
 
 
-def _job_ids(store: Store, work: JobHandle | BatchHandle) -> Iterator[list[str]]:
-    return store.batches.chunks(store.batches.plan(work.id)) if isinstance(work, BatchHandle) else iter([[work.id]])
-
-
 def _refuse(options: Mapping[str, Any], name: str) -> None:
     if name in options:
         raise InvalidInput(f"Give {name} beside `options`, not in it.")
-
-
-def _name(paths: list[str]) -> str:
-    first = upload.name if (upload := uploads.named(paths[0])) else paths[0]
-    return first[-80:] + " ..." * (len(paths) > 1)

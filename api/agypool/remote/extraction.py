@@ -1,33 +1,34 @@
 """An extraction from uploads and from documents in the roots."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from agypool.batches.extraction import Extraction, Request
+from agypool.batches.extraction import Extraction, batch_name
 from agypool.batches.finding import Source
+from agypool.batches.request import Request
+from agypool.batches.submission import Submission
 from agypool.grants import Grants
-from agypool.remote import places
+from agypool.remote import places, uploads
 from agypool.remote.admission import Admission
 from agypool.remote.requests import ExtractRequest
 
 _AS_GIVEN = {"fields", "prompt", "pages", "check", "verify", "sample", "read", "pack"}
 
 
-class GrantedExtraction(Extraction):
-    def __init__(self, admission: Admission, grants: Grants, asked: ExtractRequest, scratch: Path) -> None:
-        copies = {given: admission.upload(given) for given in asked.paths}
-        self._grants, self._copies = grants, set(copies.values())
-        self._names = Counter[str]()
-        paths = [copy or places.documents(grants, given) for given, copy in copies.items()]
-        request = Request.of(paths, asked.answer_schema, **asked.model_dump(include=_AS_GIVEN))
-        super().__init__(admission, request, asked.options, scratch)
+def read_documents(admission: Admission, grants: Grants, asked: ExtractRequest, scratch: Path) -> Submission:
+    copies = {given: admission.upload(given) for given in asked.paths}
+    uploaded, names = set(copies.values()), Counter[str]()
 
-    def _cut(self, source: Source) -> list[Any]:
-        """Each document passes here before it is opened. Its row names it as the caller would."""
-        if source.path in self._copies:
-            self._names[name := source.path.name] += 1
-            return super()._cut(Source(source.path, name if self._names[name] == 1 else f"{self._names[name]}/{name}"))
-        label = source.label.removeprefix(f"{self._grants.roots[0]}/")
-        places.document(self._grants, source.path)
-        return super()._cut(Source(source.path, label))
+    def admit(source: Source) -> Source:
+        """A row names its document as the caller would."""
+        if source.path in uploaded:
+            names[name := source.path.name] += 1
+            return Source(source.path, name if names[name] == 1 else f"{names[name]}/{name}")
+        places.document(grants, source.path)
+        return Source(source.path, source.label.removeprefix(f"{grants.roots[0]}/"))
+
+    paths = [copy or places.documents(grants, given) for given, copy in copies.items()]
+    request = Request.of(paths, asked.answer_schema, **asked.model_dump(include=_AS_GIVEN))
+    submission = Extraction(admission, request, asked.options, scratch, admit).submission()
+    return replace(submission, name=batch_name([it.name if (it := uploads.named(p)) else p for p in asked.paths]))

@@ -13,6 +13,7 @@ from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 from agypool.model.errors import InvalidInput, PoolUnavailable
+from agypool.model.fleet import REDIS_IS_FULL
 from agypool.redact import Redactor
 
 StoreError = redis.RedisError
@@ -47,8 +48,7 @@ def reaching(url: str) -> Iterator[None]:
     try:
         yield
     except redis.OutOfMemoryError:
-        message = "Redis is out of memory. Raise its maxmemory, or free some with `agypool prune`."
-        raise PoolUnavailable(message, "REDIS_FULL") from None
+        raise PoolUnavailable(REDIS_IS_FULL, "REDIS_FULL") from None
     except StoreError as error:
         message = f"Redis at {url} cannot be used: {str(error).rstrip('.')}. Check the server and AGYPOOL_REDIS_URL."
         raise PoolUnavailable(Redactor()(message), "REDIS_UNAVAILABLE") from None

@@ -11,6 +11,7 @@ from redis import ResponseError
 
 from agypool.host import agy_state, erase_conversation, host_id
 from agypool.model.base import Model
+from agypool.model.batch import in_a_batch
 from agypool.model.errors import Conflict
 from agypool.model.outcome import State
 from agypool.settings import Settings
@@ -58,8 +59,7 @@ class Eraser:
             if (ended_at := store.batches.get(batch_id).ended_at) and ended_at <= ended_before:
                 self._forget_batch(batch_id)
         for state in (state for state in State if state.ended):
-            # The ids of a batch's jobs have a second dash.
-            old = (job_id for _, job_id in store.jobs.ids(state, latest) if job_id.count("-") == 1)
+            old = (job_id for _, job_id in store.jobs.ids(state, latest) if not in_a_batch(job_id))
             while job_ids := list(islice(old, CHUNK)):
                 self._forget_jobs(job_ids, ended_before)
         self._remove_unused(store.files.hashes())
@@ -111,7 +111,7 @@ class Eraser:
             for sha256 in record.stored_files:
                 write.count(keys.FILES, sha256, by=-1)
             for conversation, host in _conversations(entry):
-                write.step("drop_conversation", conversation, entry.id, _thread(entry), host)
+                write.step("drop_conversation", conversation, entry.id, entry.thread, host)
             gone[entry.id] = entry
             return write
 
@@ -142,12 +142,8 @@ class Eraser:
         self._store.link.commit(write)
 
 
-def _thread(entry: Entry) -> str:
-    return (entry.task and entry.task.origin) or entry.id
-
-
 def _conversations(entry: Entry) -> set[tuple[str, str]]:
     """Each conversation of the job with its host; no host for the one that a caller made outside the pool."""
-    foreign = not _thread(entry).startswith("j-") and entry.record.turn.conversation
+    foreign = not entry.thread.startswith("j-") and entry.record.turn.conversation
     attempts = entry.record.job.attempts
     return {(it, "" if it == foreign else attempt.host) for attempt in attempts if (it := attempt.conversation_id)}

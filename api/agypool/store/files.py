@@ -12,9 +12,6 @@ from typing import IO, Any
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.job import StoredFile
 
-MAX_FILE_BYTES = 100_000_000
-"""agy refuses larger files."""
-
 
 def identify(path: Path, name: str | None = None) -> StoredFile:
     """What the store would call this file."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 from agypool.model.base import now
@@ -97,6 +97,10 @@ class JobStore:
         job_id = self._redis.hget(keys.CONVERSATIONS, conversation_id)
         return next(iter(self.entries([job_id.decode()])), None) if job_id else None
 
+    def earlier_turn(self, follow: str | None, conversation_id: str | None) -> Entry | None:
+        """The job that a new one with either of these comes after."""
+        return self.entry(follow) if follow else self.last_turn(conversation_id or "")
+
     def in_use(self, name: str) -> bool:
         """Whether the job of this name, or a later turn of its conversation, has yet to end."""
         state, line = self._redis.pipeline().hget(keys.JOB + name, "state").exists(keys.LINE + name).execute()
@@ -120,20 +124,20 @@ class JobStore:
     def retry(
         self,
         job_ids: Sequence[str],
-        wanted: Callable[[str], bool],
+        codes: Collection[str],
         choice: Choice | None,
         timeout: float | None,
         only_longer: bool = False,
     ) -> int:
-        """Queue again the jobs that ended with an error code that is `wanted`."""
+        """Queue again the jobs that ended with one of these error codes."""
 
         def retrying(entry: Entry) -> Write | None:
             error = entry.record.job.error
-            if not (error and entry.task and wanted(error.code)):
+            if not (error and entry.task and error.code in codes):
                 return None
             shortens = only_longer and (timeout or 0) < entry.record.turn.timeout
             write, after = entry.guarded(), entry.record.retried(entry.task, choice, None if shortens else timeout)
-            after = after.but(lines=list(dict.fromkeys([entry.task.origin or entry.id, *after.lines])))
+            after = after.but(lines=list(dict.fromkeys([entry.thread, *after.lines])))
             if after.turn.message and self._has_later_turn(entry):  # "carry on" would be taken to mean that turn
                 after = after.but(turn=after.turn.but(message=None))
             # Due at once, so that a worker starts to watch for the conversation's host.
@@ -144,7 +148,7 @@ class JobStore:
 
     def _has_later_turn(self, entry: Entry) -> bool:
         last = self.last_turn(entry.record.turn.conversation or "")
-        return bool(last and last.id != entry.id) or self.in_use((entry.task and entry.task.origin) or entry.id)
+        return bool(last and last.id != entry.id) or self.in_use(entry.thread)
 
     def answered(self, reuse_keys: Sequence[str]) -> dict[str, Job]:
         """For each key that has one, the job that has or is getting its answer."""

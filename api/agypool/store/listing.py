@@ -4,7 +4,7 @@ import heapq
 from dataclasses import dataclass
 from itertools import islice
 
-from agypool.model.batch import Plan
+from agypool.model.batch import Plan, in_a_batch
 from agypool.model.outcome import State
 from agypool.model.record import Record
 from agypool.store import keys
@@ -62,8 +62,7 @@ class Listing:
     def lone_failures(self) -> dict[str, list[str]]:
         """The latest failed jobs that belong to no batch, by error code."""
         latest = self._redis.zrevrange(keys.JOBS + State.FAILED, 0, _MOST_IDS - 1)
-        # The ids of a batch's jobs have a second dash.
-        job_ids = [job_id.decode() for job_id in latest if job_id.count(b"-") == 1][:_MOST_LONE]
+        job_ids = [job_id for job_id in map(bytes.decode, latest) if not in_a_batch(job_id)][:_MOST_LONE]
         found: dict[str, list[str]] = {}
         for job_id, text in zip(job_ids, self._records(job_ids), strict=True):
             if code := _code(text):

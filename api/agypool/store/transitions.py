@@ -40,6 +40,11 @@ class Entry:
     def key(self) -> str:
         return keys.JOB + self.id
 
+    @property
+    def thread(self) -> str:
+        """Names the line and the workspace of the job's conversation."""
+        return (self.task and self.task.origin) or self.id
+
     def guarded(self) -> Write:
         """A write that holds only if the job is as it was read. For a worker, this is the fence."""
         write = Write()

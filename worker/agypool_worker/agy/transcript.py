@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+from agypool.model.base import SURROGATE, whole_characters
 from agypool.model.job import READ_TOOL, Denial, ToolCall, Usage
 from agypool_worker.agy.lines import Lines
 
@@ -21,7 +22,6 @@ _MOST_NEWS = 100_000
 _Kind = TypeVar("_Kind")
 _DECODER = json.JSONDecoder(strict=False)
 _EVENT_START = re.compile(r'\{\s*"event"\s*:')
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ERROR_STARTS = ("error:", "authentication required", "flag provided but not", "flags provided but not")
 # Background work is killed when the timeout comes, and the answer is then only a promise to report on it.
@@ -54,8 +54,8 @@ def read_object(text: str, start: int = 0) -> dict[str, Any]:
     """The JSON object that begins there, or an empty one."""
     try:
         value = _DECODER.raw_decode(text, start)[0]
-        if _SURROGATE.search(text):  # half a pair could not be stored
-            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        if SURROGATE.search(text):
+            value = whole_characters(value)
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

@@ -1,9 +1,7 @@
 """/v1/batches"""
 
-import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import IO, Annotated, Any, Literal
 
 from fastapi import Depends, Query
@@ -22,6 +20,7 @@ from agypool.http.api.common import (
     Start,
     download,
     error_event,
+    paged,
     router,
     with_key,
 )
@@ -80,17 +79,17 @@ async def list_batches(
     limit: Limit = 100,
 ) -> Batches:
     """Newest first."""
-    end = start + limit
-    wanted = (batch for batch in _all(door.pool.sync, key) if state in (None, batch.state))
-    batches = await asyncio.to_thread(lambda: list(islice(wanted, start, end + 1)))
-    return Batches(batches=batches[:limit], next=end if len(batches) > limit else None)
+    wanted = (found for found in _walk(door.pool.sync, key, start) if state in (None, found[1].state))
+    batches, following = await paged(wanted, limit)
+    return Batches(batches=batches, next=following)
 
 
-def _all(pool: Pool, key: str | None) -> Iterator[Batch]:
-    with pool.session() as store:
-        for batch_id in filter(None, store.batches.latest(0) if key is None else [store.batches.with_key(key)]):
-            with suppress(NotFound):  # forgotten meanwhile
-                yield store.batches.get(batch_id)
+def _walk(pool: Pool, key: str | None, start: int) -> Iterator[tuple[int, Batch]]:
+    if key is None:
+        yield from pool.walk_batches(start)
+    elif not start:
+        with suppress(NotFound):
+            yield 0, pool.batch(key).get()
 
 
 @routes.get("/batches/{batch_id}", response_model=Batch)

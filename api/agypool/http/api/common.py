@@ -1,7 +1,8 @@
 """What the routes for jobs and for batches share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from itertools import islice
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
@@ -10,7 +11,7 @@ from fastapi.security import HTTPBearer
 from fastapi.sse import ServerSentEvent
 from starlette.requests import ClientDisconnect
 
-from agypool.http.door import AtDoor, Door
+from agypool.http.door import AtDoor, Door, hung_up
 from agypool.http.problems import Problem
 from agypool.model.base import Input
 from agypool.model.errors import AgypoolError
@@ -19,7 +20,8 @@ from agypool.remote.requests import keyed
 
 MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Start = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the page before.")]
+Start = Annotated[int, Query(ge=0, le=2**53, description="The `next` of the page before.")]
+_Item = TypeVar("_Item")
 _Request = TypeVar("_Request", bound=Input)
 _PROBLEM = {
     "description": "An RFC 9457 problem document, with agypool's `code`.",
@@ -53,7 +55,7 @@ class Replier:
 
     async def _while_connected(self, wait: Awaitable[Any]) -> Any:
         """A client that has hung up must not keep its place among those that wait."""
-        waiting, gone = asyncio.ensure_future(wait), asyncio.ensure_future(self._hung_up())
+        waiting, gone = asyncio.ensure_future(wait), asyncio.ensure_future(hung_up(self._request.receive))
         try:
             await asyncio.wait((waiting, gone), return_when=asyncio.FIRST_COMPLETED)
             if waiting.done():
@@ -63,10 +65,6 @@ class Replier:
         finally:
             waiting.cancel()
             gone.cancel()
-
-    async def _hung_up(self) -> None:
-        while (await self._request.receive())["type"] != "http.disconnect":
-            pass
 
 
 async def _replier(
@@ -91,6 +89,12 @@ async def _key(
 async def _hold(door: AtDoor) -> AsyncIterator[None]:
     with door.waiting():
         yield
+
+
+async def paged(walk: Iterable[tuple[int, _Item]], limit: int) -> tuple[list[_Item], int | None]:
+    """The first items, and the place of the next."""
+    found = await asyncio.to_thread(lambda: list(islice(walk, limit + 1)))
+    return [item for _, item in found[:limit]], found[limit][0] if len(found) > limit else None
 
 
 def error_event(error: AgypoolError) -> ServerSentEvent:

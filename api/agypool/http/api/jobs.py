@@ -1,8 +1,8 @@
 """/v1/jobs"""
 
 import asyncio
-from collections.abc import AsyncIterable
-from itertools import islice
+from collections.abc import AsyncIterable, Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Body, Depends, Header, Query, Response
@@ -19,13 +19,14 @@ from agypool.http.api.common import (
     Start,
     download,
     error_event,
+    paged,
     router,
     with_key,
 )
 from agypool.http.door import AtDoor
 from agypool.model.base import Model
 from agypool.model.errors import AgypoolError, Conflict, NotFound
-from agypool.model.event import START
+from agypool.model.event import EVENT_ID, START
 from agypool.model.job import Job, StoredFile
 from agypool.model.outcome import State
 from agypool.model.record import id_for_key
@@ -33,7 +34,6 @@ from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest, keye
 from agypool.store.eraser import Erased
 
 routes = router("jobs")
-_EVENT_ID = r"^[0-9]{1,9}-[0-9]{1,9}$"
 
 
 class Jobs(Model):
@@ -70,19 +70,17 @@ async def list_jobs(
     limit: Limit = 100,
 ) -> Jobs:
     """Newest first; those of a `batch` in input order."""
-    end = start + limit
-    jobs = await asyncio.to_thread(_list, door.pool.sync, key, state or list(State), batch, start, end + 1)
-    return Jobs(jobs=jobs[:limit], next=end if len(jobs) > limit else None)
+    jobs, following = await paged(_walk(door.pool.sync, key, state or list(State), batch, start), limit)
+    return Jobs(jobs=jobs, next=following)
 
 
-def _list(pool: Pool, key: str | None, states: list[State], batch: str | None, start: int, end: int) -> list[Job]:
+def _walk(pool: Pool, key: str | None, states: list[State], batch: str | None, start: int) -> Iterator[tuple[int, Job]]:
     if key is None or batch:
-        return list(islice((job for job in pool.jobs(states, batch) if key in (None, job.key)), start, end))
-    try:
-        job = pool.job(id_for_key(key)).get()
-    except NotFound:
-        return []
-    return [job][start:] if job.state in states else []
+        yield from ((place, job) for place, job in pool.walk_jobs(states, batch, start) if key in (None, job.key))
+    elif not start:
+        with suppress(NotFound):
+            if (job := pool.job(id_for_key(key)).get()).state in states:
+                yield 0, job
 
 
 @routes.get("/jobs/{job_id}", response_model=Job)
@@ -94,8 +92,8 @@ async def get_job(door: AtDoor, job_id: str, reply: Reply) -> Any:
 @routes.get("/jobs/{job_id}/events", response_class=EventSourceResponse, dependencies=[HELD])
 async def job_events(
     job: Found,
-    after: Annotated[str, Query(pattern=_EVENT_ID)] = START,
-    last: Annotated[str | None, Header(alias="Last-Event-ID", pattern=_EVENT_ID)] = None,
+    after: Annotated[str, Query(pattern=EVENT_ID)] = START,
+    last: Annotated[str | None, Header(alias="Last-Event-ID", pattern=EVENT_ID)] = None,
 ) -> AsyncIterable[ServerSentEvent]:
     """From the start, or after an event's id, up to `ended`, which holds the job."""
     try:

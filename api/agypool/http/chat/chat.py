@@ -83,7 +83,7 @@ class Chat:
         with self._lock:
             self._closed = True
         for lease in self._leases:
-            lease.__exit__(ConnectionAbortedError, None, None)
+            lease.release(abandon=True)
 
     def _take_place(self, store: Store, fleet: Fleet) -> _Place | None:
         ends = [count for count, said in enumerate(self._messages[:-1], 1) if said.role == "assistant"]

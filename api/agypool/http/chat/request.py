@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from agypool.model.base import Model, explain
+from agypool.model.base import Model, explain, whole_characters
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.tier import Effort, Tier, find_tier
 
@@ -148,7 +148,7 @@ def parse(body: bytes) -> ChatRequest:
         fields = json.loads(body)
         # A host that shortens a tool's output in UTF-16 can leave half a character, which cannot be stored.
         if _SURROGATE.search(body):
-            fields = json.loads(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
+            fields = whole_characters(fields)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The body is not JSON: {error}.") from None
     if not isinstance(fields, dict):

@@ -10,7 +10,7 @@ from agypool.http.chat.chat import Chat
 from agypool.http.chat.failures import ChatError
 from agypool.http.chat.turn import Turn
 from agypool.http.chat.wire import KEEP_ALIVE, Wire, event
-from agypool.http.door import Door
+from agypool.http.door import Door, hung_up
 from agypool.http.problems import openai_error, problem, status_of
 from agypool.model.errors import AgypoolError
 
@@ -31,7 +31,7 @@ class ChatResponse(Response):
         self._send = send
         async with asyncio.TaskGroup() as tasks:
             answering = tasks.create_task(self._answer(scope, receive))
-            listening = tasks.create_task(_until_disconnect(receive))
+            listening = tasks.create_task(hung_up(receive))
             answering.add_done_callback(lambda _: listening.cancel())
             listening.add_done_callback(lambda _: answering.cancel())
 
@@ -67,8 +67,3 @@ class ChatResponse(Response):
     def _about(self) -> dict[str, str]:
         about = {"x-agypool-job": self._chat.job_id, "x-agypool-ignored": ", ".join(self._chat.request.ignored)}
         return {name: value for name, value in about.items() if value}
-
-
-async def _until_disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from agypool.batches.results import Result
+from agypool.batches.results import unanswered
 from agypool.http.console import charts, source
 from agypool.http.console.rendering import ConsoleRoute, page
 from agypool.http.door import AtDoor
-from agypool.model.batch import MAX_JOBS
+from agypool.model.batch import MAX_JOBS, row_number
 from agypool.model.outcome import State
 from agypool.model.record import Record
 from agypool.store import Store
@@ -62,7 +62,7 @@ def batch(
         plan = store.batches.plan(handle.id)
         if state:
             listed = Listing(store.link).search(plan, state, code, start, ROWS)
-            rows = [_unreviewed(record) for record in store.jobs.records(sorted(listed.ids, key=_row_number))]
+            rows = [unanswered(record) for record in store.jobs.records(sorted(listed.ids, key=row_number))]
             following = None if len(rows) == (it.errors.get(code, 0) if code else it.counts[state]) else listed.next
         else:
             start = min(row - 1 if row else start, max(it.total - 1, 0))
@@ -91,7 +91,7 @@ def job(door: AtDoor, job_id: str, sheet: Annotated[int, Query(alias="page", ge=
     with pool.session() as store:
         entry, it = store.jobs.entry(handle.id), handle.get()
         plan = store.batches.plan(it.batch) if it.batch else None
-        row = _row_number(it.id) if plan else 0
+        row = row_number(it.id) if plan else 0
         result = document = None
         if plan and plan.kind == "extract":
             result = next(pool.batch(plan.id).results(row - 1, 1), None)
@@ -132,14 +132,3 @@ def _examples(store: Store, code: str, lone: Sequence[str], batch_ids: Sequence[
     if batch_ids and not job_ids:
         job_ids = Listing(store.link).search(store.batches.plan(batch_ids[0]), State.FAILED, code, 0, _EXAMPLES).ids
     return [record for record in store.jobs.records(job_ids) if record.job.error]
-
-
-def _row_number(job_id: str) -> int:
-    return int(job_id.rpartition("-")[2])
-
-
-def _unreviewed(record: Record) -> Result:
-    """A row of a filtered list, which shows states and errors but no answers."""
-    error = record.job.error
-    why = f"{error.code}: {error.message}" if error else None
-    return Result(record.job, record.row or {"key": record.job.key}, "failed" if error else "pending", why)

@@ -1,8 +1,7 @@
 """The document behind a row of an extraction, in a form that can run nothing in a browser."""
 
-import struct
+import io
 import tempfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -55,9 +54,10 @@ def picture(session: Session, entry: Entry, page: int) -> tuple[bytes, str]:
             return path.read_bytes(), _IMAGE_TYPES[document.suffix]
         with open_pdf(path) as pdf, closing(pdf[page - 1]) as sheet:
             scale = _LONGEST_SIDE / max(sheet.get_size())
-            with closing(sheet.render(scale, rev_byteorder=True, prefer_bgrx=False, maybe_alpha=False)) as bitmap:
-                pixels = bytes(bitmap.buffer), bitmap.width, bitmap.height, bitmap.stride
-    return _png(*pixels), "image/png"
+            with closing(sheet.render(scale)) as bitmap:
+                image = bitmap.to_pil().copy()
+    image.save(png := io.BytesIO(), "PNG", compress_level=3)
+    return png.getvalue(), "image/png"
 
 
 def _stored(entry: Entry) -> tuple[str, str]:
@@ -82,14 +82,3 @@ def _copy(session: Session, sha256: str, suffix: str) -> Iterator[Path]:
         except FileNotFoundError:
             raise NotFound(_GONE) from None
         yield Path(file.name)
-
-
-def _png(pixels: bytes, width: int, height: int, stride: int) -> bytes:
-    """From rows of RGB bytes. These few lines spare every install an imaging library."""
-
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    rows = b"".join(b"\0" + pixels[at : at + 3 * width] for at in range(0, height * stride, stride))
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows, 3)) + chunk(b"IEND", b"")
