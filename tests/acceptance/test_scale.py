@@ -45,8 +45,8 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
         store.link.commit(write)
         return {key: readers[redis.type(key)](key) for key in redis.scan_iter()}
 
-    together = stored(lambda write: transitions.create_all(write, store.link.redis, new))
-    assert together == stored(lambda write: [transitions.create(write, store.jobs.new_entry(*it)) for it in new])
+    together = stored(lambda write: transitions.create_all(write, new))
+    assert together == stored(lambda write: [transitions.create(write, transitions.Entry(*it)) for it in new])
 
 
 def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet, monkeypatch):

@@ -41,6 +41,8 @@ def test_stock_rq_reads_a_job_in_every_state(fleet):
         assert (job.get_status(), job.origin, place.get_job_ids()) == (status, LANE, [job.id])
         assert (job.args[0]["prompt"], job.description) == ("A private prompt", "agy flash-3.8-med")
         assert client.ttl(job.key) == -1
+        assert job.created_at <= job.enqueued_at
+        assert (job.ended_at is not None) == (status in ("finished", "failed", "canceled"))
     assert jobs["finished"].return_value() == {"response": "Grüße", "data": None}
     assert jobs["failed"].latest_result().exc_string == "DENIED: No."
     assert jobs["started"].worker_name == worker.info.name

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 
 _CURRENCY = (
     r"(?:(?:us|au|ca|[acr])?[$€£¥₹₩₺₽₪]|(?<![a-z])"
@@ -115,10 +115,10 @@ def dates(text: str) -> set[tuple[int, int, int]]:
     }
 
 
-def _readings(written: str) -> Iterator[Decimal]:
-    for form in _FORMS:
-        if found := form.fullmatch(written):
-            yield Decimal(f"0{re.sub('[^0-9]', '', found[1])}.{found[2] or 0}")
+@lru_cache(maxsize=4096)
+def _readings(written: str) -> frozenset[Decimal]:
+    matches = filter(None, (form.fullmatch(written) for form in _FORMS))
+    return frozenset(Decimal(f"0{re.sub('[^0-9]', '', found[1])}.{found[2] or 0}") for found in matches)
 
 
 def _signs(before: str, written: str, after: str) -> tuple[int, ...]:

@@ -110,7 +110,7 @@ def _write_cell(sheet: Any, line: int, place: int, column: str, value: Any) -> N
     elif (isinstance(value, int) and abs(value) < 10**15) or (isinstance(value, float) and math.isfinite(value)):
         sheet.write_number(line, place, value)
     elif text := _as_text(value).encode("utf-8", "backslashreplace").decode():
-        if (length := len(text.encode("utf-16-le")) // 2) > EXCEL_CELL:
+        if len(text) > EXCEL_CELL // 2 and (length := len(text.encode("utf-16-le")) // 2) > EXCEL_CELL:
             raise _too_much(
                 f"Row {line + 1:,}, column {column!r} has {length:,} characters, and an Excel cell holds {EXCEL_CELL:,}"
             )

@@ -59,7 +59,7 @@ class BatchStore:
                 write, chunk = Write(), islice(jobs, CHUNK)
                 write.expect(key, filled=str(first))
                 while some := list(islice(chunk, AT_A_TIME)):
-                    transitions.create_all(write, self._redis, some)
+                    transitions.create_all(write, some)
                     for record, _ in some:
                         if record.job.reused_from and record.reuse:
                             write.hset(keys.REUSE, record.reuse, record.job.id)  # so the older job can be forgotten

@@ -104,7 +104,7 @@ class Eraser:
             if not ended_at or (ended_before and ended_at > ended_before):
                 return None
             write = entry.guarded()
-            rq_side.delete(write, entry.rq_job, record)
+            rq_side.delete(write, record)
             write.delete(entry.key, keys.EVENTS + entry.id)
             write.zrem(keys.JOBS + record.job.state, entry.id)
             write.step("hand_back", record.reuse or "", entry.id, record.job.reused_from or "")

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from agypool.model.base import now
 from agypool.model.batch import pause_notice
@@ -19,7 +19,6 @@ from agypool.store.fleet import FleetStore
 from agypool.store.transitions import Entry
 from agypool.store.write import ATTENDANCE, Link, Write, pairs
 
-ENTRY_FIELDS = ("record", "rev", "stop", "lease")
 _Found = TypeVar("_Found")
 _PAGE = 500
 _TURN = Waiting(reason="turn", message="Another job has this job's conversation or folder.")
@@ -31,12 +30,9 @@ class JobStore:
         self._redis = link.redis
         self._fleet = fleet
 
-    def new_entry(self, record: Record, task: Task | None) -> Entry:
-        return Entry(record, task, rq_side.new_job(self._redis, record.job, task))
-
     def submit(self, record: Record, task: Task, attended: bool = False) -> bool:
         """False if the job's key had already made it."""
-        entry, write = self.new_entry(record, task), Write()
+        entry, write = Entry(record, task), Write()
         write.step("once", entry.key, write.rev)
         write.expect(entry.key, rev=None)
         transitions.create(write, entry)
@@ -55,18 +51,7 @@ class JobStore:
         return _only(self.entries([job_id]), job_id)
 
     def entries(self, job_ids: Sequence[str]) -> list[Entry]:
-        pipe = self._redis.pipeline()
-        for job_id in job_ids:
-            pipe.hmget(keys.JOB + job_id, ENTRY_FIELDS)
-            pipe.hgetall(rq_side.KEYS["RQ_JOB"] + job_id)
-        replies = pipe.execute()
-        return [self.restore(own, rq) for own, rq in zip(replies[::2], replies[1::2], strict=True) if own[0]]
-
-    def restore(self, own: list[Any], rq_fields: dict[bytes, bytes]) -> Entry:
-        text, rev, stop, token = own
-        record = Record.model_validate_json(text)
-        rq_job, task = rq_side.restore(self._redis, record.job, rq_fields)
-        return Entry(record, task, rq_job, rev.decode(), bool(stop), token and token.decode())
+        return [Entry.read(*stored) for stored in self._link.run("entries", *job_ids)]
 
     def get(self, job_id: str) -> Job:
         return _only(self.records([job_id]), job_id).job
@@ -191,7 +176,7 @@ class JobStore:
             record = Record.model_validate_json(text)
             job = record.job
             if job.state is State.SUCCEEDED and result:
-                record = record.with_job(**rq_side.answer(self._redis, job.id, (result[0], pairs(result[1]))))
+                record = record.with_job(**rq_side.answer(job.id, (result[0], pairs(result[1]))))
             elif job.state.ended:
                 partial = (attempt.partial_response for attempt in reversed(job.attempts))
                 record = record.with_job(response=next(filter(None, partial), None))

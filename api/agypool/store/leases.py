@@ -78,8 +78,8 @@ class LeaseStore:
             self._tell_full()
             raise
         leases = []
-        for _, own, rq_fields, quota_closures, sign_in_closures in reply[1]:
-            entry = self._jobs.restore(own, pairs(rq_fields))
+        for stored, quota_closures, sign_in_closures in reply[1]:
+            entry = Entry.read(*stored)
             successes = int(pairs(reply[3]).get(entry.record.job.model.encode(), 0))
             leases.append(Lease(entry, reply[2], quota_closures, sign_in_closures, successes))
         return leases, reply[0] / 1000 if reply[0] >= 0 else None

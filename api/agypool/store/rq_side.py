@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -21,6 +22,7 @@ from rq.registry import (
 )
 from rq.results import Result
 from rq.serializers import JSONSerializer
+from rq.utils import now, utcformat
 from rq.worker import BaseWorker
 
 from agypool.model.job import Job
@@ -31,6 +33,7 @@ from agypool.model.task import Task
 FUNCTION = "agypool.store.rq_side.run_agy"
 KEYS = {
     "RQ_JOB": RQJob.redis_job_namespace_prefix,
+    "RQ_CALL": "data",
     "RQ_QUEUE": Queue.redis_queue_namespace_prefix,
     "RQ_QUEUES": Queue.redis_queues_keys,
     "RQ_RESULTS": Result.get_key(""),
@@ -44,7 +47,8 @@ _PLACES: dict[State, tuple[JobStatus, type[BaseRegistry]]] = {
     State.CANCELLED: (JobStatus.CANCELED, CanceledJobRegistry),
 }
 
-__all__ = ["RQJob"]
+_NO_CONNECTION: Any = object()
+"""RQ's objects only encode here. Their commands go into a write, which must be built while Redis is away too."""
 
 
 def run_agy(task: object) -> NoReturn:
@@ -52,28 +56,10 @@ def run_agy(task: object) -> NoReturn:
     raise RuntimeError("This is an agypool job. Run it with `agypool worker`, not `rq worker`.")
 
 
-def new_job(client: Redis, job: Job, task: Task | None) -> RQJob:
-    # The default description would quote the prompt.
-    rq_job = RQJob.create(
-        FUNCTION,
-        _arguments(task),
-        connection=client,
-        id=job.id,
-        description=f"agy {job.tier or job.model}",
-        timeout=_FOR_EVER,
-        result_ttl=_FOR_EVER,
-        failure_ttl=_FOR_EVER,
-        status=JobStatus.QUEUED,
-    )
-    # Nothing is encoded yet. Given to `create`, the serializer is checked against a protocol, which takes 20 µs.
-    rq_job.serializer = JSONSerializer
-    return rq_job
-
-
-def enqueue_alike(write: Any, client: Redis, jobs: Sequence[tuple[Record, Task | None]]) -> None:
+def enqueue_alike(write: Any, jobs: Sequence[tuple[Record, Task | None]]) -> None:
     """New jobs of one lane and model. One RQ job encodes each in turn, in half the words of `enqueue_job`."""
     first = jobs[0][0]
-    queue, rq_job = _queue(client, first.lane.name), new_job(client, first.job, None)
+    queue, rq_job = _queue(first.lane.name), _new_job(first.job, None)
     rq_job.origin, rq_job.enqueued_at = queue.name, rq_job.created_at
     # RQ reads an absent field as empty.
     names = [name for name, value in rq_job.to_dict().items() if value != ""]
@@ -87,52 +73,54 @@ def enqueue_alike(write: Any, client: Redis, jobs: Sequence[tuple[Record, Task |
     write.rpush(queue.key, *job_ids)
 
 
-def restore(client: Redis, job: Job, fields: dict[bytes, bytes]) -> tuple[RQJob, Task | None]:
-    """The task is None for anything but what `new_job` made. Nothing that a job names is imported or called."""
-    rq_job = RQJob(job.id, connection=client, serializer=JSONSerializer)
-    try:
-        rq_job.restore(fields)
+def task_of(call: bytes | None) -> Task | None:
+    """None for anything but what `_new_job` made. Nothing that a job names is imported or called."""
+    rq_job = _bare(None)
+    with suppress(NoSuchJobError, DeserializationError, ValueError, LookupError, TypeError):
+        rq_job.restore({KEYS["RQ_CALL"]: call} if call else {})
         if rq_job.func_name == FUNCTION:
-            return rq_job, Task.model_validate(rq_job.args[0])
-    except (NoSuchJobError, DeserializationError, ValueError, LookupError, TypeError):
-        pass
-    return new_job(client, job, None), None
+            return Task.model_validate(rq_job.args[0])
+    return None
 
 
-def move(write: Any, rq_job: RQJob, before: Record | None, after: Record, in_lane: bool) -> None:
+def move(write: Any, task: Task | None, before: Record | None, after: Record, in_lane: bool) -> None:
     """Take the job from where `before` has it in RQ's queues and registries, and put it where `after` does."""
+    job, lane = after.job, after.lane.name
     if before:
-        _take_out(write, rq_job, before, in_lane)
-    job, queue = after.job, _queue(rq_job.connection, after.lane.name)
-    rq_job.origin = queue.name
+        _take_out(write, before, in_lane)
+    # The call is written once, since it can be large. One that is not ours is written over.
+    rq_job = _bare(job.id) if before and task else _new_job(job, task)
+    if not (before and task):
+        rq_job.save(pipeline=write)
     if job.state is State.QUEUED:
-        queue.enqueue_job(rq_job, pipeline=write, at_front=before is not None and not before.job.state.ended)
+        rq_job.set_status(JobStatus.QUEUED, pipeline=write)
+        write.hset(rq_job.key, mapping={"origin": lane, "enqueued_at": utcformat(now())})
+        _queue(lane).push_job_id(job.id, pipeline=write, at_front=before is not None and not before.job.state.ended)
     elif job.state is State.RUNNING:
         rq_job.prepare_for_execution(job.attempts[-1].worker, pipeline=write)
         # With no expiry, or `rq info` would fail the job as abandoned.
-        StartedJobRegistry(queue=queue).add_execution(_execution(rq_job, job), pipeline=write, ttl=_FOR_EVER)
+        _registry(StartedJobRegistry, lane).add_execution(_execution(job), pipeline=write, ttl=_FOR_EVER)
     else:
         status, registry = _PLACES[job.state]
-        rq_job.ended_at = job.ended_at
         rq_job.set_status(status, pipeline=write)
-        rq_job.save(pipeline=write)
+        write.hset(rq_job.key, mapping={"origin": lane, "ended_at": utcformat(job.ended_at) if job.ended_at else ""})
         if job.waiting:
-            ScheduledJobRegistry(queue=queue).schedule(rq_job, job.waiting.until, pipeline=write)
+            _registry(registry, lane).schedule(rq_job, job.waiting.until, pipeline=write)
         else:
-            BaseRegistry.add(registry(queue=queue), rq_job, ttl=_FOR_EVER, pipeline=write)
-            _add_result(write, rq_job, job)
+            BaseRegistry.add(_registry(registry, lane), rq_job, ttl=_FOR_EVER, pipeline=write)
+            _add_result(write, job)
 
 
-def delete(write: Any, rq_job: RQJob, record: Record) -> None:
+def delete(write: Any, record: Record) -> None:
     """Of a job that has ended. RQ's own `delete` would read from Redis in the midst of the write."""
-    _take_out(write, rq_job, record, in_lane=False)
-    write.delete(rq_job.key, results_key(rq_job.id))
+    _take_out(write, record, in_lane=False)
+    write.delete(RQJob.key_for(record.job.id), results_key(record.job.id))
 
 
 def failed_by_others(client: Any) -> dict[str, str]:
     """Ids that a stock worker put in our lanes' failed registries, each with its registry's key."""
     names = (key.decode().removeprefix(KEYS["RQ_QUEUE"]) for key in client.smembers(KEYS["RQ_QUEUES"]))
-    registries = [FailedJobRegistry(queue=_queue(client, name)).key for name in names if name.startswith("agypool.")]
+    registries = [_registry(FailedJobRegistry, name).key for name in names if name.startswith("agypool.")]
     pipe = client.pipeline(transaction=False)
     for key in registries:
         # We score a failure +inf; a stock worker scores it with the job's failure_ttl.
@@ -144,9 +132,9 @@ def results_key(job_id: str) -> str:
     return str(Result.get_key(job_id))
 
 
-def answer(client: Redis, job_id: str, entry: tuple[bytes, dict[bytes, bytes]]) -> dict[str, Any]:
+def answer(job_id: str, entry: tuple[bytes, dict[bytes, bytes]]) -> dict[str, Any]:
     """`response` and `data`, from an entry of the job's result stream."""
-    result = Result.restore(job_id, entry[0].decode(), entry[1], connection=client, serializer=_UTF8)
+    result = Result.restore(job_id, entry[0].decode(), entry[1], connection=_NO_CONNECTION, serializer=_UTF8)
     return dict(result.return_value or {})
 
 
@@ -174,7 +162,7 @@ class Worker(BaseWorker):
         write.hset(self.key, mapping=self.serialize())
         self.set_state("busy" if busy else "idle", pipeline=write)
         worker_registration.register(self, write)
-        write.sadd(Queue.redis_queues_keys, _queue(self.connection, Lane().name).key)
+        write.sadd(Queue.redis_queues_keys, _queue(Lane().name).key)
 
     def tally(self, write: Any, state: State) -> None:
         if state is State.SUCCEEDED:
@@ -196,38 +184,65 @@ _UTF8 = _Utf8()
 
 
 @lru_cache(maxsize=256)
-def _queue(client: Redis, name: str) -> Queue:
-    queue = Queue(name, connection=client, serializer=JSONSerializer)
-    # RQ would ask the server in the midst of building a write, which must work while Redis is away.
-    queue.redis_server_version = (7, 0, 0)
-    return queue
+def _queue(name: str) -> Queue:
+    return Queue(name, connection=_NO_CONNECTION, serializer=JSONSerializer)
+
+
+@lru_cache(maxsize=256)
+def _registry(kind: Any, lane: str) -> Any:
+    return kind(queue=_queue(lane))
+
+
+def _bare(job_id: str | None) -> RQJob:
+    rq_job = RQJob(job_id, connection=_NO_CONNECTION)
+    # Given to a constructor, a serializer is checked against a protocol, which takes 20 µs.
+    rq_job.serializer = JSONSerializer
+    return rq_job
+
+
+def _new_job(job: Job, task: Task | None) -> RQJob:
+    # The default description would quote the prompt.
+    rq_job = RQJob.create(
+        FUNCTION,
+        _arguments(task),
+        connection=_NO_CONNECTION,
+        id=job.id,
+        description=f"agy {job.tier or job.model}",
+        timeout=_FOR_EVER,
+        result_ttl=_FOR_EVER,
+        failure_ttl=_FOR_EVER,
+        status=JobStatus.QUEUED,
+    )
+    rq_job.serializer = JSONSerializer  # nothing is encoded yet
+    return rq_job
 
 
 def _arguments(task: Task | None) -> list[Any]:
     return [task.model_dump(mode="json", exclude_defaults=True) if task else None]
 
 
-def _execution(rq_job: RQJob, job: Job) -> Execution:
-    return Execution(str(len(job.attempts)), job.id, connection=rq_job.connection)
+def _execution(job: Job) -> Execution:
+    return Execution(str(len(job.attempts)), job.id, connection=_NO_CONNECTION)
 
 
-def _take_out(write: Any, rq_job: RQJob, record: Record, in_lane: bool) -> None:
-    state, queue = record.job.state, _queue(rq_job.connection, record.lane.name)
-    if state is State.RUNNING:
-        StartedJobRegistry(queue=queue).remove_execution(_execution(rq_job, record.job), pipeline=write)
-    elif state is not State.QUEUED:
-        _PLACES[state][1](queue=queue).remove(rq_job.id, pipeline=write)
+def _take_out(write: Any, record: Record, in_lane: bool) -> None:
+    job, lane = record.job, record.lane.name
+    if job.state is State.RUNNING:
+        _registry(StartedJobRegistry, lane).remove_execution(_execution(job), pipeline=write)
+    elif job.state is not State.QUEUED:
+        _registry(_PLACES[job.state][1], lane).remove(job.id, pipeline=write)
     elif in_lane:
-        queue.remove(rq_job.id, pipeline=write)
+        _queue(lane).remove(job.id, pipeline=write)
 
 
-def _add_result(write: Any, rq_job: RQJob, job: Job) -> None:
+def _add_result(write: Any, job: Job) -> None:
     kind = {State.SUCCEEDED: Result.Type.SUCCESSFUL, State.FAILED: Result.Type.FAILED}.get(job.state)
-    Result(
+    result = Result(
         job.id,
         kind or Result.Type.STOPPED,
-        connection=rq_job.connection,
+        connection=_NO_CONNECTION,
         return_value=None if job.error else {"response": job.response, "data": job.data},
         exc_string=f"{job.error.code}: {job.error.message}" if job.error else None,
-        serializer=_UTF8,
-    ).save(ttl=None, pipeline=write)
+    )
+    result.serializer = _UTF8
+    result.save(ttl=None, pipeline=write)

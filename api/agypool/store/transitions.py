@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
-
-from redis import Redis
+from typing import Self
 
 from agypool.model.base import now
 from agypool.model.batch import MAX_FAILURES_IN_A_ROW
@@ -26,11 +25,16 @@ class Entry:
     record: Record
     task: Task | None
     """None if what RQ holds for the job is not ours."""
-    rq_job: rq_side.RQJob
     rev: str | None = None
     cancel: bool = False
     token: str | None = None
     """The lease, while a worker holds one."""
+
+    @classmethod
+    def read(cls, text: bytes, rev: bytes, stop: bytes | None, token: bytes | None, call: bytes | None) -> Self:
+        """From what the scripts' `entry` gives."""
+        record = Record.model_validate_json(text)
+        return cls(record, rq_side.task_of(call), rev.decode(), bool(stop), token.decode() if token else None)
 
     @property
     def id(self) -> str:
@@ -60,14 +64,14 @@ def create(write: Write, entry: Entry) -> None:
     _write(write, entry, None, entry.record, None)
 
 
-def create_all(write: Write, client: Redis, jobs: Iterable[tuple[Record, Task | None]]) -> None:
+def create_all(write: Write, jobs: Iterable[tuple[Record, Task | None]]) -> None:
     """What `create` does for each, in fewer commands where the jobs of a batch only join a lane."""
     for alike, group in groupby(jobs, _alike):
         if alike:
-            _create_alike(write, client, list(group))
+            _create_alike(write, list(group))
         else:
             for record, task in group:
-                create(write, Entry(record, task, rq_side.new_job(client, record.job, task)))
+                create(write, Entry(record, task))
 
 
 def change(write: Write, entry: Entry, after: Record, look_at: datetime | None = None) -> None:
@@ -90,14 +94,14 @@ def _alike(new: tuple[Record, Task | None]) -> object:
     return plain and (record.lane, job.tier, job.model)
 
 
-def _create_alike(write: Write, client: Redis, jobs: list[tuple[Record, Task | None]]) -> None:
+def _create_alike(write: Write, jobs: list[tuple[Record, Task | None]]) -> None:
     lane, queued, index = jobs[0][0].lane, State.QUEUED.value, list[int | str]()
     assert lane.batch
     for record, _ in jobs:
         job, text = record.job, record.model_dump_json(exclude_defaults=True)
         write.step("HSET", keys.JOB + job.id, "record", text, "rev", write.rev, "state", queued)
         index += (int(job.created_at.timestamp() * 1000), job.id)
-    rq_side.enqueue_alike(write, client, jobs)
+    rq_side.enqueue_alike(write, jobs)
     write.step("ZADD", keys.JOBS + queued, *index)
     write.count(keys.BATCH + lane.batch, queued, by=len(jobs))
     write.at_end("tally", lane.batch)
@@ -115,7 +119,7 @@ def _write(write: Write, entry: Entry, before: Record | None, after: Record, loo
         write.at_end("PUBLISH", keys.CHANGED, f"{job.id} {job.batch or ''}")
     if was is job.state is State.RUNNING:
         return
-    rq_side.move(write, entry.rq_job, before, after, in_lane=entry.token is None)
+    rq_side.move(write, entry.task, before, after, in_lane=entry.token is None)
     counters.count(write, before.job if before else None, job)
     _index(write, was, job)
     if job.state is State.RUNNING:

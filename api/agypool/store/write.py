@@ -77,7 +77,7 @@ class Link:
     def run(self, script: str, *arguments: Any) -> Any:
         source, sha = _script(script)
         try:
-            return self._evalsha_packed(sha, 0, *arguments)
+            return self._exchange([("EVALSHA", sha, 0, *arguments)])[0]
         except redis.exceptions.NoScriptError:
             return self.redis.eval(source, 0, *arguments)
 
@@ -96,26 +96,25 @@ class Link:
             replies, _ = self._pipe(writes)
         return [reply.decode() or None for reply in replies]
 
-    def _evalsha_packed(self, *words: Any) -> Any:
+    def _pipe(self, writes: Sequence[Write]) -> tuple[list[bytes], bool]:
+        source, sha = _script("commit")
+        wait = [("WAIT", 1, _REPLICA_WAIT_MS)] if self._has_replicas() else []
+        commits = [("EVALSHA", sha, 0, *write.words()) for write in writes]
+        replies = self._exchange([("SCRIPT", "LOAD", source), *commits, *wait])
+        return replies[1 : len(writes) + 1], not wait or replies[-1] > 0
+
+    def _exchange(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
         """redis-py looks at each word in Python before hiredis packs it, which takes five times as long."""
         connection = self.redis.connection_pool.get_connection()
         try:
-            connection.send_packed_command([hiredis.pack_command(("EVALSHA", *words))])  # type: ignore[arg-type]
-            return connection.read_response()
+            connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])
+            return [connection.read_response() for _ in commands]
+        except BaseException:
+            if len(commands) > 1:  # the next user would get the replies that are left
+                connection.disconnect()
+            raise
         finally:
             self.redis.connection_pool.release(connection)
-
-    def _pipe(self, writes: Sequence[Write]) -> tuple[list[bytes], bool]:
-        source, sha = _script("commit")
-        waits = self._has_replicas()
-        pipe = self.redis.pipeline(transaction=False)
-        pipe.script_load(source)
-        for write in writes:
-            pipe.evalsha(sha, 0, *write.words())
-        if waits:
-            pipe.wait(1, _REPLICA_WAIT_MS)
-        replies = pipe.execute()
-        return replies[1 : len(writes) + 1], not waits or replies[-1] > 0
 
     def _has_replicas(self) -> bool:
         until, present = self._replicas

@@ -69,10 +69,7 @@ local function lease(id, lane, sign_in_strikes)
   if sign_in_strikes > 0 then redis.call('HSET', GATES, sign_in .. '|*|scout', id) end
   if fleet[2] then redis.call('HSET', FLEET, 'started', now) end
   if slow_gap >= 1 then redis.call('HSET', GATES, sign_in .. '|*|started', now) end
-  claimed[#claimed + 1] = {
-    id, redis.call('HMGET', JOB .. id, 'record', 'rev', 'stop', 'lease'), redis.call('HGETALL', RQ_JOB .. id),
-    lane.strikes, sign_in_strikes,
-  }
+  claimed[#claimed + 1] = { entry(id), lane.strikes, sign_in_strikes }
 end
 
 for step = 1, 500 do

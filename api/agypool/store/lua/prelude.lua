@@ -1,4 +1,5 @@
--- Shared by every script. Of RQ, the scripts assume only that a queue is a list of job ids, popped from the left.
+-- Shared by every script. Of RQ, the scripts assume only that a queue is a list of job ids, popped from the left,
+-- and where a job keeps its call and its results. They decode neither.
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -9,6 +10,12 @@ local OPEN = { queued = true, waiting = true, running = true }
 local function batch_of(lane) return string.match(lane, '%.(b%-%w+)') end
 local function is_folder(line) return string.sub(line, 1, 2) == 'd-' end
 local function rank_of(lane) return RANK[string.match(lane, '^%w+%.(%w+)')] end
+
+local function entry(id)
+  local job = redis.call('HMGET', JOB .. id, 'record', 'rev', 'stop', 'lease')
+  job[5] = redis.call('HGET', RQ_JOB .. id, RQ_CALL)
+  return job
+end
 
 -- A lane enters its ring ahead of its equals, so a small batch never sits behind a large one.
 local function ring(lane)
