@@ -52,10 +52,10 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
 def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet, monkeypatch):
     pool, prompts, create_all = fleet.pool(), [f"job {number}" for number in range(1000)], transitions.create_all
 
-    def interrupted(write, client, jobs):
+    def interrupted(write, jobs):
         if jobs[0][1].prompt == "job 600":
             raise KeyboardInterrupt
-        create_all(write, client, jobs)
+        create_all(write, jobs)
 
     with monkeypatch.context() as patch:
         patch.setattr(transitions, "create_all", interrupted)

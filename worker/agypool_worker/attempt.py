@@ -1,10 +1,12 @@
 """One attempt of a job on agy: its command line, its process and its verdict."""
 
 import json
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -52,7 +54,7 @@ class Attempt:
         self._number = len(record.job.attempts) + 1
         self._told = 0
         self._schema = task.answer_schema
-        self._private = context.private / record.job.id
+        self._private = context.private / f"{record.job.id}.{self._number}"
         self._tag = run_tag(context.me.name, record.job.id, self._number)
         self.can = context.binary.capabilities()
         self.workspace = workspace.Workspace(context.workspaces, record, task, context.store)
@@ -86,23 +88,30 @@ class Attempt:
         if stopped := self._pool_says_stop():
             return Verdict(Outcome.INTERRUPTED, stopped.message)
         try:
-            self._private.mkdir(parents=True, exist_ok=True)
+            self._context.private.mkdir(parents=True, exist_ok=True)
             if self._asked.schema:
-                (self._private / command.SCHEMA_FILE).write_text(json.dumps(self._schema))
+                command.schema_file(self._private).write_text(json.dumps(self._schema))
             verdict = self._watch(note)
         except OSError as error:  # out of disk, memory or file handles: the host's trouble, not the job's
             verdict = Verdict(Outcome.CAPACITY, f"The worker could not run agy: {error}.")
         finally:
-            workspace.remove(self._private)
+            self._remove_private_files()
         redact = self._context.redact
         calls = [_scrub(call, redact) for call in verdict.tool_calls]
         return replace(
             verdict, message=redact(verdict.message), stderr_tail=redact(verdict.stderr_tail), tool_calls=calls
         )
 
+    def _remove_private_files(self) -> None:
+        """A folder for each attempt would be simpler, but making one can cost more than all else that a job needs."""
+        with suppress(OSError), os.scandir(self._context.private) as entries:
+            for entry in entries:
+                if entry.name.startswith(f"{self._private.name}."):
+                    Path(entry).unlink()
+
     def _watch(self, note: Callable[[Progress], None]) -> Verdict:
         context = self._context
-        with SpooledTemporaryFile(1 << 16, dir=str(self._private)) as events:
+        with SpooledTemporaryFile(1 << 16, dir=str(context.private)) as events:
 
             def keep(line: str) -> None:
                 if events.tell() + len(line) < MAX_EVENT_BYTES:

@@ -60,16 +60,17 @@ class Workspace:
         """A resume finds what the last attempt left; a new conversation starts clean."""
         record, task = self._record, self._task
         resumes = bool(record.turn.conversation)
-        if not (record.job.attempts and resumes):
-            remove(self.path)
         intact = self.path.exists()
+        if intact and not (record.job.attempts and resumes):
+            remove(self.path)
+            intact = False
         self.path.mkdir(exist_ok=True)
         # Files that an earlier attempt changed or deleted stay so, unless it had no right to.
         for file in [] if intact and task.may_write else contents(record, task, outputs=resumes):
             self._fetch(file)
         if task.checkout and not self.folders[0].exists():
             self._clone()
-        if not self.folders[0].is_dir():
+        if task.dir and not self.folders[0].is_dir():
             raise InvalidInput(f"The folder {self.folders[0]} is gone.")
         if task.access != "yolo" and not task.trust_workspace and (task.dir or task.checkout or task.continues):
             check_trusted(self.folders[0], parents=bool(task.dir))

@@ -11,14 +11,16 @@ from agypool.model.record import Record
 from agypool.model.task import Task
 from agypool_worker.agy.binary import Capabilities
 
-SCHEMA_FILE = "schema.json"
 _GUARDED_KINDS = ("write_file", "command", "read_url", "execute_url", "mcp")
 
 
 def arguments(
     record: Record, task: Task, folders: list[Path], private: Path, can: Capabilities, settings: dict[str, Any]
 ) -> list[str]:
-    """All flags, on a resume too, since agy remembers none. `folders` is the workspace, working directory first."""
+    """All flags, on a resume too, since agy remembers none. `folders` is the workspace, working directory first.
+
+    `private` starts the paths of the attempt's own files.
+    """
     mode = task.mode
     rules = permissions(task, folders[0])
     if "--settings" not in can.flags:
@@ -32,9 +34,9 @@ def arguments(
         "--effort": record.effort,
         "--print-timeout": format_duration(record.turn.timeout),
         "--conversation": record.turn.conversation,
-        "--json-schema": task.answer_schema is not None and str(private / SCHEMA_FILE),
+        "--json-schema": task.answer_schema is not None and str(schema_file(private)),
         "--settings": "--settings" in can.flags and json.dumps(settings | {"permissions": rules}),
-        "--log-file": "--log-file" in can.flags and str(private / "agy.log"),
+        "--log-file": "--log-file" in can.flags and f"{private}.log",
         "--disable-slash-commands": not task.slash_commands,
         "--dangerously-skip-permissions": task.access == "yolo",
         "--sandbox": task.sandbox,
@@ -49,6 +51,10 @@ def arguments(
         if value:
             words += [flag] if value is True else [flag, value]
     return words
+
+
+def schema_file(private: Path) -> Path:
+    return Path(f"{private}.schema.json")
 
 
 def permissions(task: Task, folder: Path) -> dict[str, list[str]]:

@@ -16,7 +16,8 @@ from agypool_worker.agy.judge import Ending
 from agypool_worker.agy.transcript import Transcript
 from agypool_worker.clock import elapsed
 
-_POLL_MS = 100
+_POLL = 0.25
+"""Seconds between looks at the clocks, and for word to stop, while agy is silent."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,9 @@ class Process:
         return Ending(128 - exit_code if exit_code < 0 else exit_code, stopped)
 
     def _supervise(self, must_stop: Callable[[], Cause | None], note: Callable[[], None]) -> Cause | None:
-        note_at = None
+        note_at, noted = None, self._began
         while self._alive():
-            self._pump()
+            self._pump(min(max(note_at - elapsed(), 0), _POLL) if note_at and self._heard > noted else _POLL)
             now = elapsed()
             if self._transcript.result is not None:
                 self._result_at = self._result_at or now
@@ -103,7 +104,7 @@ class Process:
                 note_at = note_at or now + self._note_every
                 if now >= note_at:
                     note()
-                    note_at = now + self._note_every
+                    note_at, noted = now + self._note_every, now
         return None
 
     def _overdue(self, now: float) -> Cause | None:
@@ -121,18 +122,18 @@ class Process:
         self._signal(signal.SIGTERM)
         until = elapsed() + self._clocks.to_die
         while self._alive() and elapsed() < until:
-            self._pump()
+            self._pump(_POLL)
 
     def _alive(self) -> bool:
         return self._child.poll() is None
 
-    def _pump(self, wait_ms: int = _POLL_MS) -> bool:
+    def _pump(self, seconds: float) -> bool:
         """Move what is ready, in both directions at once, so that neither side can block on a full pipe."""
         if not self._readers:
             with suppress(subprocess.TimeoutExpired):
-                self._child.wait(wait_ms / 1000)
+                self._child.wait(seconds)
             return False
-        ready = self._poll.poll(wait_ms)
+        ready = self._poll.poll(seconds * 1000)
         for pipe, _ in ready:
             if pipe in self._readers:
                 self._read(pipe)
