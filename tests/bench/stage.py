@@ -15,6 +15,7 @@ import pytest
 from harness import BIN, ROOT, Rig
 
 _BUILD = tempfile.TemporaryDirectory()
+"""Removed only at exit: for minutes after many files are deleted, ext4 can be slow to make new ones."""
 _RQ = "rq worker-pool --url {url} --num-workers {slots} --quiet"
 WORKERS = {
     "agypool": "agypool worker --slots {slots}",
@@ -39,8 +40,8 @@ def child():
 @contextmanager
 def stage(milliseconds=None, redis=True):
     """With `milliseconds`, agy is the compiled child and takes so long; otherwise it is the simulator."""
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        rig = Rig(Path(folder), patch)
+    with pytest.MonkeyPatch.context() as patch:
+        rig = Rig(Path(tempfile.mkdtemp(dir=_BUILD.name)), patch)
         rig.spans = rig.folder / "spans"
         rig.spans.touch()
         rig.setenv(PYTHONPATH=ROOT / "tests")

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +20,7 @@ from agypool.store.leases import Lease, LeaseStore
 from agypool_worker import policy
 from agypool_worker.agy.binary import Binary
 from agypool_worker.keeper import Keeper
+from agypool_worker.turnstile import Turnstile
 
 _Value = TypeVar("_Value")
 
@@ -36,6 +37,8 @@ class Context:
     workspaces: Path
     private: Path
     """This worker's folder for agy's logs, which hold the account's address."""
+    starts: Turnstile = field(default_factory=Turnstile)
+    ends: Turnstile = field(default_factory=Turnstile)
 
     def circumstances(self, lease: Lease, stopped_by_pool: bool = False) -> policy.Circumstances:
         return policy.Circumstances(

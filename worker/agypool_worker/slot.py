@@ -53,23 +53,31 @@ class Slot:
             log.warning("lease_lost", job_id=self._lease.entry.id)
 
     def _work(self) -> None:
-        context, entry = self._context, self._lease.entry
-        if not (ready := self._get_ready()):
-            return
-        record, task, attempt = ready
-        running = history.begin(record, context.me, attempt.can.version, now())
-        try:
-            patiently(context.leases.step(self._lease, running))
-        except Cancelled:
-            self._settle(record)
-            return
-        log.debug("attempt_started", job_id=entry.id, attempt=len(running.job.attempts), model=record.job.model)
+        with self._context.starts.turn():
+            if not (begun := self._begin()):
+                return
+        task, attempt = begun
         try:
             verdict = attempt.run(self._note)
         except Exception as error:  # a fault of ours costs one attempt, not the slot
-            log.exception("attempt_broke", job_id=entry.id)
+            log.exception("attempt_broke", job_id=self._lease.entry.id)
             verdict = Verdict(Outcome.CRASH, f"agypool could not follow the run: {type(error).__name__}.")
-        self._conclude(task, attempt, verdict)
+        with self._context.ends.turn():
+            self._conclude(task, attempt, verdict)
+
+    def _begin(self) -> tuple[Task, Attempt] | None:
+        """Record that the attempt has begun. None if the lease has been settled instead."""
+        if not (ready := self._get_ready()):
+            return None
+        record, task, attempt = ready
+        running = history.begin(record, self._context.me, attempt.can.version, now())
+        try:
+            patiently(self._context.leases.step(self._lease, running))
+        except Cancelled:
+            self._settle(record)
+            return None
+        log.debug("attempt_started", job_id=record.job.id, attempt=len(running.job.attempts), model=record.job.model)
+        return task, attempt
 
     def _get_ready(self) -> tuple[Record, Task, Attempt] | None:
         """None if the lease has been settled without a launch."""

@@ -1,0 +1,7 @@
+-- For each job id that exists, all that a guarded write to it needs.
+local found = {}
+for _, id in ipairs(ARGV) do
+  local job = entry(id)
+  if job[1] then found[#found + 1] = job end
+end
+return found

@@ -1,0 +1,33 @@
+"""Lets slots through a busy stretch one at a time.
+
+Threads that share the interpreter all finish late together, so jobs that once started together would go on ending
+together, and waiting for each other. In single file they spread out.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agypool_worker.clock import elapsed
+
+_LONGEST_TURN = 0.02
+"""One that takes longer is waiting for a clone, a download or Redis, and holds nobody up."""
+
+
+class Turnstile:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entered_at = 0.0
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        mine = self._lock.acquire(blocking=False)
+        while not mine and elapsed() - self._entered_at < _LONGEST_TURN:
+            mine = self._lock.acquire(timeout=_LONGEST_TURN)
+        if mine:
+            self._entered_at = elapsed()
+        try:
+            yield
+        finally:
+            if mine:
+                self._lock.release()
