@@ -12,7 +12,7 @@ from agypool.model.batch import Batch
 from agypool.model.check import Check, Checkup
 from agypool.model.duration import parse_span
 from agypool.model.errors import AgypoolError, InvalidInput, NotFound, PoolUnavailable
-from agypool.model.fleet import Fleet, Gate
+from agypool.model.fleet import REDIS_IS_FULL, Fleet, Gate
 from agypool.model.gauge import Gauge
 from agypool.overview import Overview, read_overview
 from agypool.session import Session
@@ -21,6 +21,7 @@ from agypool.store.eraser import Erased, Eraser
 from agypool.tokens import load_tokens
 
 _MOST = 100_000
+_NEARLY_FULL = 0.8
 
 
 class Quota(Model):
@@ -146,6 +147,7 @@ class Admin:
                 where = "the local pool" if self.session.local else "AGYPOOL_REDIS_URL"
                 detail = "\n".join((f"{server}, {where}", *risks))
                 yield Check(name="redis", status="warn" if risks else "ok", detail=detail)
+                yield from _check_memory(*store.fleet.memory())
                 yield Check(name="files", status="ok", detail=store.files.url)
                 if foreign := store.fleet.set_aside():
                     yield Check(name="queues", status="warn", detail=f"{foreign} entries were not ours, and never ran")
@@ -161,3 +163,10 @@ class Admin:
         for gate in fleet.gates:
             stops = gate.reason in ("auth", "blocked")
             yield Check(name="gate", status="fail" if stops else "warn", detail=gate.message, code=gate.reason.upper())
+
+
+def _check_memory(used: int, limit: int) -> Iterator[Check]:
+    if limit and used >= limit:
+        yield Check(name="memory", status="fail", detail=REDIS_IS_FULL, code="REDIS_FULL")
+    elif limit and used > _NEARLY_FULL * limit:
+        yield Check(name="memory", status="warn", detail=f"Redis uses {used / limit:.0%} of its memory")

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing
-from datetime import timedelta
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
@@ -13,7 +12,7 @@ from agypool.batch_handle import BatchHandle
 from agypool.bell import Bell
 from agypool.client import Pool
 from agypool.drafts import JobLike
-from agypool.handles import Handle, JobHandle, Patience
+from agypool.handles import Handle, JobHandle, Patience, Timeout
 from agypool.model.batch import Batch
 from agypool.model.event import START, Event
 from agypool.model.job import Job
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
 _Sync = TypeVar("_Sync", bound=Handle)
-Timeout = float | timedelta | None
 
 
 def _in_thread(

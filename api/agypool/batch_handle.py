@@ -4,14 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
-from agypool.handles import Handle
+from agypool.handles import Handle, Timeout
 from agypool.model.batch import Batch, Comparison, Forecast, Read, Target, check_budget
 from agypool.model.errors import InvalidInput
 from agypool.model.forecast import forecast
@@ -39,7 +38,7 @@ class BatchHandle(Handle):
         with self._session() as store:
             return _forecast(store, store.batches.get(self.id), jobs)
 
-    def wait(self, timeout: float | timedelta | None = None, watch: Callable[[Batch], None] | None = None) -> Batch:
+    def wait(self, timeout: Timeout = None, watch: Callable[[Batch], None] | None = None) -> Batch:
         """The batch once it has ended, or has paused itself. Past `timeout` this raises TimeoutError."""
         watch, first = watch or self._warn_once(), True
 
@@ -62,7 +61,7 @@ class BatchHandle(Handle):
                 export_promised(store, self.id)
         return batch
 
-    def as_completed(self, timeout: float | timedelta | None = None) -> Iterator[Job]:
+    def as_completed(self, timeout: Timeout = None) -> Iterator[Job]:
         """Each job as it ends, those that already have first. Stops where `wait` would return."""
         look = self.completions()
         for jobs, more in self._watch(lambda _, seconds: look(seconds), timeout):
@@ -110,7 +109,7 @@ class BatchHandle(Handle):
         with self._session() as store:
             return export(store, store.batches.plan(self.id), Target(path=str(path), explode=explode, details=details))
 
-    def comparison(self, timeout: float | timedelta | None = None) -> Comparison:
+    def comparison(self, timeout: Timeout = None) -> Comparison:
         """Of an extraction with `compare`, once both ways have ended. `timeout` is for each."""
         from agypool.batches.comparison import compare
 

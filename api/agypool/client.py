@@ -4,7 +4,7 @@ import secrets
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -33,12 +33,15 @@ if TYPE_CHECKING:
     from agypool.batches.submission import Submission
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Terms:
     """How a batch is run, apart from what is in it."""
 
     key: str | None = None
     """The same key with the same jobs gives that batch."""
+    rerun: bool = False
+    """The same jobs, with or without a key, go on with their batch: it is resumed, and passing failures are retried.
+    Otherwise a key only makes a repeated request harmless, and undoes no cancel, pause or budget."""
     fresh: bool = False
     max_tokens: int | None = None
     target: Target | None = None
@@ -134,6 +137,7 @@ class Pool(Admin):
         compare: bool = False,
         pack: int = 1,
         fresh: bool = False,
+        key: str | None = None,
         max_tokens: int | None = None,
         **options: Any,
     ) -> BatchHandle:
@@ -144,8 +148,10 @@ class Pool(Admin):
         request = Request.of(paths, schema, fields=fields, check=check, verify=verify, **plain)
         with self.read_documents(request, options) as extraction:
             submissions = extraction.submissions()
-            budget = budget_share(max_tokens, len(submissions))
-            ways = {way: self.start(it, Terms(it.fingerprint, fresh, budget)) for way, it in submissions.items()}
+            terms = Terms(rerun=not key, fresh=fresh, max_tokens=budget_share(max_tokens, len(submissions)))
+            ways = {
+                way: self.start(it, replace(terms, key=key if way == read else None)) for way, it in submissions.items()
+            }
         for batch in ways.values():
             batch.model = schema if isinstance(schema, type) else None
             batch.ways = ways if compare else None
@@ -167,15 +173,13 @@ class Pool(Admin):
             yield Extraction(self.drafter(), request, options, scratch)
 
     def start(self, submission: "Submission", terms: Terms) -> BatchHandle:
-        """Queue a batch, or give the one that its key names.
-
-        Under its own fingerprint a batch is being run again: it is resumed, and what failed for a passing reason is
-        retried. A caller's key only makes a repeated request harmless, so it undoes no cancel, pause or budget.
-        """
+        """Queue a batch, or give the one that its key names."""
         from agypool.batches.export import check_target
         from agypool.batches.submission import go_on, submit
 
         check_budget(terms.max_tokens)
+        if terms.key and terms.fresh:
+            raise InvalidInput("A key names one batch, and `fresh` always starts another. Give one of them.")
         if terms.target:
             check_target(submission.kind, submission.layout, terms.target)
         with self.session(work=True) as store:
@@ -186,15 +190,15 @@ class Pool(Admin):
                 (store.fleet.attend if terms.foreground else store.fleet.detach)(batch_id)
                 if terms.foreground:
                     terms.foreground.hold(batch_id)
-                again = terms.key == submission.fingerprint
-                if new or again:
+                if new or terms.rerun:
                     store.batches.set_budget(batch_id, terms.max_tokens)
-                if again and not new:
+                if terms.rerun and not new:
                     earlier = store.batches.get(batch_id)
                     batch.already_done = earlier.counts[State.SUCCEEDED] - earlier.reused
                     go_on(store, submission, batch_id, earlier.errors)
 
-            submit(store, submission, terms.key, terms.fresh, begun)
+            key = terms.key or (submission.fingerprint if terms.rerun else None)
+            submit(store, submission, key, terms.fresh, begun)
             if self.session.local and terms.target:
                 store.batches.promise_export(batch.id, terms.target)
         return batch
@@ -204,16 +208,15 @@ class Pool(Admin):
 
     def job(self, id_or_key: str) -> JobHandle:
         with self.session() as store:
-            for job_id in (id_or_key, id_for_key(id_or_key)):
-                if store.jobs.exists(job_id):
-                    return JobHandle(self, job_id)
+            if job_id := store.jobs.id_of(id_or_key):
+                return JobHandle(self, job_id)
         raise self._missing("job", id_or_key)
 
     def batch(self, id_or_key: str) -> BatchHandle:
         with self.session() as store:
             if batch_id := id_or_key if store.batches.exists(id_or_key) else store.batches.with_key(id_or_key):
                 return BatchHandle(self, batch_id)
-            if store.jobs.exists(id_or_key) or store.jobs.exists(id_for_key(id_or_key)):
+            if store.jobs.id_of(id_or_key):
                 raise NotFound(f"{id_or_key!r} is one job, not a batch. A job can be cancelled, and later retried.")
         raise self._missing("batch", id_or_key)
 

@@ -69,6 +69,9 @@ def save_sign_in(settings: Settings, auth: Auth) -> None:
 
 def _read_file(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
+        found = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
     except (OSError, ValueError) as error:
         raise InvalidInput(f"{file} cannot be read as TOML: {error}.", "INVALID_SETTING") from None
+    if "home" in found:
+        raise InvalidInput(f"{file} cannot set the home that it is in. Set AGYPOOL_HOME.", "INVALID_SETTING")
+    return found

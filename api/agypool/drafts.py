@@ -24,7 +24,7 @@ from agypool.store.transitions import Entry
 
 JobLike = JobSpec | Mapping[str, Any] | str
 
-_PASSED_ON = ("access", "allow", "sandbox", "mode", "project", "agent", "slash_commands", "trust_workspace", "follow")
+_PASSED_ON = ("access", "allow", "sandbox", "mode", "project", "agent", "slash_commands", "trust_workspace")
 _INSTRUCTION_FILE = re.compile(r"(?i)(gemini|agents?|skill)\.md")
 _WORKSPACE_PATH = "." * 200
 """Room in the prompt for the folder before each attached file's name."""
@@ -171,7 +171,7 @@ class Drafter:
         task = earlier.task or Task(prompt="")
         inherits = (task.dir or task.checkout) and not spec.dir
         folder = {name: getattr(task, name) for name in ("dir", "checkout", "host", "path")} if inherits else {}
-        return {"origin": earlier.thread, **folder}
+        return {"origin": earlier.thread, "follow": spec.follow and earlier.id, **folder}
 
     def _inherited(self, spec: JobSpec, earlier: Record) -> Choice:
         job = earlier.job

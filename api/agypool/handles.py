@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agypool.model.batch import Batch
-from agypool.model.duration import parse_timeout
+from agypool.model.duration import parse_span, parse_timeout
 from agypool.model.errors import InvalidInput, NotFound, PoolUnavailable
 from agypool.model.event import EVENT_ID, START, Event
 from agypool.model.job import PATCH, Job, Waiting
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("agypool")
 
+Timeout = float | timedelta | str | None
+"""Of a wait: seconds, or a duration such as "2m"."""
+
 _Seen = TypeVar("_Seen")
 _LOOK_EVERY = 1.0
 _OUTAGE = 600.0
@@ -34,9 +37,11 @@ _NEEDS_A_PERSON = ("auth", "blocked", "no_worker")
 class Patience:
     """How long a wait goes on: until its timeout, and through a restart of Redis."""
 
-    def __init__(self, what: str, timeout: float | timedelta | None) -> None:
+    def __init__(self, what: str, timeout: Timeout) -> None:
         self._what = what
-        self._seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        self._seconds = (
+            parse_span(timeout, "timeout").total_seconds() if isinstance(timeout, timedelta | str) else timeout
+        )
         self._end = time.monotonic() + (math.inf if self._seconds is None else self._seconds)
         self._away_since: float | None = None
 
@@ -98,7 +103,7 @@ class Handle:
     def _after_retry(self, store: Store) -> None:
         pass
 
-    def _watch(self, look: Callable[[Store, float], _Seen], timeout: float | timedelta | None) -> Iterator[_Seen]:
+    def _watch(self, look: Callable[[Store, float], _Seen], timeout: Timeout) -> Iterator[_Seen]:
         """Look until the caller has seen enough. `look` may block for the seconds that it is given."""
         patience = Patience(self.id, timeout)
         while True:
@@ -126,7 +131,7 @@ class JobHandle(Handle):
         with self._session() as store:
             return store.jobs.get(self.id)
 
-    def wait(self, timeout: float | timedelta | None = None, watch: Callable[[Job], None] | None = None) -> Job:
+    def wait(self, timeout: Timeout = None, watch: Callable[[Job], None] | None = None) -> Job:
         """The ended job. Past `timeout` (seconds) this raises TimeoutError, and the job goes on."""
         watch = watch or self._warn_once()
         for job in self._watch(lambda store, seconds: store.jobs.wait(self.id, seconds), timeout):
@@ -141,7 +146,7 @@ class JobHandle(Handle):
             store.jobs.cancel([self.id])
             return store.jobs.wait(self.id, 3)
 
-    def events(self, after: str = START, timeout: float | timedelta | None = None) -> Iterator[Event]:
+    def events(self, after: str = START, timeout: Timeout = None) -> Iterator[Event]:
         """Attempts, text and tool calls as they happen, from the start or `after` an event's id, up to `ended`."""
 
         def look(store: Store, seconds: float) -> list[Event]:

@@ -92,3 +92,23 @@ def test_pause_resume_and_cancel_reach_running_jobs(fleet, pool):
     batch.wait(60)
     assert [result.job.state for result in batch.results()] == ["succeeded", "cancelled", "cancelled"]
     assert [alive(launch["pid"]) for launch in fleet.launches()] == [False] * 3
+
+
+def test_a_retry_is_checked_by_the_client_and_so_for_every_door(fleet):
+    batch = fleet.pool().submit_many(["a"], tier="pro-3.1-hi")
+    batch.cancel()
+    with pytest.raises(InvalidInput, match="Did you mean 'TIMEOUT'"):
+        batch.retry(codes=["timeuot"])
+    with pytest.raises(InvalidInput, match="needs the model"):
+        batch.retry(effort="medium")
+    assert (batch.retry(codes="timeout"), batch.retry(codes="schema, cancelled")) == (0, 1)
+    assert "Name the batch" in fleet.cli("resume", "--max-tokens", 5, status=2).stderr
+
+
+def test_a_batch_takes_a_key_through_every_door(fleet):
+    pool, rows = fleet.pool(), put(fleet.folder / "rows.csv", "prompt\na\nb\n")
+    assert fleet.json("batch", rows, "--key", "rows", "--detach")["id"] == pool.batch("rows").id
+    assert [job.key for job in pool.jobs(batch="rows")] == [None, None]
+    assert pool.extract(rows, fields="a", key="documents").id == fleet.json("status", "documents")["id"]
+    assert "CONFLICT" in fleet.cli("extract", rows, "--fields", "b", "--key", "rows", "--detach", status=2).stderr
+    assert [batch.kind for batch in pool.batches()] == ["extract", "jobs"]

@@ -313,3 +313,18 @@ def test_a_wrong_request_is_refused_in_openais_shape_and_runs_nothing(rig, chat,
 def test_a_model_that_agy_does_not_know_is_not_found(chat):
     with pytest.raises(openai.NotFoundError, match="not recognized"):
         chat.ask(user("Hello"), model="no-such-model")
+
+
+def test_a_client_is_answered_before_its_own_timeout_makes_it_ask_again(rig, chat):
+    rig.script("hang", repeat=True)
+    before = {job.id for job in rig.client.jobs()}
+    with pytest.raises(openai.InternalServerError, match="client's timeout"):
+        chat.client.with_options(timeout=8, max_retries=2).chat.completions.create(model=TIER, messages=[user("Slow")])
+    (job,) = (job for job in rig.client.jobs() if job.id not in before)
+    assert rig.client.job(job.id).wait(30).state == "cancelled"
+
+
+def test_a_wrong_key_gets_openais_error_on_the_list_of_models_too(chat):
+    with pytest.raises(openai.AuthenticationError) as raised:
+        chat.client.with_options(api_key="wrong").models.list()
+    assert raised.value.type == "authentication_error"

@@ -24,6 +24,7 @@ BAD_INPUT = {
     "hooks": (["run", "Hi", "--dir", "."], "UNTRUSTED_WORKSPACE", "trust_workspace"),
     "setting": (["run", "Hi", "--auth", "maybe"], "INVALID_SETTING", "api-key"),
     "fields": (["extract", ".", "--fields", "total flaot", "-o", "o.csv"], "INVALID_", "float"),
+    "password": (["status", "--redis-url", "redis://:ab/cd@127.0.0.1:1"], "INVALID_SETTING", "percent-encoding"),
     "limit": (["limit", "0"], "INVALID_REQUEST", "pause"),
 }
 
@@ -157,3 +158,9 @@ def test_agy_runs_with_a_workers_environment(bare):
     assert reply.stdout.startswith("mcp --json --help\n")
     assert "AGY_CLI_DISABLE_AUTO_UPDATE=true" in reply.stdout
     assert not [name for name in ("OTHER_SECRET", "AGYPOOL_") if name in reply.stdout]
+
+
+def test_the_home_cannot_be_set_from_inside_itself(bare):
+    bare.home.mkdir()
+    (bare.home / "config.toml").write_text('home = "elsewhere"')
+    assert "Set AGYPOOL_HOME" in bare.cli("status", status=2).stderr

@@ -79,3 +79,10 @@ def test_continue_follows_the_last_run_from_this_folder(fleet, pool, tmp_path):
     fleet.cli("run", "Other", cwd=elsewhere)
     assert fleet.json("run", "Next", "--continue")["conversation_id"] == first["conversation_id"]
     assert not {"--continue", "-c"} & set(fleet.launches()[-1]["argv"])
+
+
+def test_a_job_is_followed_by_its_key_as_by_its_id(fleet, pool):
+    first = pool.submit("First", key="-my first job")
+    second = pool.submit("Second", follow="-my first job", key="second")
+    assert second.wait("1m").conversation_id == first.get().conversation_id
+    assert pool.submit("Second", follow=first.id, key="second").id == second.id

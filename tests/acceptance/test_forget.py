@@ -72,3 +72,16 @@ def test_prune_takes_what_ended_long_enough_ago_and_what_a_killed_command_left(f
     until(lambda: not holding(fleet, SECRET), 60)
     pool.resume()
     assert waiting.wait(120).counts["succeeded"] == 1
+
+
+def test_forget_takes_the_conversations_of_subagents_too(fleet, pool):
+    fleet.script("subagent")
+    job = pool.run(SECRET).raise_for_error()
+    assert len(list((fleet.agy_state / "brain").iterdir())) == 2
+    pool.forget(job.id)
+    until(lambda: not holding(fleet, SECRET), 60)
+
+
+def test_prune_names_the_unfinished_work_that_it_kept(fleet):
+    fleet.pool().submit_many(["a", "b"]).pause()
+    assert "Kept 2 job(s) that have not ended" in fleet.cli("prune", "--older-than", "0").stderr

@@ -25,6 +25,8 @@ def shared_folder(fleet):
 @pytest.mark.long
 def test_two_hosts_share_files_through_s3_and_resume_where_the_conversation_is(fleet):
     s3 = use_s3(fleet)
+    assert "no bucket plol" in fleet.pool(files_url="s3://plol/files").doctor().failure.detail
+    assert not s3.exists("plol")
     write = {"do": "write", "path": "note.txt", "text": "Written on a host"}
     fleet.scenario(rules=[{"match": "Read", "script": ["timeout"]}, {"match": "Write", "script": [write]}], delay=0.2)
     for name in "ab":

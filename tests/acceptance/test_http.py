@@ -49,7 +49,7 @@ def test_a_wait_that_runs_out_cancels_nothing_and_only_an_ended_job_is_deleted(a
     path = api.post("/v1/jobs", json={"prompt": "HANG"}).headers["location"]
     until(lambda: ok(api.get(path, params={"wait": 0.1}))["state"] == "running")
     refused(api.delete(path), 409, "CONFLICT")
-    refused(api.post(f"{path}/retry"), 409, "CONFLICT")
+    assert ok(api.post(f"{path}/retry"))["retried"] == 0
     ok(api.post(f"{path}/cancel"))
     assert ok(api.get(path, params={"wait": 60}))["state"] == "cancelled"
     assert ok(api.delete(path))["jobs"] == 1
@@ -63,6 +63,7 @@ def test_a_failed_job_is_returned_and_can_be_retried(api):
     ok(api.post(f"/v1/jobs/{job['id']}/retry", json={"tier": "pro-3.1-lo"}))
     job = ok(api.get(f"/v1/jobs/{job['id']}?wait=60"))
     assert (job["state"], job["tier"], len(job["attempts"])) == ("succeeded", "pro-3.1-lo", 2)
+    assert ok(api.post(f"/v1/jobs/{job['id']}/retry")) == job | {"retried": 0}
 
 
 def test_idempotency_key_works_as_key_does(api):
@@ -276,3 +277,18 @@ def test_schemathesis_finds_no_server_error(fleet):
     print(result.stdout[-6000:])
     assert result.returncode == 0, result.stderr
     assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("query", [{}, {"batch": "many"}, {"state": "cancelled"}], ids=str)
+def test_pages_hold_each_job_once_though_jobs_come_meanwhile_and_a_late_page_costs_no_more(fleet, query):
+    pool, api = fleet.pool(), client_of(fleet.serve())
+    pool.submit_many(map(str, range(1200)), key="many").cancel()
+    wanted, found, commands, start = [job.id for job in pool.jobs(**query)], [], [], 0
+    while start is not None:
+        before = fleet.server.client.info("stats")["total_commands_processed"]
+        page = ok(api.get("/v1/jobs", params=query | {"start": start, "limit": 170}))
+        commands.append(fleet.server.client.info("stats")["total_commands_processed"] - before)
+        found, start = found + [job["id"] for job in page["jobs"]], page["next"]
+        pool.submit("Meanwhile").cancel()
+    assert (found, len(set(found))) == (wanted, 1200)
+    assert max(commands) < 1.5 * commands[0]

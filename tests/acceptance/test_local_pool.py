@@ -125,3 +125,15 @@ def test_with_no_server_on_path_one_is_fetched_once(bare):
     assert "fetching valkey-server" in bare.cli("run", "One", env=env).stderr
     bare.cli("down")
     assert bare.cli("run", "Two", env=env).stderr == ""
+
+
+def test_up_keeps_its_port_through_a_restart_and_refuses_another(local):
+    port = free_port()
+    url = local.json("up", "--port", port)["url"]
+    assert url in local.cli("up", "--port", port + 1, status=3).stderr
+    first = supervisor(local)["pid"]
+    # Another Cloud project is another account, so the idle pool starts anew.
+    local.setenv(GOOGLE_CLOUD_QUOTA_PROJECT="other")
+    local.cli("run", "Hello")
+    assert supervisor(local)["pid"] != first
+    assert local.json("up")["url"] == url

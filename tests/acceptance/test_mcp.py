@@ -47,10 +47,16 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
         await call(client, "cancel", id=job["id"])
         assert (await call(client, "wait", id=job["id"]))["state"] == "cancelled"
         job = await call(client, "ask", prompt="REFUSED ONCE")
-        assert (await call(client, "retry", id=job["id"]))["retried"] == 1
+        assert (await call(client, "retry", id=job["id"], codes=["content_blocked"]))["retried"] == 1
         assert (await call(client, "wait", id=job["id"]))["state"] == "succeeded"
         assert "gauges" in await call(client, "quota")
         assert (await call(client, "doctor"))["roots"] == [str(rig.root)]
+
+    async def budgeting(client):
+        await call(client, "submit_many", jobs=["SLOWLY 1", "SLOWLY 2", *"abcdef"], key="thrifty", max_tokens=1)
+        assert (await call(client, "wait", id="thrifty"))["paused"] == "budget"
+        await call(client, "resume", id="thrifty", max_tokens=10**6)
+        assert (await call(client, "wait", id="thrifty"))["counts"]["succeeded"] == 8
 
     async def extracting(client):
         batch = await call(client, "extract", paths=["*.txt"], fields="total float", check=["total < 5"])
@@ -71,7 +77,7 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
             ("ask", "FORBIDDEN", {"prompt": "a", "files": ["../outside.txt"]}),
             ("ask", "FORBIDDEN", {"prompt": "a", "options": {"access": "edit"}}),
             ("delegate", "FORBIDDEN", {"prompt": "a", "options": {"allow": ["command(ls)"]}}),
-            ("submit_many", "FORBIDDEN", {"tasks": ["a", {"prompt": "b", "dir": ".."}]}),
+            ("submit_many", "FORBIDDEN", {"jobs": ["a", {"prompt": "b", "dir": ".."}]}),
             ("extract", "FORBIDDEN", {"paths": ["../*.txt"], "prompt": "a"}),
             ("review", "FORBIDDEN", {"repo": "..", "staged": True}),
             ("ask", "INVALID_TIER", {"prompt": "a", "tier": "flash"}),
@@ -84,7 +90,7 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
     async def main():
         async with mcp_client(rig.root) as client:
             assert all(len(tool.description) > 50 for tool in (await client.list_tools()).tools)
-            for part in (asking, steering, extracting, coding, refusing):
+            for part in (asking, steering, budgeting, extracting, coding, refusing):
                 await part(client)
 
     asyncio.run(main())
@@ -100,7 +106,7 @@ def test_over_http_it_has_the_servers_grants_and_pages_large_answers(rig):
             Client(streamable_http_client(f"{server.url}/mcp", http_client=web), mode=mode) as client,
         ):
             assert (await call(client, "ask", fails=True, prompt="a", dir="."))["code"] == "FORBIDDEN"
-            await call(client, "submit_many", tasks=prompts, key="large")
+            await call(client, "submit_many", jobs=prompts, key="large")
             assert (await call(client, "wait", id="large"))["state"] == "ended"
             first, *parts, last = await pages(client, id="large")
             found = [*first["results"], json.loads("".join(it["part"] for it in parts)), *last["results"]]
@@ -138,7 +144,7 @@ from doors import call, mcp_client
 
 async def main():
     async with mcp_client(".") as client:
-        batch = await call(client, "submit_many", tasks=[f"Task {n}: " + "words " * 100 for n in range(200)])
+        batch = await call(client, "submit_many", jobs=[f"Task {n}: " + "words " * 100 for n in range(200)])
         print(batch["id"], flush=True)
         await call(client, "wait", id=batch["id"], wait=600)
 
@@ -209,3 +215,12 @@ def test_the_real_opencode_connects_with_the_shipped_set_up(bare):
     assert "connected" in line
     assert "$ARGUMENTS" in json.loads(run("debug", "config"))["command"]["agy"]["template"]
     assert "agy" in [skill["name"] for skill in json.loads(run("debug", "skill"))]
+
+
+@pytest.mark.parametrize(("grants", "destructive"), [((), False), (("--allow", "edit"), True)])
+def test_a_host_is_told_when_a_job_may_overwrite_files(rig, grants, destructive):
+    async def main():
+        async with mcp_client(rig.root, *grants) as client:
+            return {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+
+    assert asyncio.run(main())["ask"].destructive_hint == destructive

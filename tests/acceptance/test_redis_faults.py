@@ -99,6 +99,7 @@ def test_a_full_redis_refuses_new_work_keeps_results_and_can_be_read_and_pruned(
     assert unwanted.cancel().state == "cancelled"
     assert "out of memory" in until(lambda: queued.get().waiting).message
     assert fleet.json("status")["counts"]["succeeded"] == 2
+    assert pool.doctor().failure.code == "REDIS_FULL"
     assert pool.prune("0").jobs == 3
 
     fleet.server.client.config_set("maxmemory", 0)

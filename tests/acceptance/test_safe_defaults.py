@@ -120,3 +120,12 @@ def test_a_workspace_that_cannot_be_rebuilt_fails_the_job_and_a_wrong_path_setti
     assert (job.error.code, "files/a.txt" in job.error.message) == ("INVALID_REQUEST", True)
     with pytest.raises(InvalidInput, match="~"):
         fleet.pool(agy="~no-such-user/agy")
+
+
+def test_a_job_whose_outputs_cannot_be_stored_can_still_be_cancelled(fleet, pool):
+    fleet.script({"do": "write", "path": "note.txt", "text": "Mine"})
+    (fleet.home / "files/content").write_text("in the way")
+    handle = pool.submit("Write", access="edit")
+    until(lambda: "outputs_not_stored" in fleet.processes[0].log.read_text())
+    handle.cancel()
+    assert handle.wait(30).state == "cancelled"

@@ -97,3 +97,12 @@ def test_a_hundred_thousand_rows_go_in_and_come_out_within_300_mb(fleet):
     found = [(row["id"], row["response"]) for row in read_csv(fleet.folder / "out.csv")]
     assert found == [(f"{number:06}", f"{ANSWER}{number}") for number in range(100_000)]
     assert max(accept.megabytes, export.megabytes) < 300
+
+
+def test_a_list_has_each_job_once_though_their_states_change_meanwhile(fleet):
+    pool = fleet.pool()
+    batch = pool.submit_many(map(str, range(1500)))
+    listing = pool.jobs()
+    first = next(listing)
+    batch.cancel()
+    assert sorted(job.id for job in (first, *listing)) == sorted(job.id for job in pool.jobs(batch=batch.id))

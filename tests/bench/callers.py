@@ -161,7 +161,7 @@ class Mcp:
         return result.structured_content
 
     def submit_many(self, prompts):
-        return self._call("submit_many", tasks=prompts)["id"]
+        return self._call("submit_many", jobs=prompts)["id"]
 
     def status(self, batch):
         self._call("wait", id=batch, wait=0)

@@ -175,8 +175,9 @@ def test_tools_too_large_for_agys_schema_are_still_checked():
     form = form_of(request(tools=tools))
     assert form.briefing.count("long ") == 24_000
     assert form.read({"content": "", "tool_calls": [{"c": {"n": 1}}]})[1][0].function.arguments == '{"n":1}'
-    with pytest.raises(ChatError, match="call of c"):
+    with pytest.raises(ChatError, match="call of c") as raised:
         form.read({"content": "", "tool_calls": [{"c": {"n": "1"}}]})
+    assert raised.value.headers == {"X-Should-Retry": "false"}
 
 
 def test_with_tools_and_a_response_format_the_last_answer_has_the_format():
@@ -243,3 +244,9 @@ def test_cache_reads_count_as_prompt_tokens_and_unknown_usage_is_not_zero():
     counted = wire.whole(Reply("", usage=usage))["usage"]
     assert (counted["prompt_tokens"], counted["total_tokens"]) == (15, 18)
     assert wire.whole(Reply(""))["usage"] is None
+
+
+@pytest.mark.parametrize(("given", "stored"), [("Invoice no. 5", "Invoice_no._5.pdf"), ("a.PDF", "a.PDF")])
+def test_a_file_gets_the_ending_of_its_type_unless_it_has_one(given, stored):
+    (said,) = read(user({"type": "file", "file": {"filename": given, "file_data": "data:application/pdf,%25PDF"}}))
+    assert [name.partition("-")[2] for name in said.files] == [stored]

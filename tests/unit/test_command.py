@@ -51,7 +51,7 @@ def test_a_resume_passes_every_flag_again() -> None:
         ("--model", "m"),
         ("--print-timeout", "20m"),
         ("--conversation", "c"),
-        ("--json-schema", "/private/schema.json"),
+        ("--json-schema", "/private.schema.json"),
         ("--add-dir", "/ws"),
         ("--add-dir", "/files"),
     }

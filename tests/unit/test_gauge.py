@@ -17,9 +17,13 @@ def gauge(*windows: Window) -> Gauge:
 
 
 def test_a_group_stops_until_the_last_of_its_low_windows_resets() -> None:
-    reading = gauge(window(0.2, hours=168), window(0), window(0.9, group="3p"))
+    reading = gauge(window(0.2, hours=168), window(0), window(0.9, group="argon"))
     assert reading.stops(0) == {"gemini": NOW + timedelta(hours=5)}
     assert reading.stops(0.2) == {"gemini": NOW + timedelta(hours=168)}
+
+
+def test_argon_stops_with_gemini_where_it_has_no_window_of_its_own() -> None:
+    assert gauge(window(0.05), window(0.9, group="3p")).stops(0.2).keys() == {"gemini", "argon"}
 
 
 def test_credits_carry_on_past_an_empty_window_but_not_past_a_reserve() -> None:

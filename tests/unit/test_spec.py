@@ -29,6 +29,7 @@ REMOTE = {"type": "object", "properties": {"a": {"$ref": "https://example.invali
         ({"timeout": 600}, "INVALID_TIMEOUT", "600s"),
         ({"conversation": "c", "follow": "j-1"}, "INVALID_REQUEST", "not both"),
         ({"access": "all"}, "INVALID_REQUEST", "access"),
+        ({"allow": ["write_file(*)", "write_file(/src/*.py)"]}, "INVALID_REQUEST", "*.py)' would match nothing"),
         ({"allow": ["pytest"]}, "INVALID_REQUEST", "command(pytest)"),
         ({"mode": "accept-edits"}, "INVALID_REQUEST", "wider"),
         ({"mode": "auto", "access": "edit"}, "INVALID_REQUEST", "wider"),

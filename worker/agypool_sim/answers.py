@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+from agypool_sim.conversation import Conversation
 from agypool_sim.extraction import break_schema, conforms, extract
 from agypool_sim.failures import quota_message
 from agypool_sim.process import FOREVER
@@ -84,6 +85,15 @@ def write_file(turn: Turn) -> None:
 
     turn.open_files()
     turn.use_tool("write_file", str(path), effect)
+    answer(turn)
+
+
+def subagent(turn: Turn) -> None:
+    own = Conversation()
+    own.record("user", turn.job.request)
+    own.save()
+    turn.call_model()
+    turn.step("subagent", subagent_info={"subagents": [{"type_name": "research", "conversation_id": own.id}]})
     answer(turn)
 
 

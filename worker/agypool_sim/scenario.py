@@ -89,6 +89,7 @@ ACTION_OPTIONS: dict[str, dict[str, Check]] = {
     "slow": _FORCED,
     "stale_quota": {"resets_in": _RESET},
     "stale_schema": {"data": _ANY},
+    "subagent": {},
     "timeout": {"wait": _SWITCH, "text": _TEXT},
     "unread": _FORCED,
     "write": {"path": _TEXT, "text": _TEXT},

@@ -36,6 +36,8 @@ def begin(record: Record, worker: WorkerInfo, agy_version: str, at: datetime) ->
 def note(record: Record, progress: Progress, host: str) -> Record:
     """The running record, ready for any worker to resume it from here."""
     conversation, turn = progress.conversation_id, record.turn
+    if started := progress.subagents - {conversation, turn.conversation}:
+        record = record.but(subagents=record.subagents | dict.fromkeys(sorted(started), host))
     if not conversation or turn.conversation not in (None, conversation):
         return record
     # Until agy has taken the message in, a resume must send it again.

@@ -15,6 +15,7 @@ class Progress:
     delivered: bool = False
     opened: bool = False
     reached_model: bool = False
+    subagents: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

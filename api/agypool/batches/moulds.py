@@ -38,7 +38,7 @@ class Moulds:
     def __init__(self, drafter: Drafter, defaults: Mapping[str, Any]) -> None:
         self._drafter = drafter
         self._defaults = drafter.defaults(defaults)
-        self._own = {name: defaults[name] for name in _OWN if name in defaults}
+        self._own = {name: defaults[name] for name in ("prompt", "metadata") if name in defaults}
         self._known = lru_cache(maxsize=256)(lambda terms: self._mould(dict(terms)))
 
     def split(self, job: JobLike) -> tuple[Mould, Own]:

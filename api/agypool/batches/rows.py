@@ -90,8 +90,6 @@ def from_file(drafter: Drafter, path: Path, template: str | None, defaults: Mapp
 def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: str, columns: list[str]) -> Submission:
     if not rows.total:
         raise InvalidInput(f"{name or 'The batch'} has no rows. Add some.")
-    if defaults.get("key"):
-        raise InvalidInput("A key names one job. Give each row its own, in a `key` column.")
     moulds = Moulds(drafter, defaults)
 
     def split(index: int) -> tuple[Mould, Own]:

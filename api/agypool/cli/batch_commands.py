@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
-from agypool.cli.options import COMMON, JOB_OPTIONS, Common, JobOptions, Output, Text
+from agypool.cli.options import COMMON, SHARED_OPTIONS, Common, Output, SharedOptions, Text
 from agypool.cli.output import print_json, print_text, say
 from agypool.model.errors import InvalidInput, PoolUnavailable
 
@@ -39,6 +39,8 @@ class BatchOptions:
     """Start anew, and reuse nothing from earlier runs."""
     max_tokens: int | None = None
     """Pause when the batch has used so many tokens."""
+    key: Text = None
+    """Your id for the batch, by which other commands find it."""
 
 
 _BATCH_OPTIONS = BatchOptions()
@@ -56,7 +58,7 @@ def extract(
     pack: int = 1,
     compare: bool = False,
     how: BatchOptions = _BATCH_OPTIONS,
-    options: JobOptions = JOB_OPTIONS,
+    options: SharedOptions = SHARED_OPTIONS,
     common: Common = COMMON,
 ) -> int:
     """Turn documents into a table, one row each.
@@ -108,7 +110,7 @@ def batch(
     *,
     prompt: Text = None,
     how: BatchOptions = _BATCH_OPTIONS,
-    options: JobOptions = JOB_OPTIONS,
+    options: SharedOptions = SHARED_OPTIONS,
     common: Common = COMMON,
 ) -> int:
     """Run one job for each row of a file.
@@ -168,7 +170,7 @@ def _sample(pool: "Pool", extraction: "Extraction", how: BatchOptions, common: C
     forecast = handle.forecast(max(extraction.readable - ended.total, 0))
     _finish(handle, ended, how)
     for other_read, other in others:
-        rival, rival_ended = _attend(pool, other, replace(how, output=None))
+        rival, rival_ended = _attend(pool, other, replace(how, output=None, key=None))
         handle.ways, status = {read: handle, other_read: rival}, max(status, exit_status(rival_ended))
     comparison = handle.comparison() if others else None
     if common.json:
@@ -212,7 +214,14 @@ def _start(
 ) -> "BatchHandle":
     from agypool.client import Terms
 
-    terms = Terms(submission.fingerprint, how.fresh, how.max_tokens, _target(how), foreground)
+    terms = Terms(
+        key=how.key,
+        rerun=True,
+        fresh=how.fresh,
+        max_tokens=how.max_tokens,
+        target=_target(how),
+        foreground=foreground,
+    )
     return pool.start(submission, terms)
 
 

@@ -58,7 +58,9 @@ class Common:
 
 @Parameter(name="*", group=Group("Job options", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
-class JobOptions:
+class SharedOptions:
+    """What the jobs of a batch can have in common."""
+
     tier: str | None = None
     """Such as flash-3.8-med (the default) or pro-3.1-hi; see `agypool models`."""
     model: str | None = None
@@ -89,8 +91,8 @@ class JobOptions:
     """Let the folder's own agy hooks and MCP servers run."""
     conversation: str | None = None
     """Take one more turn in this agy conversation."""
-    follow: str | None = None
-    """Take the next turn after this job."""
+    follow: Text = None
+    """Take the next turn after the job with this id or key."""
     host: str | None = None
     """Run on this host."""
     sandbox: bool = False
@@ -103,8 +105,6 @@ class JobOptions:
     """agy's --agent."""
     slash_commands: bool = False
     """Let agy expand a leading / in the prompt."""
-    key: Text = None
-    """Your id for the job; sending it again gives the same job."""
     metadata: str | None = None
     """JSON that comes back with the result."""
 
@@ -127,4 +127,10 @@ class JobOptions:
         return given
 
 
-COMMON, JOB_OPTIONS = Common(), JobOptions()
+@dataclass(frozen=True, kw_only=True)
+class JobOptions(SharedOptions):
+    key: Text = None
+    """Your id for the job; sending it again gives the same job."""
+
+
+COMMON, SHARED_OPTIONS, JOB_OPTIONS = Common(), SharedOptions(), JobOptions()

@@ -105,10 +105,14 @@ def prune(*, older_than: str = "30d", common: Common = COMMON) -> None:
     """
     from agypool.cli import views
 
-    erased = common.pool().prune(older_than)
+    pool = common.pool()
+    erased = pool.prune(older_than)
     common.show(erased, views.erased(erased))
-    if not erased.jobs:
-        say(f"Nothing ended more than {older_than} ago. `--older-than 0` erases all that has ended.")
+    counts = pool.overview(batches=0, hours=0).counts
+    if ended := sum(count for state, count in counts.items() if state.ended):
+        say(f"Kept {ended:,} job(s) that ended since, or whose batch has not ended.")
+    if unended := sum(counts.values()) - ended:
+        say(f"Kept {unended:,} job(s) that have not ended. To erase those too, `agypool cancel` them first.")
 
 
 def worker(

@@ -1,4 +1,4 @@
-"""Commands on work that has been submitted. An ID names a job, by id or key, or a batch."""
+"""Commands on work that has been submitted. An ID is the id or key of a job or batch."""
 
 import sys
 from pathlib import Path
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from agypool.model.batch import Batch
     from agypool.model.job import Job
 
-Id = Annotated[str, Parameter(name="ID", help="A job's id or key, or a batch's id.")]
-OptionalId = Annotated[str | None, Parameter(name="ID", help="A job's id or key, or a batch's id.")]
+Id = Annotated[str, Parameter(name="ID", help="The id or key of a job or batch.")]
+OptionalId = Annotated[str | None, Parameter(name="ID", help="The id or key of a job or batch.")]
 
 
 def status(name: OptionalId = None, /, *, common: Common = COMMON) -> None:

@@ -46,6 +46,12 @@ class LocalPool:
                 self._start(terms)
             if serving and not self.place.keep.exists():
                 self.place.keep_up(serving)
+            elif serving and serving.port and not (address := self.address()).endswith(f":{serving.port}"):
+                raise PoolUnavailable(
+                    f"The local pool serves at {address}. For another port, end it with `agypool down` first; its jobs "
+                    "are kept.",
+                    "POOL_DIFFERS",
+                )
 
     def address(self) -> str:
         """Of the `serve` that goes with a kept pool."""

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import wraps
 from typing import Any
 
@@ -34,18 +34,20 @@ _SET_UP = (
     "this host's MCP settings (or where `agypool serve` runs), and restart the server."
 )
 _LONGEST_MESSAGE = 4000
-_SPENDS = ToolAnnotations(read_only_hint=False, destructive_hint=False)
 _READS = ToolAnnotations(read_only_hint=True)
 _ENDS = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=True)
 
 
 class Server(MCPServer[Any]):
-    def __init__(self, tools: Tools) -> None:
+    def __init__(self, remote: Remote, waiting: Waiting = nullcontext) -> None:
         super().__init__("agypool", instructions=_INSTRUCTIONS, version=VERSION, log_level=None, subscriptions=False)
         self._arguments: dict[str, list[str]] = {}
+        tools = Tools(remote, waiting)
+        # Any grant can lead to a job that overwrites the user's files.
+        spends = ToolAnnotations(read_only_hint=False, destructive_hint=bool(remote.grants.granted))
         submitters = (tools.ask, tools.submit_many, tools.extract, tools.delegate, tools.review)
         for tool in (*submitters, tools.retry, tools.resume):
-            self._add(tool, _SPENDS)
+            self._add(tool, spends)
         for reader in (tools.wait, tools.results, tools.quota, tools.doctor):
             self._add(reader, _READS)
         for ender in (tools.cancel, tools.forget):
@@ -90,7 +92,7 @@ def _failure(error: AgypoolError) -> CallToolResult:
 def run_stdio(pool: AsyncPool, grants: Grants) -> None:
     async def run() -> None:
         make_room()
-        await Server(Tools(Remote(pool, grants))).run_stdio_async()
+        await Server(Remote(pool, grants)).run_stdio_async()
 
     # The thread that reads stdin cannot be interrupted, so an orderly exit would wait for the host's next line.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -102,7 +104,7 @@ def run_stdio(pool: AsyncPool, grants: Grants) -> None:
 @asynccontextmanager
 async def over_http(remote: Remote, waiting: Waiting, body_limit: int) -> AsyncIterator[ASGIApp]:
     """Must stand behind the guard, which checks the token, Host and Origin."""
-    server = Server(Tools(remote, waiting))
+    server = Server(remote, waiting)
     server.streamable_http_app(
         stateless_http=True,
         json_response=True,

@@ -51,7 +51,7 @@ Budget = Annotated[int | None, Field(description="Pause the batch once it has us
 
 
 class Tools:
-    def __init__(self, remote: Remote, waiting: Waiting = nullcontext) -> None:
+    def __init__(self, remote: Remote, waiting: Waiting) -> None:
         self._remote = remote
         self._waiting = waiting
 
@@ -61,7 +61,7 @@ class Tools:
         files: Annotated[list[str] | None, Field(description="Files to attach, by path.")] = None,
         dir: Annotated[str | None, Field(description="A folder that the agent may read, such as '.'.")] = None,  # noqa: A002
         schema: Schema = None,
-        follow: Annotated[str | None, Field(description="A job's id: take the next turn after it.")] = None,
+        follow: Annotated[str | None, Field(description="A job's id or key: take the next turn after it.")] = None,
         tier: Tier = None,
         key: Key = None,
         options: Options = None,
@@ -75,7 +75,7 @@ class Tools:
 
     async def submit_many(
         self,
-        tasks: Annotated[
+        jobs: Annotated[
             list[str | dict[str, Any]],
             Field(description="Each a prompt, or an object with `prompt` and its own key, files, dir or schema."),
         ],
@@ -88,7 +88,7 @@ class Tools:
         """Queue many independent tasks as one batch, and return it at once. One wrong task queues nothing. Give a
         `key`, so that you can find the batch even if this reply is lost. Then call `wait`, and `results`."""
         shared = _fields(options, schema=schema, tier=tier)
-        request = BatchRequest.parse({"jobs": tasks, "options": shared, "key": key, "max_tokens": max_tokens})
+        request = BatchRequest.parse({"jobs": jobs, "options": shared, "key": key, "max_tokens": max_tokens})
         return await self._show(lambda: self._remote.submit_many(request), 0)
 
     async def extract(

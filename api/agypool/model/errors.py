@@ -50,5 +50,6 @@ def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that names the nearest choice, or nothing."""
     from difflib import get_close_matches
 
-    nearest = get_close_matches(word.lower(), list(choices), n=1, cutoff=cutoff)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""

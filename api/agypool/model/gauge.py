@@ -53,7 +53,11 @@ class Gauge(Model):
         if self.spends_credits and not reserve:
             return {}
         low = sorted((w.resets_at, w.group) for w in self.windows if w.resets_at and w.remaining <= reserve + 1e-6)
-        return {group: resets_at for resets_at, group in low}
+        stops = {group: resets_at for resets_at, group in low}
+        # On plans that show no window for Argon, it drains Gemini's.
+        if "gemini" in stops and not any(window.group == "argon" for window in self.windows):
+            stops["argon"] = stops["gemini"]
+        return stops
 
     def allowed_starts(self, reserve: float) -> dict[str, int]:
         """Each reading allows half the way to the reserve, so that quick jobs cannot outrun the gauge."""

@@ -55,6 +55,6 @@ def parse_codes(given: str | Iterable[str]) -> set[str]:
     words = ",".join([given] if isinstance(given, str) else given).split(",") if given else []
     codes = {word.strip().upper() for word in words}
     if unknown := sorted(codes.difference(CODES)):
-        hint = did_you_mean(unknown[0], map(str.lower, CODES), 0)
+        hint = did_you_mean(unknown[0], CODES, 0)
         raise InvalidInput(f"There is no error code {unknown[0][:80]!r}.{hint}")
     return codes

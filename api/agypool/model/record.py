@@ -53,6 +53,8 @@ class Record(Model):
     deadline: datetime | None = None
     host: str | None = None
     """Where the job's conversation lives."""
+    subagents: dict[str, str] = Field(default_factory=dict)
+    """The conversations that its subagents left, each with its host."""
     lines: list[str] = Field(default_factory=list)
     """What the job must have to itself (a conversation, a folder); jobs take turns at each."""
     inherited: list[StoredFile] = Field(default_factory=list)

@@ -65,6 +65,8 @@ def _rule(text: str) -> str:
             f"allow {text[:80]!r} is not a rule. Write KIND(TARGET), such as command(pytest); "
             f"the kinds are {', '.join(RULE_KINDS)}."
         )
+    if re.fullmatch(r"(read|write)_file\((?!\*\)$).*\*.*\)", text):
+        raise InvalidInput(f"allow {text[:80]!r} would match nothing, since agy takes no globs. Name the folder.")
     return text
 
 
@@ -94,6 +96,7 @@ def _spell(value: timedelta | datetime) -> str:
 
 
 Argument = Annotated[str, AfterValidator(_argument)]
+Key = Annotated[str, Field(min_length=1, max_length=10_000)]
 _AS_TEXT = PlainSerializer(_spell, when_used="json")
 Timeout = Annotated[
     timedelta,
@@ -116,7 +119,7 @@ with warnings.catch_warnings():
         effort: Effort | None = None
         timeout: Timeout | None = None
         conversation: Argument | None = None
-        follow: Argument | None = None
+        follow: Key | None = None
         files: list[Path] = Field(default_factory=list, max_length=MAX_FILES)
         dir: Path | None = None
         repo: Path | None = None
@@ -132,7 +135,7 @@ with warnings.catch_warnings():
         slash_commands: bool = False
         schema: Annotated[dict[str, Any], BeforeValidator(parse_schema)] | None = None  # type: ignore[assignment]
         priority: Priority = "default"
-        key: Annotated[str, Field(min_length=1, max_length=10_000)] | None = None
+        key: Key | None = None
         max_attempts: int = Field(default=3, ge=1, le=100)
         deadline: Deadline | None = None
         metadata: Annotated[Any, AfterValidator(_metadata)] = None

@@ -45,11 +45,9 @@ class GrantedPool(Pool):
         from agypool.remote.extraction import read_documents
 
         _refuse(request.options, "schema")
-        if request.key and request.fresh:
-            raise InvalidInput("A key names one batch, and `fresh` always starts another. Give one of them.")
         with self.session.translating():
             submission = read_documents(self._admission, self._grants, request, self.scratch())
-        terms = Terms(request.key or submission.fingerprint, request.fresh, request.max_tokens)
+        terms = Terms(key=request.key, rerun=not request.key, fresh=request.fresh, max_tokens=request.max_tokens)
         return self.start(submission, terms)
 
     def check_stored(self, work: JobHandle | BatchHandle) -> None:

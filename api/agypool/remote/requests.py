@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 from agypool.model.base import Input
 from agypool.model.batch import Read
 from agypool.model.errors import InvalidInput, did_you_mean
-from agypool.model.spec import Argument, JobSpec
+from agypool.model.spec import Argument, JobSpec, Key
 from agypool.model.tier import Effort
 
 _JOB = JobSpec.model_json_schema()
@@ -48,7 +48,6 @@ Options = Annotated[
     AfterValidator(_options),
     WithJsonSchema({"type": "object", "properties": _SHARED, "additionalProperties": False}),
 ]
-Key = Annotated[str, Field(min_length=1, max_length=10_000)]
 Budget = Annotated[int, Field(ge=1, le=10**15, description="Pause the batch once it has used so many tokens.")]
 
 

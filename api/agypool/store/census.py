@@ -30,7 +30,6 @@ class Snapshot:
     """Of the jobs that are queued or waiting, in seconds since they were submitted."""
     memory_used: int
     memory_limit: int
-    """maxmemory, or else the machine's memory; 0 if the server tells neither."""
 
     def held(self) -> Counter[str]:
         """The queued jobs that cannot start, by the reason that each job itself would give."""
@@ -49,7 +48,7 @@ class Census:
 
     def take(self) -> Snapshot:
         redis, fleet_store = self._link.redis, FleetStore(self._link)
-        fleet, memory = fleet_store.read(), redis.info("memory")
+        fleet, (used, limit) = fleet_store.read(), fleet_store.memory()
         queues, batches = redis.pipeline().smembers(rq_side.KEYS["RQ_QUEUES"]).smembers(keys.OPEN_BATCHES).execute()
         lanes, batch_ids = _our_lanes(queues), [batch_id.decode() for batch_id in batches]
 
@@ -77,8 +76,8 @@ class Census:
             lanes=lengths,
             pauses=pauses,
             oldest_age=max([0, *(fleet.at.timestamp() - ms / 1000 for _, ms in first_queued + first_waiting)]),
-            memory_used=memory.get("used_memory", 0),
-            memory_limit=memory.get("maxmemory") or memory.get("total_system_memory", 0),
+            memory_used=used,
+            memory_limit=limit,
         )
 
 

@@ -38,7 +38,9 @@ def connect(url: str, timeout: float = 30, revive: Callable[[], object] | None =
         pool = redis.ConnectionPool(**options)
         pool.connection_class(**pool.connection_kwargs)  # an unknown option would otherwise fail at first use
     except (ValueError, TypeError) as error:
-        raise InvalidInput(f"The Redis URL is wrong: {Redactor()(str(error))}.", "INVALID_SETTING") from None
+        # With a / or # in the password, its start is taken for the port.
+        problem = "its port is no number, or its password needs percent-encoding" if "Port " in str(error) else error
+        raise InvalidInput(f"The Redis URL is wrong: {Redactor()(str(problem))}.", "INVALID_SETTING") from None
     return _Client.from_pool(pool)
 
 

@@ -58,10 +58,10 @@ class Eraser:
         for batch_id in store.batches.latest(0):
             if (ended_at := store.batches.get(batch_id).ended_at) and ended_at <= ended_before:
                 self._forget_batch(batch_id)
-        for state in (state for state in State if state.ended):
-            old = (job_id for _, job_id in store.jobs.ids(state, latest) if not in_a_batch(job_id))
-            while job_ids := list(islice(old, CHUNK)):
-                self._forget_jobs(job_ids, ended_before)
+        ended = store.jobs.ids([state for state in State if state.ended], latest)
+        old = (job_id for _, job_id in ended if not in_a_batch(job_id))
+        while job_ids := list(islice(old, CHUNK)):
+            self._forget_jobs(job_ids, ended_before)
         self._remove_unused(store.files.hashes())
         self._remove_scratch()
         return self._finish()
@@ -112,6 +112,8 @@ class Eraser:
                 write.count(keys.FILES, sha256, by=-1)
             for conversation, host in _conversations(entry):
                 write.step("drop_conversation", conversation, entry.id, entry.thread, host)
+            for conversation, host in record.subagents.items():
+                write.step("drop_conversation", conversation, entry.id, "", host)
             gone[entry.id] = entry
             return write
 

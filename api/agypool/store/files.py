@@ -29,7 +29,9 @@ class FileStore:
         with self._reaching():
             marker = self._path("store-id")
             if not self._fs.exists(marker):
-                self._fs.makedirs(self._root, exist_ok=True)
+                # A mistyped bucket must not be made.
+                if self.url.startswith("s3://") and not self._fs.exists(bucket := self._root.partition("/")[0]):
+                    raise OSError(f"there is no bucket {bucket}")
                 with self._writing(marker) as file:
                     file.write(secrets.token_hex(8).encode())
             return str(self._fs.cat_file(marker).decode())

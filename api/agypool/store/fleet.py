@@ -171,6 +171,11 @@ class FleetStore:
             risks.append(f"The eviction policy {policy} can drop jobs. Set `maxmemory-policy noeviction`.")
         return name, risks
 
+    def memory(self) -> tuple[int, int]:
+        """Bytes that Redis uses, and its maxmemory or else its machine's memory (0 if it tells neither)."""
+        info = self._redis.info("memory")
+        return info.get("used_memory", 0), info.get("maxmemory") or info.get("total_system_memory", 0)
+
     def callers_active(self, name: str, within: float) -> bool:
         """Whether a client of this name has lately sent a command."""
         return any(it["name"] == name and int(it["idle"]) < within for it in self._redis.client_list())

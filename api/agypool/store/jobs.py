@@ -11,7 +11,7 @@ from agypool.model.errors import Conflict, NotFound
 from agypool.model.fleet import PACE
 from agypool.model.job import Job, Waiting
 from agypool.model.outcome import State
-from agypool.model.record import Record
+from agypool.model.record import Record, id_for_key
 from agypool.model.task import Task
 from agypool.model.tier import Choice
 from agypool.store import keys, rq_side, transitions
@@ -44,6 +44,9 @@ class JobStore:
             raise Conflict(f"The key {record.job.key!r} belongs to another job, {entry.id}. Choose a new key.")
         return False
 
+    def id_of(self, id_or_key: str) -> str | None:
+        return next(filter(self.exists, (id_or_key, id_for_key(id_or_key))), None)
+
     def exists(self, job_id: str) -> bool:
         return bool(re.fullmatch(r"j-[\w-]+", job_id, re.ASCII) and self._redis.exists(keys.JOB + job_id))
 
@@ -68,14 +71,19 @@ class JobStore:
         self._redis.xread({rq_side.results_key(job_id): cursor}, block=max(1, int(seconds * 1000)))
         return self.get(job_id)
 
-    def ids(self, state: State, below: float = math.inf) -> Iterator[tuple[float, str]]:
-        """Creation time and id of the jobs stored in this state, newest first."""
-        skip = 0
-        while page := self._redis.zrevrangebyscore(keys.JOBS + state, below, 0, skip, _PAGE, withscores=True):
-            yield from ((created, job_id.decode()) for job_id, created in page)
-            # By score, so that jobs changing state meanwhile do not shift the pages.
-            ties = sum(created == page[-1][1] for _, created in page)
-            skip, below = ties + (skip if below == page[-1][1] else 0), page[-1][1]
+    def ids(self, states: Collection[State], latest: float = math.inf) -> Iterator[tuple[float, str]]:
+        """Creation time and id of the jobs stored in these states, newest first."""
+        size = _PAGE
+        while latest:
+            # At one instant, and then on by time, so that a job that changes state is neither missed nor repeated.
+            pipe = self._redis.pipeline()
+            for state in states:
+                pipe.zrevrangebyscore(keys.JOBS + state, latest, 0, 0, size, withscores=True)
+            pages = pipe.execute()
+            unsure = max((page[-1][1] for page in pages if len(page) == size), default=0)
+            found = [(created, job_id.decode()) for page in pages for job_id, created in page if created > unsure]
+            yield from sorted(found, reverse=True)
+            size, latest = size if found else 2 * size, unsure
 
     def last_turn(self, conversation_id: str) -> Entry | None:
         """The latest job to run in a conversation, if the pool has run any."""
@@ -84,7 +92,7 @@ class JobStore:
 
     def earlier_turn(self, follow: str | None, conversation_id: str | None) -> Entry | None:
         """The job that a new one with either of these comes after."""
-        return self.entry(follow) if follow else self.last_turn(conversation_id or "")
+        return self.entry(self.id_of(follow) or follow) if follow else self.last_turn(conversation_id or "")
 
     def in_use(self, name: str) -> bool:
         """Whether the job of this name, or a later turn of its conversation, has yet to end."""

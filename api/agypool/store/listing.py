@@ -1,6 +1,5 @@
 """Pages of jobs and batches. Each reads a bounded amount, however much is stored."""
 
-import heapq
 from dataclasses import dataclass
 from itertools import islice
 
@@ -29,14 +28,6 @@ class Listing:
     def batches(self, start: int, count: int) -> Page:
         """Newest first."""
         return self._page(keys.BATCHES, start, count)
-
-    def latest_jobs(self, count: int) -> list[str]:
-        """Of every state, newest first."""
-        pipe = self._redis.pipeline()
-        for state in State:
-            pipe.zrevrange(keys.JOBS + state, 0, count - 1, withscores=True)
-        merged = heapq.merge(*pipe.execute(), key=lambda pair: pair[1], reverse=True)
-        return [job_id.decode() for job_id, _ in islice(merged, count)]
 
     def jobs(self, state: State, start: int, count: int) -> Page:
         """By stored state, newest first."""

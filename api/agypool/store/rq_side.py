@@ -40,7 +40,7 @@ KEYS = {
     "RQ_SUSPENDED": suspension.WORKERS_SUSPENDED,
 }
 _FOR_EVER = -1
-_PLACES: dict[State, tuple[JobStatus, type[BaseRegistry]]] = {
+_PLACES: dict[State, tuple[JobStatus, Any]] = {
     State.WAITING: (JobStatus.SCHEDULED, ScheduledJobRegistry),
     State.SUCCEEDED: (JobStatus.FINISHED, FinishedJobRegistry),
     State.FAILED: (JobStatus.FAILED, FailedJobRegistry),

@@ -1,6 +1,5 @@
 """Going through stored jobs and batches. Each comes with its place, from which a later walk starts at no cost."""
 
-import heapq
 import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -42,10 +41,10 @@ def batches(store: Store, start: int = 0) -> Iterator[tuple[int, Batch]]:
 def _newest(store: Store, states: Collection[State], start: int) -> Iterator[tuple[int, Job]]:
     # Whether a queued job waits is known only once it is read.
     stored = {*states, *([State.QUEUED] if State.WAITING in states else [])}
-    merged = heapq.merge(*(store.jobs.ids(state, start // _PER_MS or math.inf) for state in stored), reverse=True)
+    newest = store.jobs.ids(stored, start // _PER_MS or math.inf)
     placed = (
         (int(ms + 1) * _PER_MS - rank, job_id)
-        for ms, alike in groupby(merged, lambda pair: pair[0])
+        for ms, alike in groupby(newest, lambda pair: pair[0])
         for rank, (_, job_id) in enumerate(alike, 1)
     )
     wanted = ((job_id, place) for place, job_id in placed if not start or place <= start)

@@ -65,7 +65,8 @@ def judge(run: Transcript, asked: Asked, ending: Ending) -> Verdict:
 
 def progress(run: Transcript, succeeded: bool = False) -> Progress:
     spoke = bool(field(run.result, "response", str))
-    return Progress(run.conversation_id, run.delivered or spoke, not run.unopened, run.reached_model or succeeded)
+    reached = run.reached_model or succeeded
+    return Progress(run.conversation_id, run.delivered or spoke, not run.unopened, reached, frozenset(run.subagents))
 
 
 def wrong_conversation(run: Transcript, asked: Asked) -> bool:
@@ -86,7 +87,9 @@ def _failure(run: Transcript, asked: Asked, ending: Ending) -> Cause | None:
     fresh = stderr.agy_error and cause_of_agy_error(stderr.agy_error)
     text = _error_text(result) or (stderr.error_line if status != "SUCCESS" else "")
     stated = cause_of_text(text) if text else None
-    cut = _cut_short(run, ending, [cause for cause in (fresh, stated) if cause], status, reason)
+    # The pool resumes after a timeout or an interruption, and that error can be repeated beside the answer.
+    answered_since = asked.conversation and run.last == "answer" and ending.exit_code == 0
+    cut = _cut_short(run, ending, [it for it in (fresh, None if answered_since else stated) if it], status, reason)
 
     if not cut and result and (not fresh or _blames_past_step(run)) and _recovered(run, asked, ending, text):
         return None

@@ -61,6 +61,11 @@ def read_object(text: str, start: int = 0) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def _conversation_id(source: Any) -> str | None:
+    found = field(source, "conversation_id", str)
+    return found if re.fullmatch(r"\w[\w.:-]{0,199}", found) else None
+
+
 @dataclass
 class Stderr:
     """The lines of stderr that mean something. It is never a failure by itself."""
@@ -116,6 +121,8 @@ class Transcript:
         self.tool_calls: dict[int, ToolCall] = {}
         self.refusals: list[Denial] = []
         """What deny rules refused."""
+        self.subagents: set[str] = set()
+        """The ids of their own conversations."""
         self.unopened = set(watched)
         self.news: list[str | ToolCall] = []
         """Text and ended tool calls, in order, until someone takes them."""
@@ -175,10 +182,7 @@ class Transcript:
         return {} if self.started or "event" in event or not {"status", "conversation_id"} <= event.keys() else event
 
     def _identify(self, *sources: dict[str, Any]) -> None:
-        for source in sources:
-            found = field(source, "conversation_id", str)
-            if not self.conversation_id and re.fullmatch(r"\w[\w.:-]{0,199}", found):
-                self.conversation_id = found
+        self.conversation_id = self.conversation_id or next(filter(None, map(_conversation_id, sources)), None)
 
     def _add_step(self, step: dict[str, Any]) -> None:
         kind, state, index = field(step, "step_type", str), field(step, "state", str), field(step, "step_index", int)
@@ -202,6 +206,9 @@ class Transcript:
             if not 0 < index < self._responded_at:
                 self.last, self.only_narrated = "work", self._spoke_at is not None
             self._add_tool(step, index, ended=state != "ACTIVE")
+            if len(self.subagents) < MAX_TOOL_CALLS:
+                started = field(field(step, "subagent_info", dict), "subagents", list)[:MAX_TOOL_CALLS]
+                self.subagents.update(filter(None, map(_conversation_id, started)))
         elif kind == "finish" and done:
             self.last, self.finished_schema, self.reached_model = "answer", True, True
         elif kind == "error_message":

@@ -47,7 +47,7 @@ class Results(Model):
     next: int | None
 
 
-class Retried(Batch):
+class RetriedBatch(Batch):
     retried: int
 
 
@@ -163,10 +163,10 @@ async def resume_batch(
 
 
 @routes.post("/batches/{batch_id}/retry")
-async def retry_batch(door: AtDoor, batch: Found, request: RetryRequest | None = None) -> Retried:
+async def retry_batch(door: AtDoor, batch: Found, request: RetryRequest | None = None) -> RetriedBatch:
     """Fresh attempts for the jobs that failed or were cancelled."""
     retried = await door.remote.retry(batch, request or RetryRequest())
-    return Retried(**dict(await batch.get()), retried=retried)
+    return RetriedBatch(**dict(await batch.get()), retried=retried)
 
 
 @routes.delete("/batches/{batch_id}")

@@ -25,7 +25,7 @@ from agypool.http.api.common import (
 )
 from agypool.http.door import AtDoor
 from agypool.model.base import Model
-from agypool.model.errors import AgypoolError, Conflict, NotFound
+from agypool.model.errors import AgypoolError, NotFound
 from agypool.model.event import EVENT_ID, START
 from agypool.model.job import Job, StoredFile
 from agypool.model.outcome import State
@@ -39,6 +39,10 @@ routes = router("jobs")
 class Jobs(Model):
     jobs: list[Job]
     next: int | None
+
+
+class RetriedJob(Job):
+    retried: int
 
 
 async def _job(door: AtDoor, job_id: str) -> AsyncJobHandle:
@@ -110,13 +114,10 @@ async def cancel_job(job: Found) -> Job:
 
 
 @routes.post("/jobs/{job_id}/retry")
-async def retry_job(door: AtDoor, job: Found, request: RetryRequest | None = None) -> Job:
+async def retry_job(door: AtDoor, job: Found, request: RetryRequest | None = None) -> RetriedJob:
     """Fresh attempts for a job that failed or was cancelled."""
-    if not await door.remote.retry(job, request or RetryRequest()):
-        seen = await job.get()
-        why = f"ended with {seen.error.code}" if seen.error else f"is {seen.state}"
-        raise Conflict(f"Job {job.id} {why}, and was not retried.")
-    return await job.get()
+    retried = await door.remote.retry(job, request or RetryRequest())
+    return RetriedJob(**dict(await job.get()), retried=retried)
 
 
 @routes.delete("/jobs/{job_id}")

@@ -19,7 +19,7 @@ _STATUSES: dict[str, int] = {
     Outcome.STALLED: 504,
 }
 # OpenAI's clients repeat a request after any 5xx, which would spend the job's attempts twice more.
-_FINAL = {"X-Should-Retry": "false"}
+FINAL = {"X-Should-Retry": "false"}
 _REFUSAL = re.compile(r"(?i)permission check failed|deny rule|denied permission|permission denied for")
 
 
@@ -44,7 +44,18 @@ def failure(error: JobError) -> ChatError:
     message = error.message
     if error.code == Outcome.DENIED:  # its own message offers permissions that a chat cannot have
         message = "agy stopped at one of its own tools, which are denied in a chat."
-    return ChatError(_STATUSES.get(error.code, 502), error.code, message, _FINAL)
+    return ChatError(_STATUSES.get(error.code, 502), error.code, message, FINAL)
+
+
+def patience(headers: Mapping[str, str]) -> float | None:
+    """Seconds until just before an OpenAI client gives up on a silent reply, and sends the request again."""
+    said = headers.get("x-stainless-read-timeout", "")
+    return max(float(said) - 2, float(said) * 0.9) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", said) else None
+
+
+def out_of_time() -> ChatError:
+    message = "agy had not answered when the client's timeout came. Stream the reply, or give a longer timeout."
+    return ChatError(504, Outcome.TIMEOUT, message, FINAL)
 
 
 def opened(call: ToolCall, files: Collection[str]) -> set[str]:
@@ -60,4 +71,4 @@ def trespass(call: ToolCall, files: Collection[str]) -> ChatError | None:
     if came_to_nothing or call.name == "finish" or opened(call, files):
         return None
     message = f"agy ran its own tool {call.name}, which a chat does not allow, so the answer was dropped."
-    return ChatError(502, "OWN_TOOL_RAN", message, _FINAL)
+    return ChatError(502, "OWN_TOOL_RAN", message, FINAL)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from agypool.http.chat.failures import ChatError
+from agypool.http.chat.failures import FINAL, ChatError
 from agypool.http.chat.request import Call, Function, Invocation, Offer, ResponseFormat
 from agypool.model.errors import InvalidInput
 from agypool.model.schema import moved, parse_schema, violations
@@ -153,7 +153,7 @@ def _parsed(schema: Schema, owner: str) -> Schema:
 
 def _check(schema: Schema, value: Any, what: str) -> None:
     if problems := violations(schema, value):
-        raise ChatError(502, "SCHEMA", f"{what} does not match its schema: {'; '.join(problems)}.")
+        raise ChatError(502, "SCHEMA", f"{what} does not match its schema: {'; '.join(problems)}.", FINAL)
 
 
 def _json(value: Any) -> str:

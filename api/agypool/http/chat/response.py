@@ -3,13 +3,14 @@
 import asyncio
 import time
 
+from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from agypool.http.chat.chat import Chat
-from agypool.http.chat.failures import ChatError
+from agypool.http.chat.failures import ChatError, out_of_time, patience
 from agypool.http.chat.turn import Turn
-from agypool.http.chat.wire import KEEP_ALIVE, Wire, event
+from agypool.http.chat.wire import KEEP_ALIVE, Reply, Wire, event
 from agypool.http.door import Door, hung_up
 from agypool.http.problems import openai_error, problem, status_of
 from agypool.model.errors import AgypoolError
@@ -38,7 +39,7 @@ class ChatResponse(Response):
     async def _answer(self, scope: Scope, receive: Receive) -> None:
         try:
             with self._door.waiting():
-                reply = await Turn(self._door.pool, self._chat, self._say).run()
+                reply = await self._in_time(Headers(scope=scope))
         except AgypoolError as error:
             status, headers = (error.status, error.headers) if isinstance(error, ChatError) else (status_of(error), {})
             if self._streaming:
@@ -49,6 +50,13 @@ class ChatResponse(Response):
         if self._chat.request.stream:
             return await self._stream(self._wire.closing(reply), more=False)
         return await JSONResponse(self._wire.whole(reply), headers=self._about())(scope, receive, self._send)
+
+    async def _in_time(self, headers: Headers) -> Reply:
+        try:
+            async with asyncio.timeout(None if self._chat.request.stream else patience(headers)):
+                return await Turn(self._door.pool, self._chat, self._say).run()
+        except TimeoutError:
+            raise out_of_time() from None
 
     async def _say(self, text: str) -> None:
         silent = time.monotonic() - self._last_sent > _LONGEST_SILENCE

@@ -90,7 +90,8 @@ def _text(part: Part, files: dict[str, bytes], where: str) -> str:
     media_type, content = _decoded(address, where)
     name = re.sub(r"[^A-Za-z0-9.-]", "_", name)[-60:]
     # agy tells the kind of a file by its extension.
-    extension = "" if "." in name else mimetypes.guess_extension(media_type) or _extension(media_type)
+    extension = mimetypes.guess_extension(media_type) or _extension(media_type)
+    extension = "" if re.search(r"\.[A-Za-z][A-Za-z0-9]{0,4}$", name) else extension
     name = f"{hashlib.sha256(content).hexdigest()[:16]}-{name}{extension}"
     files[name] = content
     return f"[attached file {name}]"

@@ -1,6 +1,7 @@
 """The pages. They only read, and none reads more when more is stored."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -76,8 +77,10 @@ def batch(
 @router.get("/jobs")
 def jobs(door: AtDoor, state: State | None = None, start: Start = 0) -> Response:
     with door.pool.sync.session() as store:
-        listing = Listing(store.link)
-        listed = listing.jobs(state, start, ROWS) if state else Page(listing.latest_jobs(ROWS), None)
+        if state:
+            listed = Listing(store.link).jobs(state, start, ROWS)
+        else:
+            listed = Page([job_id for _, job_id in islice(store.jobs.ids(list(State)), ROWS)], None)
         prompts = {entry.id: entry.task.prompt for entry in store.jobs.entries(listed.ids) if entry.task}
         shown = {"records": store.jobs.records(listed.ids), "prompts": prompts, "counts": store.fleet.counts()}
         paging = {"start": start, "next": listed.next, "step": ROWS}
