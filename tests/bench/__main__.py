@@ -6,9 +6,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-SCRIPTS = ("scale", "waiting_clients", "chat_first_token", "console_pages")
+SCRIPTS = ("waiting_clients", "chat_first_token", "console_pages")
 """These take options of their own when run directly."""
-NAMES = ("token_cost", "bad_night", "dispatch", "round_trips", "storage", *SCRIPTS)
+NAMES = ("token_cost", "bad_night", "dispatch", "round_trips", "features", "scale", "storage", *SCRIPTS)
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parent.parent)

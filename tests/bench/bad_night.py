@@ -6,9 +6,10 @@ import sys
 import time
 from pathlib import Path
 
-from bench.stage import enqueue, kill_tree, stage, start, start_worker, table
+from bench.stage import enqueue, kill_tree, spreads, stage, start, start_worker, table
 
-JOBS, SLOTS, TIMEOUT, GIVE_UP = 500, 8, 1, 200
+SYSTEMS = ("agypool", "GNU parallel", "RQ, watchful", "Celery")
+JOBS, SLOTS, TIMEOUT, GIVE_UP = 500, 8, 1, 400
 SCENARIO = {
     "delay": 0.1,
     "quota": {"gemini": {"runs": 200, "window": 20}},
@@ -61,10 +62,31 @@ def night(system):
         right = sum((found.get(prompt) or "").strip() == f"Simulated answer to: {prompt}" for prompt in prompts)
         wrong = sum(map(bool, found.values())) - right
         tokens = sum(end["tokens"] for end in rig.log("end"))
-        ended = f"{seconds:.0f}" if right + wrong == JOBS else f"not done after {GIVE_UP}"
-        return system, right, wrong, len(rig.launches()) - right, f"{tokens / 1e6:.2f}", ended
+        assert right + wrong == JOBS, f"{system} had {right + wrong} answers after {GIVE_UP} s"
+        wasted = thrown_away(rig)
+        at_walls = sum(launch["action"] == "quota" for launch in wasted)
+        return right, wrong, len(rig.launches()) - right, len(wasted), at_walls, tokens / 1e6, seconds
+
+
+def thrown_away(rig):
+    """The launches that did no paid work in the conversation that gave their job's answer."""
+    ends, launches = {end["launch"]: end for end in rig.log("end")}, rig.launches()
+    paid = [it for it in launches if ends.get(it["launch"], {}).get("tokens")]
+    answered_in = {it["job"]: it["conversation_id"] for it in paid if ends[it["launch"]]["exit"] == 0}
+    kept = {it["launch"] for it in paid if answered_in.get(it["job"]) == it["conversation_id"]}
+    return [it for it in launches if it["launch"] not in kept]
 
 
 def main(runs):
-    header = ("System", "Right", "False successes", "Launches without an answer", "Million tokens", "Seconds")
-    table("A bad night (simulated, one run)", header, map(night, ("agypool", "GNU parallel", "RQ, watchful", "Celery")))
+    nights = [{system: night(system) for system in SYSTEMS} for _ in range(runs)]
+    header = (
+        "System",
+        "Right",
+        "False successes",
+        "Launches without an answer",
+        "Wasted",
+        "At a wall",
+        "Million tokens",
+    )
+    rows = [(system, *spreads([it[system] for it in nights], (0, 0, 0, 0, 0, 2, 0))) for system in SYSTEMS]
+    table("A bad night (simulated)", (*header, "Seconds"), rows)

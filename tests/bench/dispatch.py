@@ -1,10 +1,11 @@
 """What each queue costs around a job, with a tiny compiled child in agy's place."""
 
+import math
 import statistics
 import time
 from collections import defaultdict
 
-from bench.stage import enqueue, memory, spread, stage, start_worker, table
+from bench.stage import enqueue, memory, spreads, stage, start_worker, table
 from harness import until
 
 SYSTEMS = ("agypool", "RQ, default worker", "RQ, SimpleWorker", "Dramatiq", "Taskiq")
@@ -63,17 +64,8 @@ def main(runs):
     for _ in range(runs):
         for system in SYSTEMS:
             figures[system].append(
-                (drain(system), *saturation(system), latency(system) if system in SYSTEMS[:3] else 0)
+                (drain(system), *saturation(system), latency(system) if system in SYSTEMS[:3] else math.nan)
             )
     header = ("System", "Drain, jobs/s", "Slots busy, %", "Memory, MiB", "Submit to result, ms")
-    rows = [
-        (
-            system,
-            *(
-                spread(it, digits) if any(it) else ""
-                for it, digits in zip(zip(*found, strict=True), (0, 1, 0, 1), strict=True)
-            ),
-        )
-        for system, found in figures.items()
-    ]
+    rows = [(system, *spreads(found, (0, 1, 0, 1))) for system, found in figures.items()]
     table("Dispatch", header, rows)

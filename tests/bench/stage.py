@@ -108,7 +108,12 @@ def memory(process):
 def spread(values, digits=0):
     """The median, with the least and the most."""
     low, middle, high = (f"{it:,.{digits}f}" for it in (min(values), statistics.median(values), max(values)))
-    return f"{middle} ({low} to {high})"
+    return middle if low == high else f"{middle} ({low} to {high})"
+
+
+def spreads(runs, digits):
+    """For each figure of several runs."""
+    return [spread(it, places) for it, places in zip(zip(*runs, strict=True), digits, strict=True)]
 
 
 def table(title, header, rows):

@@ -4,10 +4,11 @@ import statistics
 import time
 
 import httpx
+import psutil
 
 from agypool.model.fleet import WorkerInfo
 from agypool.store.leases import LeaseStore
-from bench.stage import memory, stage, start_worker, table
+from bench.stage import spreads, stage, start_worker, table
 from large_batches import finished_batch, write_rows
 
 _BATCH = 100_000
@@ -31,15 +32,17 @@ def a_long_run(jobs=100_000):
         empty = client.info("memory")["used_memory"]
         batch = pool.submit_many([f"Job {number}" for number in range(jobs)])
         worker, rows = start_worker(rig, "agypool", 16), []
-        for done in (jobs // 20, jobs // 2, jobs):
+        for done in (jobs // 20, jobs // 4, jobs // 2, 3 * jobs // 4, jobs):
             while batch.get().done < done:
                 time.sleep(0.5)
-            rows.append((f"{done:,}", f"{memory(worker):.1f}"))
-        table("A worker's memory", ("Jobs done", "MiB"), rows)
+            # Not PSS, which moves as other processes come and go.
+            used = psutil.Process(worker.pid).memory_info()
+            rows.append((f"{done:,}", f"{(used.rss - used.shared) / 2**20:.1f}"))
+        table("A worker's memory", ("Jobs done", "MiB not backed by a file"), rows)
         print(f"\nRedis per finished job: {(client.info('memory')['used_memory'] - empty) / jobs:,.0f} bytes")
 
 
-def many_stored(sizes=(1000, 1_000_000)):
+def many_stored(runs, sizes=(1000, 1_000_000)):
     """The jobs are stored as finished without having run, and the log of writes is off to fill Redis sooner."""
     rows = []
     with stage(redis=False) as rig:
@@ -49,22 +52,25 @@ def many_stored(sizes=(1000, 1_000_000)):
         me = WorkerInfo(name="w-0", host="h-0", hostname="bench", pid=0, sign_in="login", slots=1, agy_version="0")
         leases = LeaseStore(store.link, store.jobs, me, 3600)
         web = httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {server.token}"}, trust_env=False)
-        pool.limit(1000)
+        pool.limit(100_000)
+
+        def figures():
+            pool.submit_many([f"Job {number}" for number in range(300)])
+            return (
+                timed(lambda: leases.claim(1)[0][0], 300),
+                timed(lambda: rig.cli("status"), 7),
+                timed(lambda: web.get("/metrics").raise_for_status()),
+            )
+
         for size in sizes:
             while stored < size:
                 count = min(_BATCH, size - stored)
                 finished_batch(pool, write_rows(rig.folder / "rows.csv", count))
                 stored += count
-            pool.submit_many([f"Job {number}" for number in range(100)])
-            figures = (
-                timed(lambda: leases.claim(1)[0][0]),
-                timed(lambda: rig.cli("status"), 7),
-                timed(lambda: web.get("/metrics").raise_for_status()),
-            )
-            rows.append((f"{size:,}", *(f"{it:.2f}" for it in figures)))
+            rows.append((f"{size:,}", *spreads([figures() for _ in range(runs)], (2, 0, 1))))
     table("With many jobs stored, in milliseconds", ("Jobs", "Claim", "`agypool status`", "Scrape"), rows)
 
 
 def main(runs):
     a_long_run()
-    many_stored()
+    many_stored(runs)
