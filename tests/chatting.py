@@ -48,10 +48,6 @@ def says(content="", **calls):
     return {"do": "answer", "data": {"content": content, "tool_calls": made}}
 
 
-def rule(match, *script, repeat=False):
-    return {"match": match, "script": script, "repeat": repeat}
-
-
 @dataclass
 class Streamed:
     chunks: list = field(default_factory=list)

@@ -149,9 +149,8 @@ class Pool(Admin):
         with self.read_documents(request, options) as extraction:
             submissions = extraction.submissions()
             terms = Terms(rerun=not key, fresh=fresh, max_tokens=budget_share(max_tokens, len(submissions)))
-            ways = {
-                way: self.start(it, replace(terms, key=key if way == read else None)) for way, it in submissions.items()
-            }
+            keys = {way: key if way == read else key and f"{key}/{way}" for way in submissions}
+            ways = {way: self.start(it, replace(terms, key=keys[way])) for way, it in submissions.items()}
         for batch in ways.values():
             batch.model = schema if isinstance(schema, type) else None
             batch.ways = ways if compare else None
@@ -245,7 +244,7 @@ class Pool(Admin):
         """Newest first."""
         return islice((batch for _, batch in self.walk_batches()), limit)
 
-    def walk_jobs(self, states: Collection[State], batch: str | None, start: int = 0) -> Iterator[tuple[int, Job]]:
+    def walk_jobs(self, states: Collection[State], batch: str | None, start: str = "0") -> Iterator[tuple[str, Job]]:
         """Each with the `start` that leads back to it."""
         with self.session() as store:
             yield from walks.jobs(store, states, batch and self.batch(batch).id, start)

@@ -13,6 +13,7 @@ from agypool.model.gauge import Gauge
 from agypool.model.outcome import CANCELLED, Outcome, State
 from agypool.settings import Settings
 from agypool.store import Store
+from agypool.store.counters import total
 from agypool.store.history import Sample
 from agypool.store.listing import Listing
 from agypool.trend import gated_seconds
@@ -99,9 +100,6 @@ def read_overview(store: Store, batches: Sequence[Batch], hours: float) -> Overv
     history = store.history.since(fleet.at - timedelta(hours=hours))
     all_in_batches = counts[State.FAILED] == sum(batch.counts[State.FAILED] for batch in batches)
 
-    def total(prefix: str) -> int:
-        return sum(count for name, count in counters.items() if name.startswith(prefix))
-
     return Overview(
         fleet=fleet,
         counts=counts,
@@ -109,8 +107,8 @@ def read_overview(store: Store, batches: Sequence[Batch], hours: float) -> Overv
         gauges=store.fleet.gauges(),
         failures=_by_cause(batches, {} if all_in_batches else Listing(store.link).lone_failures()),
         spending=Spending(
-            tokens=total("tokens|total_tokens|"),
-            quota_errors=total(f"attempts|{Outcome.QUOTA}|"),
+            tokens=total(counters, "tokens|total_tokens"),
+            quota_errors=total(counters, f"attempts|{Outcome.QUOTA}"),
             gated_seconds=gated_seconds(history),
             hours=hours,
         ),

@@ -12,8 +12,9 @@ import pytest
 from openai.types import Model
 from pydantic import BaseModel
 
-from chatting import TIER, WEATHER, Chatter, assistant, document, image, rule, says, user
+from chatting import TIER, WEATHER, Chatter, assistant, document, image, says, user
 from harness import Rig, alive, until
+from paperwork import rule
 
 WORDS = "one two three four five six seven eight nine ten eleven twelve"
 SLOWLY = {"do": "slow", "text": WORDS * 50, "delay": 60}

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from chatting import rule, says
+from chatting import says
 from harness import ROOT, Rig, program
+from paperwork import rule
 
 
 @pytest.mark.long

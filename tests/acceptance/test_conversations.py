@@ -86,3 +86,10 @@ def test_a_job_is_followed_by_its_key_as_by_its_id(fleet, pool):
     second = pool.submit("Second", follow="-my first job", key="second")
     assert second.wait("1m").conversation_id == first.get().conversation_id
     assert pool.submit("Second", follow=first.id, key="second").id == second.id
+
+
+def test_a_row_that_names_a_key_of_its_batch_follows_no_other_job_with_that_key(fleet):
+    pool = fleet.pool()
+    pool.submit("Another matter", key="1")
+    with pytest.raises(InvalidInput, match="Job 1: '1' is a key of this batch"):
+        pool.submit_many([{"prompt": "Second", "follow": "1"}, {"prompt": "First", "key": "1"}])

@@ -166,7 +166,7 @@ def test_a_batch_is_paged_exported_retried_and_deleted(api):
     assert [it["status"] for it in first["results"] + second["results"]] == ["ok", "failed", "ok"]
     assert (second["next"], second["total"], second["results"][0]["job"]["tier"]) == (None, 3, "flash-3.8-lo")
     listed = ok(api.get("/v1/jobs?batch=three&limit=2"))
-    assert (len(listed["jobs"]), listed["next"]) == (2, 2)
+    assert (len(listed["jobs"]), listed["next"]) == (2, "2")
     assert [it["state"] for it in ok(api.get("/v1/jobs?batch=three&key=k"))["jobs"]] == ["failed"]
     assert ok(api.post(f"{path}/retry"))["retried"] == 1
     assert ok(api.get("/v1/batches/three?wait=60"))["counts"]["succeeded"] == 3
@@ -292,3 +292,12 @@ def test_pages_hold_each_job_once_though_jobs_come_meanwhile_and_a_late_page_cos
         pool.submit("Meanwhile").cancel()
     assert (found, len(set(found))) == (wanted, 1200)
     assert max(commands) < 1.5 * commands[0]
+
+
+def test_pages_skip_no_job_when_the_caller_acts_on_each(fleet):
+    api, retried, start = client_of(fleet.serve()), 0, 0
+    fleet.pool().submit_many(map(str, range(100))).cancel()
+    while start is not None:
+        page = ok(api.get("/v1/jobs", params={"state": "cancelled", "start": start, "limit": 7}))
+        retried, start = retried + sum(fleet.pool().job(it["id"]).retry() for it in page["jobs"]), page["next"]
+    assert retried == 100

@@ -10,6 +10,7 @@ from agypool.http.chat.form import form_of
 from agypool.http.chat.request import Offer
 from doors import client_of, ok, refused
 from harness import until
+from paperwork import invoices
 
 SLOW = {"type": "object", "properties": {"name": {"type": "string", "pattern": "^(a+)+$"}}}
 
@@ -129,3 +130,10 @@ def test_a_job_whose_outputs_cannot_be_stored_can_still_be_cancelled(fleet, pool
     until(lambda: "outputs_not_stored" in fleet.processes[0].log.read_text())
     handle.cancel()
     assert handle.wait(30).state == "cancelled"
+
+
+def test_a_repeated_key_starts_neither_way_of_a_comparison_again(fleet):
+    pool, folder = fleet.pool(), invoices(fleet.folder / "in", [1])
+    for _ in range(2):
+        pool.extract(folder, fields="total", sample=1, compare=True, key="k")
+    assert len(list(pool.batches())) == 2

@@ -30,6 +30,7 @@ from unit.runs import (
     verdict_of,
 )
 
+AFTER_A_CUT = replace(RESUMED, earlier_outcomes=[Outcome.WORKER_LOST])
 TYPED = Asked(schema=SCHEMA)
 FILTERED = "Your previous response was blocked by content safety filters: recitation\nRetries remaining: 3"
 CUT_OFF = "Your previous response was cut off because it exceeded the output token limit"
@@ -119,9 +120,16 @@ def case(name: str, outcome: str, events: list[Event], **how: Any) -> Any:
         case("failed once more", "CAPACITY", turn(ERROR, say(2, "So"), failed(BUSY, "So")), stderr=agy_error(BUSY, 3)),
         case("recovered, then denied", "DENIED", turn(ERROR, say(2), SHELL, failed(BUSY, denied_actions=COMMAND))),
         case("old quota", "SUCCESS", turn(say(1, "4"), failed(QUOTA, "4", finished_reason="error")), asked=RESUMED),
-        case("old interruption", "SUCCESS", turn(say(1, "4"), failed("interrupted", "4")), asked=RESUMED),
-        case("old time-out", "SUCCESS", turn(say(1, "4"), failed("print timeout after 8s", "4")), asked=RESUMED),
-        case("interrupted again", "INTERRUPTED", turn(say(1, "So"), failed("interrupted")), asked=RESUMED, exit_code=1),
+        case("old interruption", "SUCCESS", turn(say(1, "4"), failed("interrupted", "4")), asked=AFTER_A_CUT),
+        case("first interruption", "INTERRUPTED", turn(say(1, "So"), failed("interrupted", "So")), asked=RESUMED),
+        case("old time-out", "SUCCESS", turn(say(1, "4"), failed("print timeout after 8s", "4")), asked=AFTER_A_CUT),
+        case(
+            "interrupted again",
+            "INTERRUPTED",
+            turn(say(1, "So"), failed("interrupted")),
+            asked=AFTER_A_CUT,
+            exit_code=1,
+        ),
         case("old filter", "SUCCESS", turn(say(1, "4"), failed(FILTERED, "4")), asked=RESUMED),
         case("old quota, timeout", "TIMEOUT", turn(say(1), failed(QUOTA)), stderr=TIMEOUT_LINE, asked=RESUMED),
         case("old quota, denial", "DENIED", turn(say(1), SHELL, failed(QUOTA, denied_actions=COMMAND)), asked=RESUMED),

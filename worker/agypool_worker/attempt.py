@@ -80,6 +80,7 @@ class Attempt:
             schema=ENVELOPE if record.packing else task.answer_schema,
             counted=None if task.continues else total_usage(it.usage for it in same) or Usage(),
             earlier_errors=[it.message for it in same if it.message],
+            earlier_outcomes=[it.outcome for it in same if it.conversation_id],
         )
         self._watched = [file.name for file in task.files] if task.must_read and not record.turn.opened else []
 

@@ -105,7 +105,7 @@ def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: s
 
     identity, keys, text = hashlib.sha256(), dict[str, int](), False
     fields: dict[str, list[str] | None] = {}
-    schema = None
+    schema, follows = None, dict[str | None, int]()
     for index in range(rows.total):
         mould, own = split(index)
         spec, task = mould.draft.spec, mould.draft.task
@@ -115,10 +115,15 @@ def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: s
         if rows.confined and ((task.dir and not spec.dir) or (task.checkout and not spec.repo)):
             problem = InvalidInput("That conversation works in a folder, which a template's row may not choose.")
             raise _at(name, rows.place(index), problem)
+        follows.setdefault(spec.follow, index)
         if spec.schema and spec.schema != schema:
             fields |= schema_columns(schema := spec.schema)
         text |= not spec.schema
         identity.update(json.dumps([mould.work, own.prompt, own.key, own.metadata, rows.columns(index)]).encode())
+    # It has found a job outside the batch that has the same key.
+    if key := next((it for it in follows if it in keys), None):
+        problem = InvalidInput(f"{key!r} is a key of this batch, and rows cannot follow each other. Give a job's id.")
+        raise _at(name, rows.place(follows[key]), problem)
     layout = Layout(columns=columns or (["key"] if keys else []), fields=fields, text=text)
     return Submission("jobs", name, rows.total, identity.hexdigest(), layout, next(items(0)).draft, items)
 

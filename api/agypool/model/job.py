@@ -17,6 +17,11 @@ PATCH = "changes.patch"
 """The output of a job on a repository."""
 
 
+def file_name(path: str) -> str:
+    """Of a path in a tool call. It is known by its name alone, since agy abridges long parameters."""
+    return re.split(r"[/\\]", path.strip('"'))[-1]
+
+
 def _absent(value: object) -> bool:
     return value is None
 

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Mapping
 
 from agypool.model.job import Job
 from agypool.model.outcome import Outcome, State
@@ -64,7 +65,11 @@ def _observe(write: Write, name: str, tier: str, seconds: float) -> None:
     write.count(keys.COUNTERS, f"{name}_ms", tier, by=round(seconds * 1000))
 
 
-def labelled(fields: dict[str, str], name: str) -> dict[str, int]:
+def labelled(fields: Mapping[str, str | int], name: str) -> dict[str, int]:
     """The non-zero counts called `name` in a hash, by their labels."""
     prefix = f"{name}|"
-    return {key.removeprefix(prefix): int(n) for key, n in fields.items() if key.startswith(prefix) and n != "0"}
+    return {key.removeprefix(prefix): int(n) for key, n in fields.items() if key.startswith(prefix) and int(n)}
+
+
+def total(fields: Mapping[str, str | int], name: str) -> int:
+    return sum(labelled(fields, name).values())

@@ -7,7 +7,7 @@ from agypool.model.fleet import Gate
 from agypool.model.gauge import Gauge
 from agypool.model.outcome import State
 from agypool.store import keys
-from agypool.store.counters import labelled
+from agypool.store.counters import total
 from agypool.store.fleet import FleetStore
 from agypool.store.write import Link
 
@@ -38,12 +38,12 @@ class History:
         self._redis.pipeline().rpush(keys.HISTORY, text).ltrim(keys.HISTORY, -_KEPT, -1).execute()
 
     def present(self) -> Sample:
-        fleet, counters = self._fleet.read(), {name: str(it) for name, it in self._fleet.counters().items()}
+        fleet, counters = self._fleet.read(), self._fleet.counters()
         return Sample(
             at=fleet.at,
-            succeeded=sum(labelled(counters, f"ended|{State.SUCCEEDED}").values()),
-            failed=sum(labelled(counters, f"ended|{State.FAILED}").values()),
-            tokens=sum(labelled(counters, "tokens|total_tokens").values()),
+            succeeded=total(counters, f"ended|{State.SUCCEEDED}"),
+            failed=total(counters, f"ended|{State.FAILED}"),
+            tokens=total(counters, "tokens|total_tokens"),
             running=fleet.running,
             paused=fleet.paused,
             gates=[gate.but(message="") for gate in fleet.gates],

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import count, groupby, islice
+from itertools import count, islice
 
 from agypool.model.batch import Batch, row_number
 from agypool.model.errors import NotFound
@@ -13,17 +13,18 @@ from agypool.store import Store
 from agypool.store.listing import Listing
 
 _CHUNK = 100
-_PER_MS = 1000
-"""A job's place is its time of creation, and its rank among those of that millisecond. It fits a JSON number."""
+PLACE = r"^[0-9]{1,15}(:j-[0-9a-z-]{1,40})?$"
+"""Of a job: its index in a batch, or its time of creation and its id, which hold whatever happens to other jobs."""
 
 
-def jobs(store: Store, states: Collection[State], batch_id: str | None, start: int = 0) -> Iterator[tuple[int, Job]]:
+def jobs(store: Store, states: Collection[State], batch_id: str | None, start: str = "0") -> Iterator[tuple[str, Job]]:
     """Newest first; those of a batch in input order."""
+    number, _, job_id = start.partition(":")
     if batch_id:
-        records = store.batches.records(store.batches.plan(batch_id), start)
-        found: Iterator[tuple[int, Job]] = ((row_number(it.job.id) - 1, it.job) for it in records)
+        records = store.batches.records(store.batches.plan(batch_id), int(number))
+        found: Iterator[tuple[str, Job]] = ((str(row_number(it.job.id) - 1), it.job) for it in records)
     else:
-        found = _newest(store, states, start)
+        found = _newest(store, states, (int(number) or math.inf, job_id))
     return ((place, job) for place, job in found if job.state in states)
 
 
@@ -38,15 +39,11 @@ def batches(store: Store, start: int = 0) -> Iterator[tuple[int, Batch]]:
             return
 
 
-def _newest(store: Store, states: Collection[State], start: int) -> Iterator[tuple[int, Job]]:
+def _newest(store: Store, states: Collection[State], start: tuple[float, str]) -> Iterator[tuple[str, Job]]:
     # Whether a queued job waits is known only once it is read.
     stored = {*states, *([State.QUEUED] if State.WAITING in states else [])}
-    newest = store.jobs.ids(stored, start // _PER_MS or math.inf)
-    placed = (
-        (int(ms + 1) * _PER_MS - rank, job_id)
-        for ms, alike in groupby(newest, lambda pair: pair[0])
-        for rank, (_, job_id) in enumerate(alike, 1)
+    wanted = (
+        (job_id, f"{ms:.0f}:{job_id}") for ms, job_id in store.jobs.ids(stored, start[0]) if (ms, job_id) <= start
     )
-    wanted = ((job_id, place) for place, job_id in placed if not start or place <= start)
     while places := dict(islice(wanted, _CHUNK)):
         yield from ((places[it.job.id], it.job) for it in store.jobs.records(list(places)))

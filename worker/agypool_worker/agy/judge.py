@@ -18,6 +18,7 @@ from agypool_worker.verdict import Progress, Verdict
 
 _STANDING = (Outcome.ACCOUNT_BLOCKED, Outcome.AUTH, Outcome.INVALID_MODEL, Outcome.QUOTA)
 """Causes that a timeout can mask, and that no resume would get past."""
+_CUTS = frozenset((Outcome.TIMEOUT, Outcome.STALLED, Outcome.INTERRUPTED, Outcome.WORKER_LOST))
 _GRANTS = {
     "write_file": "--access edit (in the workspace) or --allow 'write_file(PATH)'",
     "read_file": "--file, --dir or --allow 'read_file(PATH)'",
@@ -33,6 +34,7 @@ class Asked:
     counted: Usage | None = None
     """What the conversation's earlier runs are known to have used, if they were all this job's."""
     earlier_errors: Collection[str] = ()
+    earlier_outcomes: Collection[Outcome | None] = ()
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def _failure(run: Transcript, asked: Asked, ending: Ending) -> Cause | None:
     text = _error_text(result) or (stderr.error_line if status != "SUCCESS" else "")
     stated = cause_of_text(text) if text else None
     # The pool resumes after a timeout or an interruption, and that error can be repeated beside the answer.
-    answered_since = asked.conversation and run.last == "answer" and ending.exit_code == 0
+    answered_since = _CUTS.intersection(asked.earlier_outcomes) and run.last == "answer" and ending.exit_code == 0
     cut = _cut_short(run, ending, [it for it in (fresh, None if answered_since else stated) if it], status, reason)
 
     if not cut and result and (not fresh or _blames_past_step(run)) and _recovered(run, asked, ending, text):

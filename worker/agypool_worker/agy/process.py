@@ -93,7 +93,7 @@ class Process:
             self._pump(min(max(note_at - elapsed(), 0), _POLL) if note_at and self._heard > noted else _POLL)
             now = elapsed()
             if self._transcript.result is not None:
-                self._result_at = self._result_at or now
+                self._result_at, note_at = self._result_at or now, None
                 if now - self._result_at > self._clocks.past_result or must_stop():
                     self._terminate()
                     return None

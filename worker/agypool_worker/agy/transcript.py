@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from agypool.model.base import SURROGATE, whole_characters
-from agypool.model.job import READ_TOOL, Denial, ToolCall, Usage
+from agypool.model.job import READ_TOOL, Denial, ToolCall, Usage, file_name
 from agypool_worker.agy.lines import Lines
 
 MAX_LINE_BYTES = 64 << 20
@@ -238,5 +238,4 @@ class Transcript:
             action = next((action for words, action in _ACTIONS if re.search(words, name)), "other")
             self.refusals.append(Denial(action=action, display_name=name.title().replace("_", "")))
         if ended and not error and READ_TOOL.match(name):
-            # By name alone, since agy abridges long parameters.
-            self.unopened -= {re.split(r"[/\\]", target.strip('"'))[-1] for target in (*targets, *given)}
+            self.unopened -= set(map(file_name, (*targets, *given)))

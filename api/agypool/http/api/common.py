@@ -20,8 +20,9 @@ from agypool.remote.requests import keyed
 
 MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Start = Annotated[int, Query(ge=0, le=2**53, description="The `next` of the page before.")]
+Start = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the page before.")]
 _Item = TypeVar("_Item")
+_Place = TypeVar("_Place")
 _Request = TypeVar("_Request", bound=Input)
 _PROBLEM = {
     "description": "An RFC 9457 problem document, with agypool's `code`.",
@@ -91,7 +92,7 @@ async def _hold(door: AtDoor) -> AsyncIterator[None]:
         yield
 
 
-async def paged(walk: Iterable[tuple[int, _Item]], limit: int) -> tuple[list[_Item], int | None]:
+async def paged(walk: Iterable[tuple[_Place, _Item]], limit: int) -> tuple[list[_Item], _Place | None]:
     """The first items, and the place of the next."""
     found = await asyncio.to_thread(lambda: list(islice(walk, limit + 1)))
     return [item for _, item in found[:limit]], found[limit][0] if len(found) > limit else None

@@ -16,7 +16,6 @@ from agypool.http.api.common import (
     IdempotencyKey,
     Limit,
     Reply,
-    Start,
     download,
     error_event,
     paged,
@@ -32,13 +31,14 @@ from agypool.model.outcome import State
 from agypool.model.record import id_for_key
 from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest, keyed
 from agypool.store.eraser import Erased
+from agypool.store.walks import PLACE
 
 routes = router("jobs")
 
 
 class Jobs(Model):
     jobs: list[Job]
-    next: int | None
+    next: str | None
 
 
 class RetriedJob(Job):
@@ -70,7 +70,7 @@ async def list_jobs(
     key: str | None = None,
     state: Annotated[list[State] | None, Query()] = None,
     batch: str | None = None,
-    start: Start = 0,
+    start: Annotated[str, Query(pattern=PLACE, description="The `next` of the page before.")] = "0",
     limit: Limit = 100,
 ) -> Jobs:
     """Newest first; those of a `batch` in input order."""
@@ -78,13 +78,13 @@ async def list_jobs(
     return Jobs(jobs=jobs, next=following)
 
 
-def _walk(pool: Pool, key: str | None, states: list[State], batch: str | None, start: int) -> Iterator[tuple[int, Job]]:
+def _walk(pool: Pool, key: str | None, states: list[State], batch: str | None, start: str) -> Iterator[tuple[str, Job]]:
     if key is None or batch:
         yield from ((place, job) for place, job in pool.walk_jobs(states, batch, start) if key in (None, job.key))
-    elif not start:
+    elif start == "0":
         with suppress(NotFound):
             if (job := pool.job(id_for_key(key)).get()).state in states:
-                yield 0, job
+                yield start, job
 
 
 @routes.get("/jobs/{job_id}", response_model=Job)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from agypool.model.errors import AgypoolError
-from agypool.model.job import READ_TOOL, JobError, ToolCall, Waiting
+from agypool.model.job import READ_TOOL, JobError, ToolCall, Waiting, file_name
 from agypool.model.outcome import Outcome
 
 _GATES = ("quota", "reserve", "auth", "auth_check", "blocked")
@@ -50,7 +50,7 @@ def failure(error: JobError) -> ChatError:
 def patience(headers: Mapping[str, str]) -> float | None:
     """Seconds until just before an OpenAI client gives up on a silent reply, and sends the request again."""
     said = headers.get("x-stainless-read-timeout", "")
-    return max(float(said) - 2, float(said) * 0.9) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", said) else None
+    return max(float(said) - 5, float(said) / 2) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", said) else None
 
 
 def out_of_time() -> ChatError:
@@ -59,10 +59,10 @@ def out_of_time() -> ChatError:
 
 
 def opened(call: ToolCall, files: Collection[str]) -> set[str]:
-    """The attachments that the call read. By name, which holds a hash, since agy abridges long paths."""
+    """The attachments that the call read. Their names hold a hash, so no other file passes for one."""
     if call.error or not READ_TOOL.match(call.name):
         return set()
-    return {name for word in call.target.split() if (name := re.split(r"[/\\]", word.strip('"'))[-1]) in files}
+    return set(map(file_name, call.target.split())).intersection(files)
 
 
 def trespass(call: ToolCall, files: Collection[str]) -> ChatError | None:
