@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -91,7 +90,7 @@ class BatchHandle(Handle):
         from agypool.batches.results import results
 
         with self._session() as store:
-            yield from map(self._typed, islice(results(store, store.batches.plan(self.id), start), count))
+            yield from map(self._typed, results(store, store.batches.plan(self.id), start, count))
 
     def rows(self, explode: str | None = None, details: bool = False) -> Iterator[dict[str, Any]]:
         """The rows that `export` would write."""

@@ -44,6 +44,7 @@ def test_stock_rq_reads_a_job_in_every_state(fleet):
         assert job.created_at <= job.enqueued_at
         assert (job.ended_at is not None) == (status in ("finished", "failed", "canceled"))
     assert jobs["finished"].return_value() == {"response": "Grüße", "data": None}
+    assert desk.jobs.get(job_ids["finished"]).response == "Grüße"
     assert jobs["failed"].latest_result().exc_string == "DENIED: No."
     assert jobs["started"].worker_name == worker.info.name
 

@@ -25,10 +25,10 @@ class Result:
     """The structured answer, or else the text. None unless the job succeeded."""
 
 
-def results(store: Store, plan: Plan, start: int = 0) -> Iterator[Result]:
+def results(store: Store, plan: Plan, start: int = 0, count: int | None = None) -> Iterator[Result]:
     """In input order."""
     reviewer = _Reviewer(store, plan) if plan.kind == "extract" and plan.layout.fields else None
-    for record in store.batches.records(plan, start):
+    for record in store.batches.records(plan, start, count):
         job, result = record.job, unanswered(record)
         if job.state is State.SUCCEEDED:
             doubts = reviewer.doubts(record) if reviewer else []

@@ -117,9 +117,14 @@ class BatchStore:
         batch_ids = self._redis.smembers(keys.OPEN_BATCHES)
         return sorted(batch_id.decode() for batch_id in batch_ids)
 
-    def records(self, plan: Plan, start: int = 0) -> Iterator[Record]:
-        for job_ids in self.chunks(plan, start):
+    def records(self, plan: Plan, start: int = 0, count: int | None = None) -> Iterator[Record]:
+        for job_ids in self.chunks(plan, start, count):
             yield from self._jobs.records(job_ids)
+
+    def chunks(self, plan: Plan, start: int = 0, count: int | None = None) -> Iterator[list[str]]:
+        indexes = range(start, plan.total)[:count]
+        for first in range(0, len(indexes), CHUNK):
+            yield list(map(plan.job_id, indexes[first : first + CHUNK]))
 
     def ended_since(self, batch_id: str, cursor: str, seconds: float) -> tuple[list[str], str]:
         """Ids of the jobs that ended after `cursor` (at first "0"), waiting so long for one, and the next cursor."""
@@ -192,10 +197,6 @@ class BatchStore:
     def _add(self, batch_id: str, write: Write) -> None:
         if self._link.commit(write):
             self._filled(batch_id)  # raises if the batch is gone; otherwise another submitter had this chunk
-
-    def chunks(self, plan: Plan, start: int = 0) -> Iterator[list[str]]:
-        for first in range(start, plan.total, CHUNK):
-            yield [plan.job_id(index) for index in range(first, min(first + CHUNK, plan.total))]
 
     def _filled(self, batch_id: str) -> int:
         return int(self._fields(batch_id)["filled"])

@@ -184,7 +184,7 @@ class JobStore:
             record = Record.model_validate_json(text)
             job = record.job
             if job.state is State.SUCCEEDED and result:
-                record = record.with_job(**rq_side.answer(job.id, (result[0], pairs(result[1]))))
+                record = record.with_job(**rq_side.answer(pairs(result[1])))
             elif job.state.ended:
                 partial = (attempt.partial_response for attempt in reversed(job.attempts))
                 record = record.with_job(response=next(filter(None, partial), None))

@@ -1,6 +1,7 @@
 """Every call into RQ. Its own methods encode its data; tests/integration/test_rq_contract.py reads it back."""
 
 import json
+from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -132,10 +133,9 @@ def results_key(job_id: str) -> str:
     return str(Result.get_key(job_id))
 
 
-def answer(job_id: str, entry: tuple[bytes, dict[bytes, bytes]]) -> dict[str, Any]:
-    """`response` and `data`, from an entry of the job's result stream."""
-    result = Result.restore(job_id, entry[0].decode(), entry[1], connection=_NO_CONNECTION, serializer=_UTF8)
-    return dict(result.return_value or {})
+def answer(fields: dict[bytes, bytes]) -> dict[str, Any]:
+    """`response` and `data`, from an entry of a result stream. `Result.restore` would take a third of an export."""
+    return dict(json.loads(b64decode(fields[b"return_value"])))
 
 
 def suspend(write: Any, suspended: bool) -> None:
@@ -177,10 +177,6 @@ class _Utf8(JSONSerializer):
     @staticmethod
     def dumps(*args: Any, **kwargs: Any) -> bytes:
         return json.dumps(args[0], ensure_ascii=False, separators=(",", ":")).encode()
-
-
-_UTF8 = _Utf8()
-"""RQ checks a serializer against a protocol at each use, which takes half as long for an instance."""
 
 
 @lru_cache(maxsize=256)
@@ -244,5 +240,5 @@ def _add_result(write: Any, job: Job) -> None:
         return_value=None if job.error else {"response": job.response, "data": job.data},
         exc_string=f"{job.error.code}: {job.error.message}" if job.error else None,
     )
-    result.serializer = _UTF8
+    result.serializer = _Utf8
     result.save(ttl=None, pipeline=write)
