@@ -1,6 +1,5 @@
 """What each queue costs around a job, with a tiny compiled child in agy's place."""
 
-import math
 import statistics
 import time
 from collections import defaultdict
@@ -64,7 +63,7 @@ def main(runs):
     for _ in range(runs):
         for system in SYSTEMS:
             figures[system].append(
-                (drain(system), *saturation(system), latency(system) if system in SYSTEMS[:3] else math.nan)
+                (drain(system), *saturation(system), latency(system) if system in SYSTEMS[:3] else None)
             )
     header = ("System", "Drain, jobs/s", "Slots busy, %", "Memory, MiB", "Submit to result, ms")
     rows = [(system, *spreads(found, (0, 1, 0, 1))) for system, found in figures.items()]

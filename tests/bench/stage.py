@@ -113,7 +113,9 @@ def spread(values, digits=0):
 
 def spreads(runs, digits):
     """For each figure of several runs."""
-    return [spread(it, places) for it, places in zip(zip(*runs, strict=True), digits, strict=True)]
+    return [
+        "" if None in it else spread(it, places) for it, places in zip(zip(*runs, strict=True), digits, strict=True)
+    ]
 
 
 def table(title, header, rows):

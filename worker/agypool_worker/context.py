@@ -37,7 +37,6 @@ class Context:
     workspaces: Path
     private: Path
     """This worker's folder for agy's logs, which hold the account's address."""
-    starts: Turnstile = field(default_factory=Turnstile)
     ends: Turnstile = field(default_factory=Turnstile)
 
     def circumstances(self, lease: Lease, stopped_by_pool: bool = False) -> policy.Circumstances:

@@ -53,9 +53,8 @@ class Slot:
             log.warning("lease_lost", job_id=self._lease.entry.id)
 
     def _work(self) -> None:
-        with self._context.starts.turn():
-            if not (begun := self._begin()):
-                return
+        if not (begun := self._begin()):
+            return
         task, attempt = begun
         try:
             verdict = attempt.run(self._note)

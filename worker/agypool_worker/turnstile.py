@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from agypool_worker.clock import elapsed
 
 _LONGEST_TURN = 0.02
-"""One that takes longer is waiting for a clone, a download or Redis, and holds nobody up."""
+"""One that takes longer is waiting for git, the file store or Redis, and holds nobody up."""
 
 
 class Turnstile:
