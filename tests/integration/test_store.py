@@ -344,3 +344,8 @@ def test_another_format_or_file_store_is_refused(desk, tmp_path):
     desk.redis.hset(keys.FLEET, "format", "99")
     with pytest.raises(PoolUnavailable, match="format 99"):
         Store(desk.redis, str(tmp_path))
+
+
+def test_a_cancelled_batch_leaves_no_lane_for_a_claim_to_look_at(desk):
+    desk.batches.cancel(desk.batch(2))
+    assert not list(desk.link.redis.scan_iter("agypool:ring:*"))

@@ -101,7 +101,10 @@ function steps.tally(batch)
   redis.call('SREM', OPEN_BATCHES, batch)
   redis.call('HSETNX', key, 'ended_at', now)
   redis.call('HDEL', key, 'paused')
-  for _, lane in ipairs(redis.call('SMEMBERS', key .. ':lanes')) do redis.call('SREM', RQ_QUEUES, RQ_QUEUE .. lane) end
+  for _, lane in ipairs(redis.call('SMEMBERS', key .. ':lanes')) do
+    redis.call('SREM', RQ_QUEUES, RQ_QUEUE .. lane)
+    redis.call('ZREM', ring_of(lane), lane)
+  end
 end
 
 -- Gates. `at` is sign-in|group|

@@ -17,10 +17,13 @@ local function entry(id)
   return job
 end
 
+local function ring_of(lane)
+  return RING .. string.match(lane, '^%w+%.%w+%.(%w+)') .. ':' .. (string.match(lane, '%.(h%-%w+)') or '')
+end
+
 -- A lane enters its ring ahead of its equals, so a small batch never sits behind a large one.
 local function ring(lane)
-  local group, host = string.match(lane, '^%w+%.%w+%.(%w+)'), string.match(lane, '%.(h%-%w+)')
-  redis.call('ZADD', RING .. group .. ':' .. (host or ''), 'NX', rank_of(lane), lane)
+  redis.call('ZADD', ring_of(lane), 'NX', rank_of(lane), lane)
   redis.call('PUBLISH', WAKE, '')
 end
 
