@@ -348,4 +348,4 @@ def test_another_format_or_file_store_is_refused(desk, tmp_path):
 
 def test_a_cancelled_batch_leaves_no_lane_for_a_claim_to_look_at(desk):
     desk.batches.cancel(desk.batch(2))
-    assert not list(desk.link.redis.scan_iter("agypool:ring:*"))
+    assert not list(desk.redis.scan_iter("agypool:ring:*"))
