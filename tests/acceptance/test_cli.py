@@ -152,7 +152,7 @@ def test_models_lists_tiers_and_what_the_sign_in_has(bare):
 
 def test_agy_runs_with_a_workers_environment(bare):
     script = bare.folder / "agy"
-    script.write_text('#!/bin/sh\necho "$@"; env; exit 7\n')
+    script.write_text('#!/bin/sh\necho "$@"; /usr/bin/env; exit 7\n')
     script.chmod(0o755)
     reply = bare.cli("agy", "--agy", script, "--", "mcp", "--json", "--help", status=7, env={"OTHER_SECRET": "x"})
     assert reply.stdout.startswith("mcp --json --help\n")
