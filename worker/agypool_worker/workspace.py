@@ -70,7 +70,7 @@ class Workspace:
             self._fetch(file)
         if task.checkout and not self.folders[0].exists():
             self._clone()
-        if task.dir and not self.folders[0].is_dir():
+        if not self.folders[0].is_dir():
             raise InvalidInput(f"The folder {self.folders[0]} is gone.")
         if task.access != "yolo" and not task.trust_workspace and (task.dir or task.checkout or task.continues):
             check_trusted(self.folders[0], parents=bool(task.dir))

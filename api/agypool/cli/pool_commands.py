@@ -108,7 +108,8 @@ def prune(*, older_than: str = "30d", common: Common = COMMON) -> None:
     pool = common.pool()
     erased = pool.prune(older_than)
     common.show(erased, views.erased(erased))
-    counts = pool.overview(batches=0, hours=0).counts
+    with pool.session() as store:
+        counts = store.fleet.counts()
     if ended := sum(count for state, count in counts.items() if state.ended):
         say(f"Kept {ended:,} job(s) that ended since, or whose batch has not ended.")
     if unended := sum(counts.values()) - ended:

@@ -90,8 +90,10 @@ def move(write: Any, task: Task | None, before: Record | None, after: Record, in
     if before:
         _take_out(write, before, in_lane)
     # The call is written once, since it can be large. One that is not ours is written over.
-    rq_job = _bare(job.id) if before and task else _new_job(job, task)
-    if not (before and task):
+    if before and task:
+        rq_job = _bare(job.id)
+    else:
+        rq_job = _new_job(job, task)
         rq_job.save(pipeline=write)
     if job.state is State.QUEUED:
         rq_job.set_status(JobStatus.QUEUED, pipeline=write)
