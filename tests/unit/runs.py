@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from agypool_worker.agy.causes import Cause
-from agypool_worker.agy.judge import Asked, Ending, judge
-from agypool_worker.agy.transcript import Transcript
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.judge import Asked, Ending, judge
+from agypool_worker.engine.transcript import Transcript
 from agypool_worker.verdict import Verdict
 
 Event = dict[str, Any]

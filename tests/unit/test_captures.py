@@ -8,9 +8,9 @@ from typing import Any
 import pytest
 
 from agypool.model.outcome import Outcome
-from agypool_worker.agy.causes import cause_of_text
-from agypool_worker.agy.judge import Asked, Ending, judge
-from agypool_worker.agy.probes import parse_quota
+from agypool_worker.engine.causes import cause_of_text
+from agypool_worker.engine.cli.probes import parse_quota
+from agypool_worker.engine.judge import Asked, Ending, judge
 from unit.runs import NEW, read
 from unit.test_probes import models_from
 

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from agypool.model.outcome import Outcome
-from agypool_worker.agy.causes import cause_of_agy_error, cause_of_text
+from agypool_worker.engine.causes import cause_of_agy_error, cause_of_text
 
 
 @pytest.mark.parametrize(

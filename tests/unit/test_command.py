@@ -10,8 +10,8 @@ from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.record import Record, Turn
 from agypool.model.task import Task
-from agypool_worker.agy.binary import Capabilities
-from agypool_worker.agy.command import arguments, user_message
+from agypool_worker.engine.cli.binary import Capabilities
+from agypool_worker.engine.cli.command import arguments, user_message
 
 _FLAGS = (
     "--input-format --output-format --model --effort --print-timeout --conversation --json-schema --log-file --add-dir "

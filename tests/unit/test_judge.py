@@ -6,8 +6,8 @@ import pytest
 
 from agypool.model.job import Usage
 from agypool.model.outcome import Outcome
-from agypool_worker.agy.causes import Cause
-from agypool_worker.agy.judge import Asked
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.judge import Asked
 from unit.runs import (
     BUSY,
     DENIAL_LINE,

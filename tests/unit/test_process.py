@@ -1,7 +1,7 @@
 import sys
 
-from agypool_worker.agy.process import Clocks, Launch, Process
-from agypool_worker.agy.transcript import Transcript
+from agypool_worker.engine.process import Clocks, Launch, Process
+from agypool_worker.engine.transcript import Transcript
 from unit.runs import encode, init, result
 
 

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from pydantic_core import to_json
 
 from agypool.model.outcome import Outcome
-from agypool_worker.agy import transcript
-from agypool_worker.agy.judge import Asked, Ending, judge
-from agypool_worker.agy.lines import Lines
+from agypool_worker.engine.cli import transcript
+from agypool_worker.engine.judge import Asked, Ending, judge
+from agypool_worker.engine.lines import Lines
 from agypool_worker.verdict import Verdict
 from unit.runs import BUSY, ID, NEW, SCHEMA, encode, failed, read, result, say, step, tokens, tool, turn, verdict_of
 

@@ -20,7 +20,7 @@ def main(role: str, *arguments: str) -> int:
         return 0
 
     if role == "agy":
-        from agypool_worker.agy.binary import Binary
+        from agypool_worker.engine.cli.binary import Binary
 
         binary = Binary(settings)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)

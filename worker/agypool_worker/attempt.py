@@ -23,12 +23,12 @@ from agypool.model.spec import check_prompt_size
 from agypool.model.task import Task, with_attachments
 from agypool.redact import Redactor
 from agypool_worker import workspace
-from agypool_worker.agy import command
-from agypool_worker.agy.causes import Cause
-from agypool_worker.agy.judge import Asked, judge, progress, wrong_conversation
-from agypool_worker.agy.process import Clocks, Launch, Process
-from agypool_worker.agy.transcript import Transcript
 from agypool_worker.context import Context
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.cli import command
+from agypool_worker.engine.judge import Asked, judge, progress, wrong_conversation
+from agypool_worker.engine.process import Clocks, Launch, Process
+from agypool_worker.engine.transcript import Transcript
 from agypool_worker.guard import TAG, end_tagged, run_tag
 from agypool_worker.keeper import Run
 from agypool_worker.verdict import Progress, Verdict

@@ -11,10 +11,10 @@ from agypool.model.errors import PoolUnavailable
 from agypool.model.outcome import Outcome
 from agypool.model.tier import DEFAULT_TIER
 from agypool.settings import Settings
-from agypool_worker.agy import probes
-from agypool_worker.agy.binary import OLDEST_TESTED, Binary, Capabilities
-from agypool_worker.agy.causes import Cause
-from agypool_worker.agy.transcript import field
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.cli import probes
+from agypool_worker.engine.cli.binary import OLDEST_TESTED, Binary, Capabilities
+from agypool_worker.engine.transcript import field
 
 _INSTRUCTIONS = ("GEMINI.md", "AGENTS.md", "rules", "skills")
 

@@ -18,7 +18,7 @@ from agypool.store import Store
 from agypool.store.connection import StoreError
 from agypool.store.leases import Lease, LeaseStore
 from agypool_worker import policy
-from agypool_worker.agy.binary import Binary
+from agypool_worker.engine.cli.binary import Binary
 from agypool_worker.keeper import Keeper
 from agypool_worker.turnstile import Turnstile
 

@@ -6,9 +6,9 @@ from agypool.model.base import now
 from agypool.model.gauge import Gauge
 from agypool.store.gates import Needs
 from agypool_worker import policy
-from agypool_worker.agy import probes
-from agypool_worker.agy.causes import Cause
 from agypool_worker.context import Context
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.cli import probes
 
 log = structlog.get_logger()
 

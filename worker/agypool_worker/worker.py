@@ -21,10 +21,10 @@ from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import StoreError, connect
 from agypool.store.leases import LeaseStore
-from agypool_worker.agy.binary import Binary
 from agypool_worker.chores import Chores
 from agypool_worker.clock import elapsed
 from agypool_worker.context import Context
+from agypool_worker.engine.cli.binary import Binary
 from agypool_worker.guard import TAG, Guard
 from agypool_worker.keeper import BEAT, Keeper, Run
 from agypool_worker.lookout import Lookout

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from agypool.batches.decoding import NotText, decode
+from agypool.decoding import NotText, decode
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import MAX_FILE_BYTES
 

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from agypool.batches import grid
-from agypool.batches.decoding import NotText, decode
 from agypool.batches.grid import Fault, Line, Table, normal
 from agypool.batches.json_rows import read_json
 from agypool.batches.workbooks import read_workbook
+from agypool.decoding import NotText, decode
 from agypool.model.errors import InvalidInput
 
 _SEPARATORS = ",;\t|"

@@ -111,7 +111,7 @@ def report(job: "Job") -> int:
 def read_prompt(prompt: str) -> str:
     if prompt != "-":
         return prompt
-    from agypool.batches.decoding import NotText, decode
+    from agypool.decoding import NotText, decode
     from agypool.model.spec import check_prompt_size
 
     data = sys.stdin.buffer.read(_MOST_FROM_STDIN)

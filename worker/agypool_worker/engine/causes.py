@@ -6,7 +6,7 @@ from typing import Any
 
 from agypool.model.duration import PATTERN, parse_duration
 from agypool.model.outcome import Outcome
-from agypool_worker.agy.transcript import field
+from agypool_worker.engine.transcript import field
 
 CONTENT_BLOCKED = "blocked by content safety filters"
 CUT_OFF = "exceeded the output token limit"

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from agypool.model.duration import format_duration
 from agypool.model.outcome import Outcome
-from agypool_worker.agy.causes import Cause
-from agypool_worker.agy.judge import Ending
-from agypool_worker.agy.transcript import Transcript
 from agypool_worker.clock import elapsed
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.judge import Ending
+from agypool_worker.engine.transcript import Transcript
 
 _POLL = 0.25
 """Seconds between looks at the clocks, and for word to stop, while agy is silent."""

@@ -8,9 +8,9 @@ from typing import Any
 from agypool.model.gauge import Window
 from agypool.model.outcome import Outcome
 from agypool.model.tier import quota_group
-from agypool_worker.agy.binary import Binary
-from agypool_worker.agy.causes import Cause, cause_of_text
-from agypool_worker.agy.transcript import field, read_object
+from agypool_worker.engine.causes import Cause, cause_of_text
+from agypool_worker.engine.cli.binary import Binary
+from agypool_worker.engine.transcript import field, read_object
 
 _TIMEOUT = 45
 

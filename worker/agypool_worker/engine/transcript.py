@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 from agypool.model.base import SURROGATE, whole_characters
 from agypool.model.job import READ_TOOL, Denial, ToolCall, Usage, file_name
-from agypool_worker.agy.lines import Lines
+from agypool_worker.engine.lines import Lines
 
 MAX_LINE_BYTES = 64 << 20
 MAX_PARTIAL_CHARACTERS = 4 << 20

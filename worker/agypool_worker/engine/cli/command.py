@@ -9,7 +9,7 @@ from agypool.model.duration import format_duration
 from agypool.model.errors import InvalidInput
 from agypool.model.record import Record
 from agypool.model.task import Task
-from agypool_worker.agy.binary import Capabilities
+from agypool_worker.engine.cli.binary import Capabilities
 
 _GUARDED_KINDS = ("write_file", "command", "read_url", "execute_url", "mcp")
 

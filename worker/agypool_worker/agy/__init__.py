@@ -1,1 +1,0 @@
-"""The only code that knows agy: its command line, its output and its probes."""

@@ -1,0 +1,1 @@
+"""The `cli` engine: the agy executable."""
