@@ -1,4 +1,4 @@
-# Built from the repository's root. The target `real` has agy from Google's installer; `simulated` has only agy-sim.
+# Built from the repository's root. Every target has Google's SDK and agy-sim; `real` adds agy from Google's installer.
 FROM python:3.13-slim AS base
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates git \
@@ -6,7 +6,7 @@ RUN apt-get update \
 
 FROM base AS package
 COPY . /source
-RUN python -m venv /opt/agypool && /opt/agypool/bin/pip install --no-cache-dir "/source[s3]"
+RUN python -m venv /opt/agypool && /opt/agypool/bin/pip install --no-cache-dir "/source[s3,sdk]"
 
 FROM base AS installer
 RUN apt-get update && apt-get install -y --no-install-recommends curl

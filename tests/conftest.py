@@ -43,6 +43,14 @@ def fleet(bare):
     return bare
 
 
+@pytest.fixture(params=["cli", "sdk"])
+def engine(request, fleet):
+    """The name of the engine that `fleet` runs: the simulator, or Google's real engine against a loopback server."""
+    if request.param == "sdk":
+        fleet.use_sdk()
+    return request.param
+
+
 @pytest.fixture
 def pool(fleet):
     """A client of `fleet`, with one worker whose waits are a tenth as long."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 import psutil
 import redis
 
+from agypool_worker.guard import TAG
 from harness import alive, free_port, program, until
 
 CLAUDE = "claude-sonnet-4-6"
@@ -54,6 +55,17 @@ def survivors(rig):
             return alive(entry["pid"]) and psutil.Process(entry["pid"]).create_time() < entry["time"] + 2
 
     return [entry["pid"] for entry in rig.launches() + rig.log("child") if same(entry)]
+
+
+def engine_processes(rig):
+    """Whatever the rig's workers have started on either engine, by the tag that it carries."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            env = process.environ()
+            if TAG in env and env.get("AGY_SIM_STATE") == str(rig.folder / "account") and alive(process.pid):
+                found.append(process)
+    return found
 
 
 def folders(home):

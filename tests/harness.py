@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import suppress
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,7 @@ import redis
 from agypool import Pool
 from agypool.local.pool import LocalPool
 from agypool.settings import Settings
+from gemini.server import KEY, Gemini
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent
@@ -94,8 +96,8 @@ class Rig:
         self.home = folder / "home"
         self.agy_state = folder / "agy-home/.gemini/antigravity-cli"
         self.servers, self.processes, self._pools = [], [], []
-        self._monkeypatch = monkeypatch
-        for name in [name for name in os.environ if name.startswith(("AGYPOOL_", "AGY_", "GEMINI_"))]:
+        self._monkeypatch, self.gemini = monkeypatch, None
+        for name in [name for name in os.environ if name.startswith(("AGYPOOL_", "AGY_", "GEMINI_", "GOOGLE_"))]:
             monkeypatch.delenv(name)
         self.setenv(
             AGYPOOL_HOME=self.home,
@@ -131,6 +133,17 @@ class Rig:
         self.server = self.start_server(*options)
         self.setenv(AGYPOOL_REDIS_URL=self.server.url)
         return self.server
+
+    def use_sdk(self):
+        """Run jobs on Google's real engine, against a Gemini server of this rig's that follows its scenario."""
+        if not find_spec("google") or not find_spec("google.antigravity"):
+            pytest.skip("needs the sdk extra")
+        self.gemini = Gemini()
+        # The engine unpacks 25 MB of programs into each new home, so all rigs share one.
+        home = self.folder.parent / "sdk-home"
+        home.mkdir(exist_ok=True)
+        self.setenv(AGYPOOL_ENGINE="sdk", AGYPOOL_AGY=self.folder / "no-agy", AGYPOOL_AUTH="api-key", HOME=home)
+        self.setenv(GEMINI_API_KEY=KEY, GOOGLE_GEMINI_BASE_URL=self.gemini.url)
 
     def pool(self, **options):
         self._pools.append(Pool(**options))
@@ -211,5 +224,7 @@ class Rig:
         for server in self.servers:
             server.kill()
             server.client.close()
+        if self.gemini:
+            self.gemini.close()
         for log in [*(process.log for process in self.processes), *self.home.glob("**/pool.log")]:
             assert "_broke" not in log.read_text(), log.read_text()[-3000:]

@@ -122,7 +122,7 @@ class Admin:
         return self.settings.launch("agypool_worker", "agy", *arguments)
 
     def examine_agy(self) -> Checkup:
-        """This machine's agy, as a worker would find it. No model is called."""
+        """Examine this machine's engine, as a worker would find it. No model is called."""
         self.settings.make_home()
         command, env = self.settings.launch("agypool_worker", "examine")
         reply = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
@@ -132,7 +132,8 @@ class Admin:
 
     def doctor(self) -> Checkup:
         checkup = self.examine_agy()
-        return checkup.but(checks=[*checkup.checks, *self._check_choice(), *self._check_store()])
+        checks = dict.fromkeys([*checkup.checks, *self._check_choice(), *self._check_store()])
+        return checkup.but(checks=list(checks))
 
     def _check_choice(self) -> Iterator[Check]:
         try:
@@ -160,6 +161,8 @@ class Admin:
             yield Check(name="workers", status="ok", detail=detail)
         else:
             yield Check(name="workers", status="warn", detail="none is running; start one with `agypool worker`")
+        for warning in fleet.warnings:
+            yield Check(name="agent", status="warn", detail=warning)
         for gate in fleet.gates:
             stops = gate.reason in ("auth", "blocked")
             yield Check(name="gate", status="fail" if stops else "warn", detail=gate.message, code=gate.reason.upper())

@@ -104,6 +104,8 @@ class Pool(Admin):
         if known:
             record = record.with_job(state=State.SUCCEEDED, data=known, response=known["status"], ended_at=now())
         with self.session(work=not known) as store:
+            if draft.need.cli_option and (refusal := store.fleet.refusal([draft.need])):
+                raise refusal
             store.attach(draft.uploads)
             store.jobs.submit(record, draft.task, attended=foreground is not None)
         if foreground:
@@ -174,7 +176,7 @@ class Pool(Admin):
     def start(self, submission: "Submission", terms: Terms) -> BatchHandle:
         """Queue a batch, or give the one that its key names."""
         from agypool.batches.export import check_target
-        from agypool.batches.submission import go_on, submit
+        from agypool.batches.submission import check_runnable, go_on, submit
 
         check_budget(terms.max_tokens)
         if terms.key and terms.fresh:
@@ -197,6 +199,7 @@ class Pool(Admin):
                     go_on(store, submission, batch_id, earlier.errors)
 
             key = terms.key or (submission.fingerprint if terms.rerun else None)
+            check_runnable(store, submission, key, terms.fresh)
             submit(store, submission, key, terms.fresh, begun)
             if self.session.local and terms.target:
                 store.batches.promise_export(batch.id, terms.target)

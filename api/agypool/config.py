@@ -44,7 +44,7 @@ def load_settings(**options: Any) -> Settings:
     except SettingsError as error:
         raise InvalidInput(f"Wrong setting in the environment: {error}. It must be JSON.", "INVALID_SETTING") from None
     if settings.simulate:
-        return settings.but(redis_url=None, files_url=None, agy=None, auth="login", account="simulated")
+        return settings.but(redis_url=None, files_url=None, engine="cli", agy=None, auth="login", account="simulated")
     return settings
 
 
@@ -55,6 +55,11 @@ def require_sign_in(settings: Settings) -> None:
             f"Choose how agy signs in: set AGYPOOL_AUTH to api-key, cloud or login.\n{SIGN_IN_CHOICES}\n"
             "To try agypool without agy, add --simulate.",
             "AUTH_NOT_CHOSEN",
+        )
+    if settings.engine == "sdk" and settings.auth == "login":
+        raise InvalidInput(
+            "The sdk engine cannot use agy's login. Set AGYPOOL_AUTH to api-key or cloud, or AGYPOOL_ENGINE to cli.",
+            "INVALID_SETTING",
         )
     if settings.auth == "api-key" and not os.environ.get("GEMINI_API_KEY"):
         raise InvalidInput("Sign-in is by api-key, but GEMINI_API_KEY is not set. Export it.", "INVALID_SETTING")

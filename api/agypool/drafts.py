@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from agypool.host import check_trusted, host_id
+from agypool.media import count_pages, pdf_excess, pdf_start, read_head
 from agypool.model.base import digest, now
+from agypool.model.engine import Need, cli_option
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, StoredFile
 from agypool.model.record import Lane, Record, Turn
@@ -44,6 +46,10 @@ class Draft:
         # The caller's PATH and host differ between two shells, or two callers, that mean the same job.
         task = self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host"})
         return [task, self.choice.model, self.choice.effort]
+
+    @property
+    def need(self) -> Need:
+        return Need(self.choice.model, self.choice.effort, cli_option(self.task))
 
     @property
     def fingerprint(self) -> str:
@@ -90,6 +96,7 @@ class Drafter:
         self._store = store
         self._tiers = settings.all_tiers
         self._identified: dict[Path, StoredFile] = {}
+        self._pdf_excess = cache(_pdf_excess)
         self._checkouts: dict[tuple[Path, str | None], tuple[Checkout, list[str]]] = {}
 
     def spec(self, job: JobLike, defaults: Mapping[str, Any] | None = None) -> JobSpec:
@@ -180,9 +187,13 @@ class Drafter:
 
     def _attach(self, spec: JobSpec) -> dict[Path, StoredFile]:
         uploads: dict[Path, StoredFile] = {}
+        runs_commands = spec.access == "yolo" or any(rule.startswith("command(") for rule in spec.allow)
         for path in dict.fromkeys(spec.files):
             if path not in self._identified:
                 self._identified[path] = _identify(path)
+            # A job that runs commands can take a large PDF apart by itself.
+            if not runs_commands and (excess := self._pdf_excess(path)):
+                raise InvalidInput(f"{path} {excess}. Split it, or use `agypool extract --pages`.")
             taken = {file.name.casefold() for file in uploads.values()}
             uploads[path] = self._identified[path].but(name=_harmless_name(path.name, taken))
         paths = (_WORKSPACE_PATH + file.name for file in uploads.values())
@@ -215,6 +226,11 @@ def _identify(path: Path) -> StoredFile:
     except (OSError, UnicodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else "its name is not valid"
         raise InvalidInput(f"The file {path} cannot be read: {reason}. Check the path.", "FILE_NOT_FOUND") from None
+
+
+def _pdf_excess(path: Path) -> str | None:
+    is_pdf = pdf_start(read_head(path), path.suffix.lower()) is not None
+    return pdf_excess(path.stat().st_size, count_pages(path)) if is_pdf else None
 
 
 def _harmless_name(name: str, taken: set[str]) -> str:

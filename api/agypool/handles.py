@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agypool.model.batch import Batch
 from agypool.model.duration import parse_span, parse_timeout
+from agypool.model.engine import Need
 from agypool.model.errors import InvalidInput, NotFound, PoolUnavailable
 from agypool.model.event import EVENT_ID, START, Event
 from agypool.model.job import PATCH, Job, Waiting
@@ -92,6 +93,8 @@ class Handle:
         choice = choose(tier, model, effort, self._session.settings.all_tiers) if tier or model else None
         seconds = None if timeout is None else parse_timeout(timeout)
         with self._session(work=True) as store:
+            if choice and (refusal := store.fleet.refusal([Need(choice.model, choice.effort)])):
+                raise refusal
             count = sum(store.jobs.retry(ids, wanted or CODES, choice, seconds) for ids in self.job_ids(store))
             self._after_retry(store)
         return count

@@ -18,6 +18,13 @@ from agypool.settings import Settings
 CONFIG_FOLDERS = (".agents", ".agent", "_agents", "_agent", ".gemini")
 """Where agy looks for a workspace's own rules, hooks and MCP servers."""
 PROGRAM_CONFIG = ("hooks.json", "hooks", "mcp_config.json", "mcp.json", "plugins", "plugins.json")
+_CONVERSATION_FILES = (
+    *(f"conversations/{{}}{ending}" for ending in (".db", ".db-wal", ".db-shm", ".db-journal", ".pb")),
+    "presence/{}.lock",
+    "annotations/{}.pbtxt",
+    "implicit/{}.pb",
+)
+_GET_SDK = "install agypool with its `sdk` extra (`pip install '.[sdk]'` in its clone)"
 
 
 def agy_command(settings: Settings) -> list[str]:
@@ -29,9 +36,30 @@ def agy_command(settings: Settings) -> list[str]:
     missing = f"{settings.agy} is not an executable" if settings.agy else "agy is not on PATH or in ~/.local/bin"
     raise PoolUnavailable(
         f"{missing}. Install it from https://antigravity.google/docs, or set AGYPOOL_AGY to its path. "
-        "To try agypool without it, add --simulate.",
+        f"Or run Google's SDK in its place: {_GET_SDK}, and set AGYPOOL_ENGINE=sdk. "
+        "To try agypool without either, add --simulate.",
         "AGY_NOT_FOUND",
     )
+
+
+def sdk_version() -> str:
+    """Give the version of Google's SDK, without the second that importing it takes."""
+    from importlib import metadata
+
+    try:
+        return metadata.version("google-antigravity")
+    except metadata.PackageNotFoundError:
+        raise PoolUnavailable(
+            f"The sdk engine needs Google's SDK: {_GET_SDK}. To run agy in its place, set AGYPOOL_ENGINE=cli.",
+            "SDK_NOT_FOUND",
+        ) from None
+
+
+def find_engine(settings: Settings) -> str:
+    """Name the program that runs jobs with these settings. Raises PoolUnavailable if it is not installed."""
+    if settings.engine == "sdk":
+        return f"SDK {sdk_version()}"
+    return "agy-sim" if settings.simulate else agy_command(settings)[0]
 
 
 def agy_home(settings: Settings) -> Path:
@@ -43,6 +71,11 @@ def agy_home(settings: Settings) -> Path:
 
 def agy_state(settings: Settings) -> Path:
     return agy_home(settings) / ".gemini/antigravity-cli"
+
+
+def sdk_state(settings: Settings) -> Path:
+    """Give the folder of the SDK's conversations. It lies beside agy's, so that the host id stands for both."""
+    return agy_home(settings) / ".gemini/agypool-sdk"
 
 
 def host_id(settings: Settings) -> str:
@@ -89,13 +122,13 @@ def check_trusted(folder: Path, parents: bool = True) -> None:
 
 
 def erase_conversation(settings: Settings, conversation_id: str) -> None:
-    """agy has no command for this. Its shared index of conversation titles is left alone."""
-    state = agy_state(settings)
-    if re.fullmatch(r"\w[\w-]+", conversation_id):
+    """Delete a conversation's files, for which neither engine has a command. agy's index of titles is left alone."""
+    if not re.fullmatch(r"\w[\w-]+", conversation_id):
+        return
+    for state in (agy_state(settings), sdk_state(settings)):
         shutil.rmtree(state / "brain" / conversation_id, ignore_errors=True)
-        for ending in (".db", ".db-wal", ".db-shm", ".pb"):
-            (state / "conversations" / f"{conversation_id}{ending}").unlink(missing_ok=True)
-        (state / "presence" / f"{conversation_id}.lock").unlink(missing_ok=True)
+        for file in _CONVERSATION_FILES:
+            (state / file.format(conversation_id)).unlink(missing_ok=True)
 
 
 def raise_file_limit() -> None:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Va
 
 from agypool.model.base import Input
 from agypool.model.duration import format_duration, parse_span
+from agypool.model.engine import EngineName
 from agypool.model.errors import InvalidInput
 from agypool.model.tier import TIERS, Tier
 
@@ -71,6 +72,7 @@ class Settings(Input):
     home: Folder
     redis_url: Annotated[str, AfterValidator(_redis_url)] | None = Field(default=None, repr=False)
     files_url: Annotated[str, AfterValidator(_files_url)] | None = None
+    engine: EngineName = "cli"
     agy: Annotated[str, AfterValidator(_executable)] | None = None
     auth: Auth | None = None
     account: Annotated[str, Field(pattern=r"^[\w.-]{1,40}$")] | None = None

@@ -22,14 +22,14 @@ def test_a_sample_forecasts_quota_resets_and_is_kept(fleet, pool):
 def test_a_budget_pauses_the_batch_until_it_is_raised(fleet, pool):
     pool.limit(1)
     put(fleet.folder / "rows.csv", "prompt\na\nb\nc\nd\n")
-    done = fleet.cli("batch", "rows.csv", "--max-tokens", 20_000, "-o", "out.csv", status=1)
+    done = fleet.cli("batch", "rows.csv", "--max-tokens", 700, "-o", "out.csv", status=1)
     assert "reached its token budget" in done.stderr
     assert len(fleet.launches()) == 2
     assert [row["_status"] for row in read_csv(fleet.folder / "out.csv")][2:] == ["pending", "pending"]
     batch = pool.batch(pool.overview().batches[0].id)
     with pytest.raises(InvalidInput, match="1 or more"):
         batch.resume(max_tokens=0)
-    assert batch.resume(max_tokens=25_000).paused == "budget"
+    assert batch.resume(max_tokens=800).paused == "budget"
     batch.resume(max_tokens=1_000_000)
     assert batch.wait(120).counts["succeeded"] == 4
 

@@ -11,12 +11,14 @@ import pytest
 
 from agypool.model.errors import PoolUnavailable
 from agypool_worker.guard import TAG
-from fleets import ANSWER, Sentinels, folders, outcomes, stop, survivors
+from fleets import Sentinels, folders, outcomes, stop, survivors
 from harness import alive, until
 
 JOBS, BATCH, LIMIT, SLOTS = 2000, 50, 8, 4
 FAULTS = ["worker"] * 30 + ["redis"] * 5
 TIER = "flash-3.8-med"
+SCHEMA = {"type": "object", "properties": {"job": {"type": "integer"}}}
+"""The answer comes from the conversation's first prompt, whatever a later one says."""
 
 
 class Census(threading.Thread):
@@ -82,7 +84,7 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
     def submit_up_to(count):
         while (first := len(batches) * BATCH) < min(count, JOBS):
             prompts = [f"Job {number}" for number in range(first, first + BATCH)]
-            batches.append(patiently(lambda it=prompts: pool.submit_many(it, key=it[0])))
+            batches.append(patiently(lambda it=prompts: pool.submit_many(it, key=it[0], schema=SCHEMA)))
 
     def is_up(worker):
         assert worker.poll() is None, worker.log.read_text()
@@ -132,7 +134,7 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
             assert (job.error.code, outcomes(job).count("WORKER_LOST")) == ("WORKER_LOST", 3)
             continue
         assert (began_with[job.conversation_id], outcomes(job).count("SUCCESS")) == (f"Job {number}", 1)
-        assert job.response.strip() == f"{ANSWER}Job {number}"
+        assert job.data == {"job": number}
     assert ends["WORKER_LOST"] >= 30
 
     with pool.session() as store:

@@ -164,12 +164,14 @@ def test_a_turn_fails_if_a_tool_of_agys_own_ran_but_not_if_it_was_refused(rig, c
     settings.write_text(json.dumps({"permissions": {"allow": [f"read_file({secret})"]}}))
     rig.script({"do": "read", "path": str(secret)})
     try:
-        with pytest.raises(openai.InternalServerError) as raised:
-            chat.stream(user("Peek"))
+        assert "hidden" not in chat.stream(user("Peek")).text
     finally:
         settings.unlink()
+    rig.script("subagent")
+    with pytest.raises(openai.InternalServerError) as raised:
+        chat.stream(user("Ask a helper"))
     assert raised.value.code == "OWN_TOOL_RAN"
-    assert "hidden" not in raised.value.response.text
+    assert "Simulated" not in raised.value.response.text
 
 
 def test_an_edit_or_another_model_is_replayed_into_a_new_conversation(rig, chat):
@@ -312,7 +314,7 @@ def test_a_wrong_request_is_refused_in_openais_shape_and_runs_nothing(rig, chat,
 
 
 def test_a_model_that_agy_does_not_know_is_not_found(chat):
-    with pytest.raises(openai.NotFoundError, match="not recognized"):
+    with pytest.raises(openai.NotFoundError, match="does not have no-such-model"):
         chat.ask(user("Hello"), model="no-such-model")
 
 

@@ -72,7 +72,7 @@ def test_every_kind_of_input_gets_its_own_row_and_no_name_reaches_agy(fleet, poo
         assert not any("skip-permissions" in word or "accept-edits" in word for word in launch["argv"])
     # Text that fits is in the prompt, and so costs one model call.
     tokens = {Path(it.row["_file"]).name: it.job.usage and it.job.usage.total_tokens for it in batch.results()}
-    assert tokens["note.txt"] < 20_000 < tokens["same.pdf"]
+    assert tokens["note.txt"] < 2_000 < tokens["same.pdf"]
 
 
 def test_a_pydantic_model_gives_instances_and_its_own_validators_count(fleet, pool):
@@ -211,7 +211,7 @@ def test_compare_shows_where_the_two_ways_differ_and_what_each_costs(fleet, pool
 
     comparison = pool.extract(folder, fields=FIELDS, sample=3, compare=True).comparison(120)
     assert (comparison.documents, comparison.agreement) == (2, {"number": 2, "total": 1})
-    assert comparison.text.tokens_per_document < 16_000 < 30_000 < comparison.file.tokens_per_document
+    assert comparison.text.tokens_per_document < 1_800 < 3_600 < comparison.file.tokens_per_document
     assert comparison.text.seconds_per_document > 0
     assert len(fleet.launches()) == 5
 

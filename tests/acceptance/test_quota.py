@@ -187,7 +187,7 @@ def test_a_lost_sign_in_holds_the_work_until_a_probe_passes(fleet):
     until(lambda: pool.quota().gauges)
     fleet.scenario(signed_in=False)
     batch = pool.submit_many(prompts(8), max_attempts=1)
-    assert "Sign agy in again" in waits(batch, "auth").message
+    assert "Sign in again" in waits(batch, "auth").message
     asked = len(probes(fleet, "models"))
     until(lambda: len(probes(fleet, "models")) > asked)
     assert len(fleet.launches()) <= 4

@@ -163,7 +163,7 @@ def test_an_empty_diff_makes_no_launch_and_a_huge_one_goes_as_a_file(fleet, pool
 
     (repo / "kept.txt").write_text("a long line of text\n" * 20_000)
     job = pool.review(repo, unstaged=True).wait()
-    assert (job.state, fleet.launches()[0]["prompt"].endswith("changes.diff")) == ("succeeded", True)
+    assert (job.state, "/changes.diff.part-002.txt" in fleet.launches()[0]["prompt"]) == ("succeeded", True)
 
 
 def test_reading_a_repository_runs_none_of_its_programs(fleet, repo, tmp_path):

@@ -18,11 +18,11 @@ int main(int argc, char **argv) {
   if (argc > 1 && !strcmp(argv[1], "--version")) return puts("1.5.19") < 0;
   if (argc > 1 && !strcmp(argv[1], "--help"))
     return puts("--input-format\n--output-format\n--print-timeout\n--conversation\n--add-dir\n--model\n"
-                "--settings\n--log-file\n--disable-slash-commands") < 0;
+                "--settings\n--log-file\n--disable-slash-commands\n--agent") < 0;
   if (argc > 1 && strcmp(argv[1], "--input-format")) return puts("gemini-3.8-flash-medium\tFlash") < 0;
 
   while (read(0, input, sizeof input) > 0) {}
-  printf("{\"event\":\"init\",\"conversation_id\":\"%08x-0000-4000-8000-%012lx\",\"init\":{}}\n", getpid(), (long)(start * 1e3));
+  printf("{\"event\":\"init\",\"conversation_id\":\"%08x-0000-4000-8000-%012lx\",\"init\":{\"agent\":\"agypool\"}}\n", getpid(), (long)(start * 1e3));
   fflush(stdout);
   usleep(1000 * atoi(getenv("AGY_SIM_MILLISECONDS")));
   const char *usage = "\"usage\":{\"input_tokens\":15000,\"output_tokens\":1,\"total_tokens\":15001}";

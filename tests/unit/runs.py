@@ -65,7 +65,7 @@ def encode(events: Iterable[Event]) -> bytes:
 
 
 def read(chunks: Iterable[bytes], stderr: bytes = b"", watched: Collection[str] = ()) -> Transcript:
-    run = Transcript(watched)
+    run = Transcript(dict.fromkeys(watched, 0))
     for chunk in [*filter(None, chunks), b""]:
         run.feed_stdout(chunk)
     run.feed_stderr(stderr)

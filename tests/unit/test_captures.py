@@ -17,7 +17,9 @@ from unit.test_probes import models_from
 CAPTURES = Path(__file__).resolve().parents[3] / "shared" / "agy" / "captures"
 if not CAPTURES.is_dir():
     pytest.skip("the captures of real agy output are not beside this checkout", allow_module_level=True)
-CASES = json.loads((CAPTURES / "cases.json").read_bytes())["cases"]
+CASES = [
+    case for name in ("cases", "more-cases") for case in json.loads((CAPTURES / f"{name}.json").read_bytes())["cases"]
+]
 
 
 def capture(name: str | None) -> bytes:
@@ -27,7 +29,7 @@ def capture(name: str | None) -> bytes:
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["stdout"] or case["stderr"])
 def test_a_real_run_gets_its_verdict(case: dict[str, Any]) -> None:
     stdout = capture(case["stdout"])
-    run = read([stdout], capture(case["stderr"]))
+    run = read([stdout], capture(case["stderr"]), case.get("must_read", ()))
     asked = Asked(
         conversation=run.conversation_id if case.get("resumed") else case.get("asked_for"),
         schema=json.loads(stdout.splitlines()[0])["init"]["json_schema"] if case.get("schema_from_init") else None,

@@ -1,7 +1,6 @@
 import json
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -10,8 +9,10 @@ from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.record import Record, Turn
 from agypool.model.task import Task
+from agypool_worker.engine.base import Setup
 from agypool_worker.engine.cli.binary import Capabilities
-from agypool_worker.engine.cli.command import arguments, user_message
+from agypool_worker.engine.cli.command import arguments, permission_settings, user_message
+from agypool_worker.engine.rules import rules_for
 
 _FLAGS = (
     "--input-format --output-format --model --effort --print-timeout --conversation --json-schema --log-file --add-dir "
@@ -20,19 +21,37 @@ _FLAGS = (
 OLD = Capabilities("1.4.5", frozenset(_FLAGS.split()))
 CURRENT = Capabilities("1.5.11", OLD.flags | {"--settings", "--agent"})
 BLANKETS = {"write_file(*)", "command(*)", "read_url(*)", "execute_url(*)", "mcp(*)"}
+FOLDER = Path("/ws")
 
 
-def words(can: Capabilities = CURRENT, conversation: str | None = None, **fields: Any) -> list[str]:
+def words(can=CURRENT, conversation=None, **fields):
     job = Job(id="j-1", model="m", timeout_seconds=600, created_at=now())
     record = Record(job=job, turn=Turn(timeout=1200, conversation=conversation))
     task = Task(prompt="secret", **fields)
-    return arguments(record, task, [Path("/ws"), Path("/files")], Path("/private"), can, {"useG1Credits": False})
+    setup = Setup(record, task, FOLDER, Path("/own"), [], False, Path("/files"), Path("/private"), {})
+    return arguments(setup, [FOLDER], task.agent, {}, can)
 
 
-def rules(**fields: Any) -> Any:
-    settings = json.loads(dict(pairwise(words(**fields)))["--settings"])
-    assert settings["useG1Credits"] is False
-    return settings["permissions"]
+def settings(users=None, files=None, **fields):
+    task = Task(prompt="", **fields)
+    return permission_settings(rules_for(task, [FOLDER], files), task.access == "yolo", users or {})
+
+
+def rules(**fields):
+    return settings(**fields)["permissions"]
+
+
+def test_attached_files_are_opened_by_a_rule_where_agy_takes_rules() -> None:
+    assert rules(files=Path("/files"))["allow"] == ["read_file(/files/)"]
+    assert ["/files" in words(can) for can in (CURRENT, OLD)] == [False, True]
+
+
+def test_the_users_settings_narrow_a_job_and_do_not_widen_it() -> None:
+    users = {"toolPermission": "always-proceed", "permissions": {"allow": ["command(*)"], "deny": ["read_file(/x)"]}}
+    given = users | settings(users)
+    assert (given["toolPermission"], given["allowNonWorkspaceAccess"]) == ("request-review", False)
+    assert (given["permissions"]["allow"], given["permissions"]["deny"][-1]) == ([], "read_file(/x)")
+    assert settings(users, access="yolo") == {"permissions": {}}
 
 
 def test_the_prompt_goes_on_stdin_as_one_line() -> None:
@@ -42,7 +61,7 @@ def test_the_prompt_goes_on_stdin_as_one_line() -> None:
 
 
 def test_a_resume_passes_every_flag_again() -> None:
-    fields: dict[str, Any] = {"answer_schema": {"type": "object"}, "project": "p", "agent": "a", "sandbox": True}
+    fields = {"answer_schema": {"type": "object"}, "project": "p", "agent": "a", "sandbox": True}
     first, resumed = words(**fields), words(conversation="c", **fields)
     assert [word for word in resumed if word not in ("--conversation", "c")] == first
     assert set(pairwise(resumed)) >= {
@@ -53,7 +72,6 @@ def test_a_resume_passes_every_flag_again() -> None:
         ("--conversation", "c"),
         ("--json-schema", "/private.schema.json"),
         ("--add-dir", "/ws"),
-        ("--add-dir", "/files"),
     }
 
 
@@ -64,7 +82,7 @@ def test_a_leading_slash_stays_text_unless_asked() -> None:
 
 def test_read_denies_by_rule() -> None:
     assert set(rules()["deny"]) >= BLANKETS
-    assert "allow" not in rules()
+    assert rules()["allow"] == []
 
 
 def test_edit_lifts_only_writes_in_the_workspace() -> None:
@@ -89,6 +107,6 @@ def test_flags_by_access_and_version(can: Capabilities, access: str) -> None:
 
 
 @pytest.mark.parametrize(("fields", "flag"), [({"allow": ["command(ls)"]}, "--settings"), ({"agent": "a"}, "--agent")])
-def test_what_a_version_cannot_do_is_refused_by_name(fields: dict[str, Any], flag: str) -> None:
+def test_what_a_version_cannot_do_is_refused_by_name(fields: dict, flag: str) -> None:
     with pytest.raises(InvalidInput, match=f"has no {flag}"):
         words(OLD, **fields)

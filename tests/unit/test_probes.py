@@ -6,8 +6,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from agypool_worker.engine.causes import Cause
-from agypool_worker.engine.cli.probes import list_models, parse_quota, read_quota, signed_out
+from agypool_worker.engine.causes import Cause, signed_out
+from agypool_worker.engine.cli.probes import list_models, parse_quota, read_quota
 
 
 def models_from(stdout: str, stderr: str = "", exit_code: int = 0) -> dict[str, str] | Cause:

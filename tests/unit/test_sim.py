@@ -151,7 +151,7 @@ def test_a_run_is_answered_and_logged(sim):
     assert (sim.workspace / "log").exists()
     (start,), (end,) = sim.log("start"), sim.log("end")
     assert (start["launch"], start["model"], start["print_timeout"]) == (1, "gemini-3.1-pro-low", 90)
-    assert (end["pid"], end["exit"], end["tokens"]) == (start["pid"], 0, 15_007)
+    assert (end["pid"], end["exit"], end["tokens"]) == (start["pid"], 0, 8_407)
     assert (sim.state / "conversations" / f"{start['conversation_id']}.db").is_file()
     assert (sim.state / "brain" / start["conversation_id"]).is_dir()
 
@@ -196,7 +196,7 @@ def test_time_spent_counts_towards_the_delay(sim):
     sim.scenario(delay=0.5)
     first = sim.ask("hi", "--print-timeout", "300ms")
     assert first.code == 3
-    assert first.result["usage"]["input_tokens"] >= 15_000
+    assert first.result["usage"]["input_tokens"] >= 8_400
     assert sim.ask("Go on", "--print-timeout", "450ms", "--conversation", first.id).code == 0
 
 
@@ -334,7 +334,7 @@ def test_writes_and_outside_reads_need_permission(sim, tmp_path):
     (tmp_path / "outside.txt").write_text("marker")
     actions = {
         "write": {"do": "write", "path": "out.txt", "text": "new"},
-        "read": {"do": "read", "path": "../outside.txt"},
+        "read": {"do": "read", "path": str(tmp_path / "outside.txt")},
     }
     sim.scenario(rules=[{"match": name, "script": [action], "repeat": True} for name, action in actions.items()])
     assert sim.ask("write").result["denied_actions"][0]["action"] == "write_file"

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pydantic_core import to_json
 
 from agypool.model.outcome import Outcome
-from agypool_worker.engine.cli import transcript
+from agypool_worker.engine import transcript
 from agypool_worker.engine.judge import Asked, Ending, judge
 from agypool_worker.engine.lines import Lines
 from agypool_worker.verdict import Verdict

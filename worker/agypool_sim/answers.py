@@ -1,6 +1,7 @@
 """The actions that end with SUCCESS or with an answer, sound or not."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 from agypool_sim.conversation import Conversation
@@ -67,7 +68,7 @@ def stale_schema(turn: Turn) -> None:
 
 
 def command(turn: Turn) -> None:
-    turn.use_tool("command", turn.action.get("line", "ls"), lambda: "(simulated: nothing was run)")
+    turn.use_tool("run_command", turn.action.get("line", "ls"), lambda: "(simulated: nothing was run)")
     answer(turn)
 
 
@@ -84,8 +85,49 @@ def write_file(turn: Turn) -> None:
         return f"{path.write_text(turn.action.get('text', ''), encoding='utf-8')} characters written"
 
     turn.open_files()
-    turn.use_tool("write_file", str(path), effect)
+    turn.use_tool("write_to_file", str(path), effect)
     answer(turn)
+
+
+def replace(turn: Turn) -> None:
+    """List the working directory, search it for a text, and change that text in the files that have it."""
+    folder, old, new = Path.cwd(), turn.action.get("old", ""), turn.action.get("new", "")
+    listed = turn.use_tool("list_dir", str(folder), lambda: f"{len(list(folder.iterdir()))} entries")
+    if not listed:
+        turn.use_tool("run_command", "ls", lambda: "(simulated: nothing was run)")
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file() and ".git" not in path.parts]
+    found = [path for path in files if old.encode() in path.read_bytes()]
+
+    def change(path: Path) -> str:
+        return f"{path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))} bytes written"
+
+    if listed and turn.use_tool("grep_search", str(folder), lambda: f"{len(found)} results"):
+        for path in found:
+            turn.use_tool("replace_file_content", str(path), partial(change, path))
+    answer(turn)
+
+
+def search_web(turn: Turn) -> None:
+    turn.use_tool("search_web", turn.job.request[:100], lambda: "(simulated: nothing was searched)")
+    answer(turn)
+
+
+def skim(turn: Turn) -> None:
+    turn.open_files(lines=5)
+    _conclude(turn, sound=False)
+
+
+def cut_off(turn: Turn) -> None:
+    _prepare(turn)
+    _say(turn, "Simulated answ")
+    turn.step("error_message")
+    _say(turn, "er.\n")
+    turn.end(error="Your previous response was cut off because it exceeded the output token limit")
+
+
+def retired(turn: Turn) -> None:
+    _say(turn, "Gemini 3.5 Flash is no longer available. Please switch to Gemini 3.8 Flash.\n")
+    turn.end()
 
 
 def subagent(turn: Turn) -> None:
@@ -128,25 +170,31 @@ def _prepare(turn: Turn) -> None:
 def _conclude(turn: Turn, *, error: str | None = None, sound: bool = True, seconds: float = 0) -> None:
     conversation, schema = turn.conversation, turn.schema
     texts = list(conversation.opened.values())
-    if schema is None:
+    if schema is None or "finish" not in turn.agent.tools:
         parts = [f"Simulated answer to: {turn.job.request}", *filter(None, texts)]
         text = turn.action.get("text", "".join(part.removesuffix("\n") + "\n" for part in parts))
         _say(turn, text, seconds)
-        turn.end(answered=sound and bool(text.strip()), error=error, structured_output=turn.action.get("data"))
+        turn.end(
+            answered=sound and bool(text.strip()) and not schema, error=error, structured_output=turn.action.get("data")
+        )
         return
-    data = turn.action.get("data", extract(schema, "\n".join(texts) if conversation.named else turn.job.request))
+    sources = texts if conversation.named else list(dict.fromkeys([turn.job.request, *reversed(conversation.prompts)]))
+    data = turn.action.get("data", extract(schema, "\n".join(sources)))
     _say(turn, turn.action.get("text", _as_response(data)), seconds)
     turn.step("finish")
     conversation.last_output = data
-    turn.end(
-        answered=sound and ("data" not in turn.action or conforms(schema, data)), error=error, structured_output=data
-    )
+    sound = sound and ("data" not in turn.action or conforms(schema, data))
+    turn.end(answered=sound, error=error, structured_output=_with_tool_keys(data) if turn.agent.name else data)
 
 
 def _as_response(data: object) -> str:
     # agy's response has these extra keys, which trips callers who parse it instead of structured_output.
+    return compact(_with_tool_keys(data)) + "\n"
+
+
+def _with_tool_keys(data: object) -> object:
     extras = {"toolAction": "Completing task", "toolSummary": "Task completion"}
-    return compact(data | extras if isinstance(data, dict) else data) + "\n"
+    return data | {key: text for key, text in extras.items() if key not in data} if isinstance(data, dict) else data
 
 
 def _say(turn: Turn, text: str, seconds: float = 0) -> None:

@@ -34,7 +34,7 @@ class Conversation:
         self.opened: dict[str, str] = {}
         self.last_output: object = None
         self.unfinished: Job | None = None
-        self.last_request = ""
+        self.prompts: list[str] = []
 
     @classmethod
     def load(cls, conversation_id: str) -> "Conversation | None":
@@ -59,6 +59,12 @@ class Conversation:
         job = self.unfinished
         saved = vars(self) | {"unfinished": job and [job.request, job.key, job.files, job.spent]}
         _replace(_file(self.id), json.dumps(saved))
+
+    def leave_traces(self) -> None:
+        """Write the files that agy keeps beside a conversation."""
+        for folder, ending in (("annotations", "pbtxt"), ("implicit", "pb")):
+            (state_folder() / folder).mkdir(exist_ok=True)
+            (state_folder() / folder / f"{self.id}.{ending}").touch()
 
     def mark_latest(self) -> None:
         _replace(_latest_marker(), self.id)

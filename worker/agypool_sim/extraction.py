@@ -109,7 +109,7 @@ def _fill(name: str, shape: Shape, lines: list[str], depth: int) -> object:
     if shape.kind == "object":
         filled = {key: _fill(key, inner, lines, depth + 1) for key, inner in shape.properties().items()}
         return None if shape.nullable and all(value in (None, "", []) for value in filled.values()) else filled
-    labels = [shape.node.get("description", ""), name]
+    labels = [shape.node.get("description", "").partition("\n")[0], name]
     found = next(filter(None, (_values(label, lines, shape.kind == "array") for label in labels)), [])
     if shape.kind == "array":
         return [_item(shape.item(), text) for text in found]

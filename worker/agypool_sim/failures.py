@@ -80,6 +80,11 @@ def invalid_argument(turn: Turn) -> None:
     turn.fail(error, "INVALID_ARGUMENT", 400, retryable=False)
 
 
+def unknown_tool(turn: Turn) -> None:
+    error = f'failed to construct executor: unknown component: tool "{turn.agent.unknown_tool}" not found in registry'
+    turn.fail(error, "UNKNOWN", None, retryable=False)
+
+
 def crash(turn: Turn) -> None:
     # Not 2, as a Go panic would give: that is also the code for a misused command line.
     warn("fatal error: simulated crash")
@@ -92,10 +97,10 @@ def hang(turn: Turn) -> None:
 
 
 def loop(turn: Turn) -> None:
-    info = {"name": "list_dir", "parameters": {"DirectoryPath": turn.settings.roots[0]}}
+    info = {"name": "wait", "parameters": {}}
     for _ in range(int(FOREVER / 0.02)):
         turn.call_model()
-        turn.step("tool", "ACTIVE", tool_name="list_dir", tool_info=info)
-        turn.step("tool", tool_name="list_dir", tool_info=info)
+        turn.step("tool", "ACTIVE", tool_name="wait", tool_info=info)
+        turn.step("tool", tool_name="wait", tool_info=info)
         turn.wait(0.02)
     raise TurnOver(1)

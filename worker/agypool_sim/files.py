@@ -46,14 +46,21 @@ def file_text(path: str) -> str:
         data = Path(path).read_bytes()
     except OSError as error:
         raise UnreadableFile(f"open {path}: {error.strerror}") from None
-    if data.startswith(b"%PDF-") or path.lower().endswith(".pdf"):
-        return _pdf_text(data, path)
+    if is_pdf(path):
+        if not data.startswith(b"%PDF-"):
+            raise UnreadableFile(f"failed to read {path}: it does not start with a PDF header")
+        return pdf_text(data, path)
     if data.startswith(_IMAGE_SIGNATURES) or b"\0" in data[:8192]:
         return ""
     return data.decode("utf-8-sig", "replace")
 
 
-def _pdf_text(data: bytes, path: str) -> str:
+def is_pdf(path: str) -> bool:
+    with Path(path).open("rb") as file:
+        return path.lower().endswith(".pdf") or file.read(5) == b"%PDF-"
+
+
+def pdf_text(data: bytes, path: str) -> str:
     import pypdfium2  # Takes longer to import than the rest of a launch.
 
     try:

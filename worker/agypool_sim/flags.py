@@ -5,7 +5,7 @@ from agypool_sim.wire import Refusal, Release, warn
 
 _DESCRIPTIONS = {
     "add-dir": "Put one more folder in the workspace; may be repeated (default [])",
-    "agent": "Name of a custom agent (only echoed)",
+    "agent": "Name of a custom agent",
     "c": "Same as --continue",
     "continue": "Go on with this folder's latest conversation",
     "conversation": "Go on with the conversation that has this ID",

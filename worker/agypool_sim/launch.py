@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agypool_sim import STARTED, answers, failures
 from agypool_sim.account import Account
+from agypool_sim.agents import ALL_TOOLS, load_agent
 from agypool_sim.conversation import Conversation
 from agypool_sim.files import named_files
 from agypool_sim.flags import Flags
@@ -20,7 +21,6 @@ from agypool_sim.settings import Settings, load_schema
 from agypool_sim.turn import Turn, TurnOver
 from agypool_sim.wire import STDERR, Json, Wire, warn, write
 
-_TOOLS = ["find_by_name", "finish", "grep_search", "list_dir", "run_command", "view_file", "write_to_file"]
 # Every other action is the function of its own name in answers or failures.
 _PLAYED_AS = {"write": "write_file", "lose_conversation": "answer", "hang_before_init": "hang"}
 
@@ -31,9 +31,11 @@ class Launch:
         self.process = Process()
         self.settings = Settings(flags)
         self.schema = load_schema(flags)
+        self.agent = load_agent(flags.text("agent"), self.settings.workspace, scenario)
+        os.chdir(self.settings.workspace[0])
         self.model, self.model_error = flags.text("model"), ""
         try:
-            self.model = select_model(self.model, flags.text("effort"))
+            self.model = select_model(self.model, flags.text("effort"), scenario)
         except InvalidModel as error:
             self.model_error = str(error)
         self.number = 0
@@ -88,6 +90,8 @@ class Launch:
             conversation_id=conversation.id,
             resumed=earlier is not None,
             model=self.model,
+            agent=self.agent.name or None,
+            tools=self.agent.tools,
             print_timeout=self.flags.print_timeout,
             job=key,
             action=self.action["do"],
@@ -100,6 +104,7 @@ class Launch:
             warn(f'warning: conversation "{wanted}" not found')
         turn = self._begin(prompt, conversation, job)
         conversation.mark_latest()
+        conversation.leave_traces()
         self.wire.event("init", conversation_id=conversation.id, init=self._init())
         turn.step("user_input")
         if earlier:
@@ -116,9 +121,7 @@ class Launch:
         return turn
 
     def _job(self, prompt: str, conversation: Conversation | None) -> Job:
-        if conversation and conversation.last_request and "complete final answer" in prompt:
-            prompt = conversation.last_request
-        return (conversation and conversation.unfinished) or Job.from_prompt(prompt, self.settings.roots)
+        return (conversation and conversation.unfinished) or Job.from_prompt(prompt, self.settings.readable_folders)
 
     def _choose_action(self, job: Job) -> bool:
         """Set the action for this turn, and tell whether it runs on purchased credits."""
@@ -127,6 +130,8 @@ class Launch:
             self.action = {"do": "auth"}
         elif self.model_error:
             self.action = {"do": "invalid_model"}
+        elif self.agent.unknown_tool:
+            self.action = {"do": "unknown_tool"}
         elif self.scenario.outage:
             self.action = self.scenario.outage
         elif (resets_in := self.account.spend(group)) is not None and not self.settings.uses_credits:
@@ -159,8 +164,10 @@ class Launch:
         if self.turns:
             self._start_children()
         conversation.turns += 1
-        conversation.unfinished, conversation.last_request = job, job.request
-        conversation.named = list(dict.fromkeys(conversation.named + named_files(prompt, self.settings.roots)))
+        conversation.unfinished = job
+        conversation.prompts.append(prompt)
+        named = named_files(prompt, self.settings.readable_folders)
+        conversation.named = list(dict.fromkeys(conversation.named + named))
         conversation.record("user", prompt)
         conversation.save()
         turn = Turn(
@@ -170,6 +177,7 @@ class Launch:
             wire=self.wire,
             process=self.process,
             settings=self.settings,
+            agent=self.agent,
             schema=self.schema,
             model=self.model,
             print_timeout=self.flags.print_timeout,
@@ -201,10 +209,10 @@ class Launch:
     def _init(self) -> Json:
         init = {
             "model": self.flags.text("model"),
-            "cwd": str(Path.cwd()),
-            "tools": _TOOLS,
+            "cwd": self.settings.workspace[0],
+            "tools": sorted(ALL_TOOLS),  # all of them, whatever the agent has
             "permission_mode": "always-proceed" if self.settings.skips_permissions else "request-review",
-            "agent": self.flags.text("agent"),
+            "agent": self.agent.name,
             "json_schema": self.schema,
         }
         return {key: value for key, value in init.items() if value}

@@ -4,7 +4,7 @@ import math
 import time
 
 from agypool_sim.account import FIVE_HOURS, Account
-from agypool_sim.models import LABELS
+from agypool_sim.models import offered_models
 from agypool_sim.scenario import Scenario
 from agypool_sim.wire import Json, Refusal, Wire
 
@@ -20,8 +20,11 @@ _GROUPS = {
 def list_models(wire: Wire, scenario: Scenario) -> int:
     if not scenario.signed_in:
         raise Refusal("Error: Please sign in to view available models")
-    models = [{"id": slug, "label": label} for slug, label in LABELS.items()]
-    return _report(wire, "models", {"models": models}, [f"{slug}\t{label}" for slug, label in LABELS.items()])
+    if not scenario.model_list:
+        raise Refusal("Error: failed to fetch available models: UNAVAILABLE (code 503)")
+    offered = offered_models(scenario)
+    models = [{"id": slug, "label": label} for slug, label in offered.items()]
+    return _report(wire, "models", {"models": models}, [f"{slug}\t{label}" for slug, label in offered.items()])
 
 
 def show_usage(wire: Wire, scenario: Scenario, account: Account) -> int:

@@ -24,6 +24,7 @@ _ANY: Check = ("anything", lambda value: True)
 _TEXT: Check = ("a string", lambda value: isinstance(value, str))
 _SWITCH: Check = ("true or false", lambda value: isinstance(value, bool))
 _LIST: Check = ("a list", lambda value: isinstance(value, list))
+_NAMES: Check = ("a list of strings", lambda value: isinstance(value, list) and {*map(type, value)} <= {str})
 _NUMBER: Check = ("a number, 0 or more", _is_number)
 _SHARE: Check = ("a number from 0 to 1", lambda value: _is_number(value) and value <= 1)
 _SECONDS: Check = ("seconds or [low, high]", lambda value: _is_number(value) or _is_range(value))
@@ -36,6 +37,11 @@ _SCENARIO_KEYS = {
     "startup": _SECONDS,
     "signed_in": _SWITCH,
     "usage_probe": _SWITCH,
+    "models": _NAMES,
+    "model_list": _SWITCH,
+    "custom_agents": _SWITCH,
+    "missing_tools": _NAMES,
+    "unknown_tools": _NAMES,
     "outage": _ANY,
     "quota": _ANY,
     "update": _ANY,
@@ -69,6 +75,7 @@ ACTION_OPTIONS: dict[str, dict[str, Check]] = {
     "command": {"line": _TEXT},
     "content_filter": {},
     "crash": {},
+    "cut_off": {},
     "eligibility": {},
     "empty": {},
     "flood": {"megabytes": _NUMBER},
@@ -86,6 +93,10 @@ ACTION_OPTIONS: dict[str, dict[str, Check]] = {
     "rate_limit": {},
     "read": {"path": _TEXT},
     "recovered": _FORCED,
+    "replace": {"old": _TEXT, "new": _TEXT},
+    "retired": {},
+    "search_web": {},
+    "skim": {},
     "slow": _FORCED,
     "stale_quota": {"resets_in": _RESET},
     "stale_schema": {"data": _ANY},
@@ -104,6 +115,11 @@ class Scenario:
         self.startup: float | list[float] = keys.get("startup", 0)
         self.signed_in: bool = keys.get("signed_in", True)
         self.usage_probe: bool = keys.get("usage_probe", True)
+        self.models: list[str] | None = keys.get("models")
+        self.model_list: bool = keys.get("model_list", True)
+        self.custom_agents: bool = keys.get("custom_agents", True)
+        self.missing_tools: list[str] = keys.get("missing_tools", [])
+        self.unknown_tools: list[str] = keys.get("unknown_tools", [])
         self.outage = None if keys.get("outage") is None else _action(keys["outage"], "outage")
         groups = _checked(keys.get("quota") or {}, dict.fromkeys(("gemini", "3p", "argon"), _ANY), "quota")
         self.quota = {group: _checked(limit, _QUOTA_KEYS, f"quota.{group}") for group, limit in groups.items()}

@@ -11,6 +11,9 @@ from agypool_sim.flags import Flags
 from agypool_sim.wire import Json, Refusal
 
 Verdict = Literal["allow", "deny", "ask"]
+_NOT_IN_GO = re.compile(r"\(\?<?[=!]|(?<!\\)\\[1-9u]")
+"""Look-around, back-references and Unicode escapes, which Go's regular expressions lack."""
+_KEYS = {"permissions", "toolPermission", "allowNonWorkspaceAccess", "model", "modelProvider", "useG1Credits"}
 
 
 def load_schema(flags: Flags) -> Json | None:
@@ -19,6 +22,9 @@ def load_schema(flags: Flags) -> Json | None:
     schema = _load_object(flags.text("json-schema"), "--json-schema", "schema")
     if schema.get("type") != "object":
         raise Refusal('Error: invalid --json-schema: the root must have "type":"object"')
+    for pattern in map(json.loads, re.findall(r'"pattern": ("(?:[^"\\]|\\.)*")', json.dumps(schema))):
+        if _NOT_IN_GO.search(pattern):
+            raise Refusal(f"Error: invalid --json-schema: '{pattern}' is not valid regex: error parsing regexp")
     return schema
 
 
@@ -38,17 +44,29 @@ def _load_object(source: str, origin: str, noun: str) -> Json:
 class Settings:
     def __init__(self, flags: Flags) -> None:
         saved = state_folder() / "settings.json"
-        self._layers = [_load_object(str(saved), "settings.json", "settings")] if saved.exists() else []
-        if flags.text("settings"):
-            self._layers.append(_load_object(flags.text("settings"), "--settings", "settings"))
-        self.skips_permissions = flags.is_on("dangerously-skip-permissions")
+        own = _load_object(str(saved), "settings.json", "settings") if saved.exists() else {}
+        given = _load_object(flags.text("settings"), "--settings", "settings") if flags.text("settings") else {}
+        if unknown := sorted(given.keys() - _KEYS):
+            raise Refusal(f'Error: --settings: unknown setting "{unknown[0]}"')
+        # A run inherits each setting, and each list of rules, that it does not give.
+        self._values = own | given
+        self._rules: Json = (own.get("permissions") or {}) | (given.get("permissions") or {})
+        self.skips_permissions = (
+            flags.is_on("dangerously-skip-permissions") or self._values.get("toolPermission") == "always-proceed"
+        )
         self._accepts_edits = flags.text("mode") in ("accept-edits", "auto")
-        folders = [Path.cwd(), *(Path(folder).absolute() for folder in flags.added_dirs)]
-        self.roots = list(dict.fromkeys(form for folder in folders for form in _spellings(str(folder))))
+        self.workspace = sorted({os.path.normpath(Path.cwd() / folder) for folder in (".", *flags.added_dirs)})
+        """The first is the working directory."""
+        self.roots = list(dict.fromkeys(form for folder in self.workspace for form in _spellings(folder)))
 
     @property
     def uses_credits(self) -> bool:
-        return {key: value for layer in self._layers for key, value in layer.items()}.get("useG1Credits") is True
+        return self._values.get("useG1Credits") is True
+
+    @property
+    def readable_folders(self) -> list[str]:
+        """The workspace, and the folders that rules open."""
+        return [*self.roots, *(it.rstrip("/") for it in self._patterns("allow", "read_file") if it.startswith("/"))]
 
     def verdict(self, action: str, target: str) -> Verdict:
         """Headless agy cannot ask, so "ask" becomes a soft denial."""
@@ -67,12 +85,16 @@ class Settings:
         granted = action == "read_file" or (action == "write_file" and self._accepts_edits)
         if granted and any(Path(target).resolve().is_relative_to(root) for root in self.roots):
             return "allow"
+        if action == "read_file" and self._values.get("allowNonWorkspaceAccess") is True:
+            return "allow"
         return "allow" if self._has_rule("allow", action, target) else "ask"
 
     def _has_rule(self, kind: Verdict, action: str, target: str) -> bool:
-        rules = [str(rule) for layer in self._layers for rule in (layer.get("permissions") or {}).get(kind) or []]
-        patterns = [rule[len(action) + 1 : -1] for rule in rules if rule.startswith(f"{action}(") and rule[-1] == ")"]
-        return any(_matches(action, pattern, target) for pattern in patterns if pattern)
+        return any(_matches(action, pattern, target) for pattern in self._patterns(kind, action) if pattern)
+
+    def _patterns(self, kind: Verdict, action: str) -> list[str]:
+        rules = map(str, self._rules.get(kind) or [])
+        return [rule[len(action) + 1 : -1] for rule in rules if rule.startswith(f"{action}(") and rule[-1] == ")"]
 
 
 def _matches(action: str, pattern: str, target: str) -> bool:

@@ -1,23 +1,35 @@
 """The steps that a turn is made of, what they cost, and the ways in which a turn ends."""
 
 import math
+import re
 import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from agypool_sim.agents import Agent
 from agypool_sim.conversation import Conversation, new_id
 from agypool_sim.durations import format_duration
-from agypool_sim.files import UnreadableFile, file_text
+from agypool_sim.files import UnreadableFile, file_text, is_pdf
 from agypool_sim.job import Job
 from agypool_sim.process import Process
 from agypool_sim.settings import Settings
 from agypool_sim.wire import Json, Wire, compact, encode, usage, warn
 
-CALL_OVERHEAD_TOKENS = 15_000
 BYTES_PER_TOKEN = 4
 _TOOL_CALL_TOKENS = 30
+_VIEW_LINES, _VIEW_BYTES = 800, 46_080
 _DISPLAY_NAMES = {"command": "RunCommand", "read_file": "ReadFile", "write_file": "WriteToFile"}
-_OLD_TOOLS = {"read_file": ("view_file", "AbsolutePath"), "write_file": ("write_to_file", "TargetFile")}
+_TOOLS = {
+    "view_file": ("read_file", "AbsolutePath"),
+    "list_dir": ("read_file", "DirectoryPath"),
+    "grep_search": ("read_file", "SearchPath"),
+    "write_to_file": ("write_file", "TargetFile"),
+    "replace_file_content": ("write_file", "TargetFile"),
+    "run_command": ("command", "CommandLine"),
+    "search_web": ("", "query"),
+}
+"""The permission that each tool needs, and its parameter. No permission governs a web search."""
+_RENAMED = {"view_file": ("read_file", "Path"), "write_to_file": ("write_file", "Path")}
 
 
 class TurnOver(Exception):
@@ -38,13 +50,14 @@ class Turn:
         wire: Wire,
         process: Process,
         settings: Settings,
+        agent: Agent,
         schema: Json | None,
         model: str,
         print_timeout: float,
         delay: float,
     ) -> None:
         self.conversation, self.job, self.action = conversation, job, action
-        self.wire, self.process, self.settings = wire, process, settings
+        self.wire, self.process, self.settings, self.agent = wire, process, settings, agent
         self.schema, self.model, self.print_timeout, self.delay = schema, model, print_timeout, delay
         self.response = ""
         self.tokens = 0
@@ -73,7 +86,7 @@ class Turn:
         """Finish a model call and pay for it. A call without text is the model choosing a tool."""
         self.response += last_delta
         conversation = self.conversation
-        spent_in = CALL_OVERHEAD_TOKENS + conversation.context_bytes // BYTES_PER_TOKEN
+        spent_in = self.agent.tokens + conversation.context_bytes // BYTES_PER_TOKEN
         spent_out = len(encode(self.response)) // BYTES_PER_TOKEN + 1 if last_delta else _TOOL_CALL_TOKENS
         conversation.input_tokens += spent_in
         conversation.output_tokens += spent_out
@@ -81,16 +94,19 @@ class Turn:
         text = {"text_delta": last_delta} if last_delta else {}
         self.step("agent_response", "DONE", **text, usage=usage(spent_in, spent_out))
 
-    def use_tool(self, action: str, target: str, effect: Callable[[], str]) -> None:
-        name, parameter = ("run_command", "CommandLine") if action == "command" else (action, "Path")
-        if self.wire.release < (1, 4, 3):
-            name, parameter = _OLD_TOOLS.get(name, (name, parameter))
+    def use_tool(self, tool: str, target: str, effect: Callable[[], str]) -> bool:
+        """Call a tool, and tell whether it ran."""
+        name, (action, parameter) = tool, _TOOLS[tool]
+        if self.wire.release >= (1, 4, 3):
+            name, parameter = _RENAMED.get(tool, (name, parameter))
         info: Json = {"name": name, "parameters": {parameter: target}}
         self.call_model()
         self.step("tool", "ACTIVE", tool_name=name, tool_info=info)
-        verdict = self.settings.verdict(action, target)
+        verdict = self.settings.verdict(action, target) if action else "allow"
         why = "Matches user-configured deny rule." if verdict == "deny" else "user denied permission"
         problem = f'permission check failed for {action} "{target}": {why}'
+        if tool not in self.agent.tools:
+            verdict, problem = "deny", f"Tool '{name}' is not available in this environment"
         if verdict == "allow":
             try:
                 info["output"] = effect()
@@ -101,21 +117,28 @@ class Turn:
         self.step("tool", "DONE" if "output" in info else "ERROR", tool_name=name, tool_info=info)
         if verdict == "ask":
             self._end_denied(action)
+        return "output" in info
 
-    def open_files(self) -> None:
+    def open_files(self, lines: int = _VIEW_LINES) -> None:
         for path in self.conversation.named:
             if path not in self.conversation.opened:
-                self.open_file(path)
+                self.open_file(path, lines)
                 # Saved after the step is printed, so no file counts as opened without the caller seeing it.
                 self.conversation.save()
 
-    def open_file(self, path: str) -> None:
+    def open_file(self, path: str, lines: int = _VIEW_LINES) -> None:
+        """Make one call, which shows a PDF whole and only the start of a long text."""
+
         def read() -> str:
-            text = self.conversation.opened[path] = file_text(path)
+            text = file_text(path)
+            if not is_pdf(path):
+                text = "".join(re.findall(r"[^\n]*\n|[^\n]+", text)[:lines])
+                text = encode(text)[:_VIEW_BYTES].decode(errors="ignore")
+            self.conversation.opened[path] = text
             self.conversation.record("tool", text)
             return f"{len(text.splitlines())} lines, {len(encode(text))} bytes"
 
-        self.use_tool("read_file", path, read)
+        self.use_tool("view_file", path, read)
 
     def wait(self, seconds: float) -> None:
         """Let time pass, up to the print timeout."""

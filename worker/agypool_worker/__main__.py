@@ -21,8 +21,9 @@ def main(role: str, *arguments: str) -> int:
 
     if role == "agy":
         from agypool_worker.engine.cli.binary import Binary
+        from agypool_worker.engine.environment import environment
 
-        binary = Binary(settings)
+        binary = Binary(settings, environment(settings))
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execve(binary.command[0], [*binary.command, *binary.sign_in_flags(), *arguments], binary.env)
 

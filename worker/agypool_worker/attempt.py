@@ -1,6 +1,5 @@
-"""One attempt of a job on agy: its command line, its process and its verdict."""
+"""One attempt of a job: its workspace, its turn on the engine and its verdict."""
 
-import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,15 +18,15 @@ from agypool.model.job import ToolCall, Usage, total_usage
 from agypool.model.outcome import Outcome
 from agypool.model.pack import ENVELOPE
 from agypool.model.record import Record
-from agypool.model.spec import check_prompt_size
-from agypool.model.task import Task, with_attachments
+from agypool.model.task import Task
 from agypool.redact import Redactor
 from agypool_worker import workspace
+from agypool_worker.clock import elapsed
 from agypool_worker.context import Context
+from agypool_worker.engine.base import Setup
 from agypool_worker.engine.causes import Cause
-from agypool_worker.engine.cli import command
 from agypool_worker.engine.judge import Asked, judge, progress, wrong_conversation
-from agypool_worker.engine.process import Clocks, Launch, Process
+from agypool_worker.engine.process import Clocks, Process, Turn
 from agypool_worker.engine.transcript import Transcript
 from agypool_worker.guard import TAG, end_tagged, run_tag
 from agypool_worker.keeper import Run
@@ -36,7 +35,7 @@ from agypool_worker.verdict import Progress, Verdict
 log = structlog.get_logger()
 
 MAX_EVENT_BYTES = 16 << 20
-"""Of agy's raw events, so many are kept for `logs --raw`."""
+"""Of the engine's raw events, so many are kept for `logs --raw`."""
 _STOPS = {
     "cancel": "The job was cancelled.",
     "pause": "The job was paused.",
@@ -53,36 +52,32 @@ class Attempt:
         self._context, self._run, self._record = context, run, record
         self._number = len(record.job.attempts) + 1
         self._told = 0
-        self._schema = task.answer_schema
         self._private = context.private / f"{record.job.id}.{self._number}"
         self._tag = run_tag(context.me.name, record.job.id, self._number)
-        self.can = context.binary.capabilities()
+        self.version = context.engine.version()
         self.workspace = workspace.Workspace(context.workspaces, record, task, context.store)
         self.workspace.prepare()
-        binary, folders = context.binary, self.workspace.folders
-        text = record.turn.message or with_attachments(task.prompt, map(str, self.workspace.attached))
-        check_prompt_size(len(text.encode()))
-        self._launch = Launch(
-            [
-                *binary.command,
-                *command.arguments(record, task, folders, self._private, self.can, binary.run_settings()),
-            ],
-            cwd=folders[0],
-            env=binary.env | {TAG: self._tag} | ({"PATH": task.path} if task.path else {}),
-            stdin=command.user_message(text),
-            timeout=record.turn.timeout,
-            # Someone is reading along with an urgent job.
-            note_every=0 if record.lane.priority == "high" else 0.1,
+        setup = Setup(
+            record=record,
+            task=task,
+            folder=self.workspace.folder,
+            workspace=self.workspace.path,
+            attached=self.workspace.attached,
+            earlier_files=bool(record.inherited),
+            files_folder=self.workspace.files_folder,
+            private=self._private,
+            env={TAG: self._tag} | ({"PATH": task.path} if task.path else {}),
         )
+        self._session = context.engine.session(setup)
         same = [it for it in record.job.attempts if it.conversation_id == record.turn.conversation]
         self._asked = Asked(
             conversation=record.turn.conversation,
             schema=ENVELOPE if record.packing else task.answer_schema,
             counted=None if task.continues else total_usage(it.usage for it in same) or Usage(),
+            must_read=task.must_read,
             earlier_errors=[it.message for it in same if it.message],
             earlier_outcomes=[it.outcome for it in same if it.conversation_id],
         )
-        self._watched = [file.name for file in task.files] if task.must_read and not record.turn.opened else []
 
     def run(self, note: Callable[[Progress], None]) -> Verdict:
         """When this returns, no process of the attempt is left."""
@@ -90,11 +85,9 @@ class Attempt:
             return Verdict(Outcome.INTERRUPTED, stopped.message)
         try:
             self._context.private.mkdir(parents=True, exist_ok=True)
-            if self._asked.schema:
-                command.schema_file(self._private).write_text(json.dumps(self._schema))
             verdict = self._watch(note)
-        except OSError as error:  # out of disk, memory or file handles: the host's trouble, not the job's
-            verdict = Verdict(Outcome.CAPACITY, f"The worker could not run agy: {error}.")
+        except (OSError, PoolUnavailable) as error:  # out of disk, memory or file handles, which is not the job's fault
+            verdict = Verdict(Outcome.CAPACITY, f"The worker could not run its engine: {error}.")
         finally:
             self._remove_private_files()
         redact = self._context.redact
@@ -111,7 +104,8 @@ class Attempt:
                     Path(entry).unlink()
 
     def _watch(self, note: Callable[[Progress], None]) -> Verdict:
-        context = self._context
+        context, session, record = self._context, self._session, self._record
+        began = elapsed()
         with SpooledTemporaryFile(1 << 16, dir=str(context.private)) as events:
 
             def keep(line: str) -> None:
@@ -119,9 +113,19 @@ class Attempt:
                     with suppress(OSError):
                         events.write(context.redact(line).encode() + b"\n")
 
-            transcript = Transcript(self._watched, keep)
-            process = Process(self._launch, transcript, Clocks().scaled(context.settings.time_scale))
-            ending = process.watch(lambda: self._must_stop(transcript), lambda: note(self._take_news(transcript)))
+            transcript = Transcript(session.must_read, keep)
+            turn = Turn(
+                message=session.message,
+                timeout=record.turn.timeout,
+                transcript=transcript,
+                must_stop=lambda: self._must_stop(transcript),
+                note=lambda: note(self._take_news(transcript)),
+                # Someone is reading along with an urgent job.
+                note_every=0 if record.lane.priority == "high" else 0.1,
+            )
+            with session.open() as child:
+                process = Process(child, Clocks().scaled(context.settings.time_scale))
+                ending = process.take_turn(turn)
             self._take_news(transcript)
             # Looking for strays takes milliseconds. After a clean end that is left to the guard.
             if process.signalled or transcript.result is None:
@@ -133,7 +137,8 @@ class Attempt:
                 context.store.files.put_events(self._record.job.id, self._number, events)
             except (PoolUnavailable, OSError) as error:
                 log.warning("events_not_kept", job_id=self._record.job.id, error=str(error))
-        return judge(transcript, self._asked, ending)
+        verdict = session.review(transcript, judge(transcript, self._asked, ending))
+        return context.models.confirm(verdict, record.job.model, record.effort, elapsed() - began)
 
     def _take_news(self, transcript: Transcript) -> Progress:
         """Hand the lease what is new, for its next write."""
@@ -154,7 +159,7 @@ class Attempt:
         self._run.lease.tokens = transcript.step_usage.total_tokens if transcript.step_usage else 0
         if wrong_conversation(transcript, self._asked):
             return Cause(Outcome.CONVERSATION_LOST, "")
-        return self._pool_says_stop()
+        return self._pool_says_stop() or self._session.must_stop(transcript)
 
     def _pool_says_stop(self) -> Cause | None:
         run, deadline = self._run, self._record.deadline

@@ -18,7 +18,8 @@ from agypool.store import Store
 from agypool.store.connection import StoreError
 from agypool.store.leases import Lease, LeaseStore
 from agypool_worker import policy
-from agypool_worker.engine.cli.binary import Binary
+from agypool_worker.engine.base import Engine
+from agypool_worker.engine.models import ModelList
 from agypool_worker.keeper import Keeper
 from agypool_worker.turnstile import Turnstile
 
@@ -32,7 +33,8 @@ class Context:
     store: Store
     leases: LeaseStore
     keeper: Keeper
-    binary: Binary
+    engine: Engine
+    models: ModelList
     redact: Redactor
     workspaces: Path
     private: Path

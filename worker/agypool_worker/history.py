@@ -27,6 +27,7 @@ def begin(record: Record, worker: WorkerInfo, agy_version: str, at: datetime) ->
         conversation_id=turn.conversation,
         worker=worker.name,
         host=worker.host,
+        engine=worker.engine,
         agy_version=agy_version,
     )
     attempts = [*job.attempts, attempt]
@@ -46,10 +47,12 @@ def note(record: Record, progress: Progress, host: str) -> Record:
         conversation=conversation,
         message=CONTINUE if progress.delivered else turn.message,
         opened=turn.opened or progress.opened,
+        read=[] if turn.opened or progress.opened else sorted(progress.read.union(turn.read)),
     )
     *earlier, attempt = record.job.attempts
     attempts = [*earlier, attempt.but(conversation_id=conversation)]
-    return record.but(turn=turn, host=host, job=record.job.but(conversation_id=conversation, attempts=attempts))
+    job = record.job.but(conversation_id=conversation, attempts=attempts)
+    return record.but(turn=turn, host=host, engine=attempt.engine, job=job)
 
 
 def close(record: Record, verdict: Verdict, at: datetime) -> Record:
@@ -73,7 +76,7 @@ def close(record: Record, verdict: Verdict, at: datetime) -> Record:
     )
 
 
-def take_over(record: Record, conversation: str, host: str, files: list[StoredFile]) -> Record:
+def take_over(record: Record, conversation: str, host: str, engine: str, files: list[StoredFile]) -> Record:
     """Set to take the next turn in an earlier job's conversation, on its host and with its workspace."""
     turn = record.turn.but(conversation=conversation)
-    return record.but(turn=turn, host=host, lane=record.lane.but(host=host), inherited=files)
+    return record.but(turn=turn, host=host, engine=engine, lane=record.lane.but(host=host), inherited=files)

@@ -1,4 +1,6 @@
-"""Runs agy's free probes for one sign-in. Of all its workers, one does so at a time."""
+"""Runs the engine's free probes. Each worker lists its models; the rest is done by one worker of a sign-in."""
+
+import time
 
 import structlog
 
@@ -7,12 +9,15 @@ from agypool.model.gauge import Gauge
 from agypool.store.gates import Needs
 from agypool_worker import policy
 from agypool_worker.context import Context
-from agypool_worker.engine.causes import Cause
-from agypool_worker.engine.cli import probes
+from agypool_worker.engine.base import QuotaReading
+from agypool_worker.engine.causes import Cause, signed_out
 
 log = structlog.get_logger()
 
 _GAUGE_EVERY_BUSY, _GAUGE_EVERY_IDLE, _SIGN_IN_EVERY = 60, 300, 15
+_MODELS_EVERY = 300
+_REFRESH_SECONDS = 5
+"""How long another run may take to renew a token."""
 
 
 class Lookout:
@@ -21,11 +26,13 @@ class Lookout:
         self._fleet = context.store.fleet
         self._gates = context.leases.gates
         self._sign_in = context.me.sign_in
-        self._no_gauge: probes.Reading | None = None
+        self._no_gauge: QuotaReading | None = None
 
     def look(self) -> None:
         if not (needs := self._gates.needs()):
+            self._context.models.announce()  # or a submitter would wait for the list
             return
+        self._context.models.read(max_age=_MODELS_EVERY * self._context.settings.time_scale)
         if needs.held:
             self._check_sign_in(needs.held)
             return
@@ -47,8 +54,12 @@ class Lookout:
         scale, errand = self._context.settings.time_scale, f"sign-in:{self._sign_in}"
         if not self._fleet.take_errand(errand, self._context.me.name):
             return
-        found = probes.list_models(self._context.binary)
-        if isinstance(found, Cause) and probes.signed_out(found):
+        found = self._context.models.read()
+        # Of runs that renew a token at the same time, all but one are refused. The probe may have been one of those.
+        if isinstance(found, Cause) and "invalid_grant" in found.message:
+            time.sleep(_REFRESH_SECONDS * scale)
+            found = self._context.models.read()
+        if isinstance(found, Cause) and signed_out(found):
             log.error("signed_out", sign_in=self._sign_in)
             self._gates.close(policy.signed_out(self._context.redact(found.message), in_a_row, confirmed=True))
             self._fleet.end_errand(errand, after=_SIGN_IN_EVERY * scale)
@@ -58,13 +69,13 @@ class Lookout:
 
     def _read_gauge(self, needs: Needs, earlier: Gauge | None) -> bool:
         context = self._context
-        found = {} if context.settings.auth == "api-key" else probes.list_models(context.binary)
+        found = {} if context.settings.auth == "api-key" else context.models.read(max_age=context.settings.time_scale)
         if isinstance(found, Cause):
-            reading = probes.Reading([], context.redact(found.message))
-            if probes.signed_out(found):
+            reading = QuotaReading([], context.redact(found.message))
+            if signed_out(found):
                 self._gates.close(policy.signed_out(context.redact(found.message), 1, confirmed=False))
         else:
-            reading = self._no_gauge or probes.read_quota(context.binary)
+            reading = self._no_gauge or context.engine.read_quota()
             self._no_gauge = reading if reading.reached_model else None
         if not reading.windows and earlier and earlier.windows and context.store.fleet.read().reserve:
             # One failed probe must not lift the reserve. The last reading stands, and allows no more starts.

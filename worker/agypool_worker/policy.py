@@ -16,6 +16,8 @@ MAX_WORKERS_LOST = 3
 MAX_STRIKES = 20
 """Free retries of one job while others succeed. High, so that luck alone fails no job when 40% of calls fail."""
 SIGN_IN_ERRORS_TO_CONFIRM = 3
+_WAITS_FOR_A_TOKEN = (2, 8)
+"""Seconds after the first sign-in errors. While one run renews a token, the others are refused."""
 
 FINAL = (Outcome.DENIED, Outcome.CONTENT_BLOCKED, Outcome.INVALID_MODEL, Outcome.INVALID_REQUEST)
 GATED = (Outcome.QUOTA, Outcome.AUTH, Outcome.ACCOUNT_BLOCKED)
@@ -23,7 +25,7 @@ FREE = (*GATED, Outcome.CAPACITY, Outcome.INTERRUPTED, Outcome.WORKER_LOST)
 
 _REPAIR = "{} Give the complete answer again as structured output that matches the schema. Do not invent values."
 _ASK_AGAIN = "Your last turn ended without an answer. Give the complete final answer to the task now."
-_SIGN_IN_HELP = "Sign agy in again (run `agy`, or renew the key or credentials); jobs go on when a probe passes."
+_SIGN_IN_HELP = "Sign in again (run `agy`, or renew the key or credentials); jobs go on when a probe passes."
 _BLOCKED_HELP = "Nothing starts until you have sorted this out with Google and run `agypool resume`."
 
 
@@ -84,9 +86,9 @@ def signed_out(message: str, in_a_row: int, confirmed: bool) -> Closure:
 
 def after_probe(in_a_row: int, scale: float) -> float:
     """Seconds from a probe that passed until one job tries again."""
-    return (
-        0 if in_a_row < SIGN_IN_ERRORS_TO_CONFIRM else _doubling(15, in_a_row - SIGN_IN_ERRORS_TO_CONFIRM, 300) * scale
-    )
+    if in_a_row < SIGN_IN_ERRORS_TO_CONFIRM:
+        return _WAITS_FOR_A_TOKEN[max(in_a_row - 1, 0)] * scale
+    return _doubling(15, in_a_row - SIGN_IN_ERRORS_TO_CONFIRM, 300) * scale
 
 
 def backoff_seconds(record: Record, at: Circumstances) -> float:
@@ -103,6 +105,11 @@ def beside_twin(record: Record, twin: Job, now: datetime) -> Record:
     if twin.state is State.SUCCEEDED:
         return record.reusing(twin, now)
     return back_off(record, _doubling(0.25, record.setbacks, 15), f"Job {twin.id} has the same document.", now)
+
+
+def for_other_engine(record: Record, engine: str, now: datetime) -> Record:
+    """Hand back a job that needs a running worker with another engine."""
+    return back_off(record, _doubling(0.1, record.setbacks, 2), f"It waits for a worker on the {engine} engine.", now)
 
 
 def when_due(record: Record, task: Task | None, cancel: bool, host_gone: bool, now: datetime) -> Record:
@@ -143,12 +150,12 @@ def _aim(record: Record, task: Task, verdict: Verdict) -> Record:
         turn = turn.but(message=_ASK_AGAIN)
     if outcome in (Outcome.SCHEMA, Outcome.EMPTY) and not verdict.progress.conversation_id:
         turn = record.turn
-    record = record.but(turn=turn)
+    record = record.but(turn=turn, default_agent=record.default_agent or verdict.default_agent)
     # A new conversation that the model never answered in holds nothing worth a resume, or a tie to its host.
     refused = outcome in (*GATED, Outcome.CAPACITY) and not verdict.progress.reached_model
-    worthless = outcome in (Outcome.UNREAD, Outcome.CONVERSATION_LOST) or (
-        refused and not record.job.attempts[-1].resumed
-    )
+    # A conversation may keep the agent that it began with.
+    worthless = outcome in (Outcome.UNREAD, Outcome.CONVERSATION_LOST) or verdict.default_agent
+    worthless |= refused and not record.job.attempts[-1].resumed
     if not turn.conversation or (worthless and not task.continues):
         return record.started_again(task.host)
     return record.but(lane=record.lane.but(host=record.host or record.lane.host))

@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 
 from agypool.model.base import now
+from agypool.model.engine import cli_option
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.model.fleet import Report
 from agypool.model.job import JobError
@@ -69,7 +70,7 @@ class Slot:
         if not (ready := self._get_ready()):
             return None
         record, task, attempt = ready
-        running = history.begin(record, self._context.me, attempt.can.version, now())
+        running = history.begin(record, self._context.me, attempt.version, now())
         try:
             patiently(self._context.leases.step(self._lease, running))
         except Cancelled:
@@ -94,6 +95,8 @@ class Slot:
                 leader = patiently(lambda: self._context.store.jobs.entries([seat.leader]))
                 record = packs.from_leader(record, task, leader[0].record if leader else None, now())
             elsewhere = record.lane.host not in (None, self._context.me.host)
+            if record.job.state is State.QUEUED and not elsewhere:
+                record = self._for_this_engine(record, task)
             if record.job.state is State.QUEUED and not (
                 elsewhere or self._run.stop or record.halted(self._lease.entry.cancel, now())
             ):
@@ -110,6 +113,23 @@ class Slot:
             self._sweep(task.origin or record.job.id)
         return None
 
+    def _for_this_engine(self, record: Record, task: Task) -> Record:
+        """Hand back a job that only another engine can run, if a worker with that engine can take it."""
+        me = self._context.me
+        needed = record.engine if record.turn.conversation else "cli" if cli_option(task) else me.engine
+        if needed == me.engine:
+            return record
+        workers = patiently(self._context.store.fleet.read).workers
+        if any(it.engine == needed and record.lane.host in (None, it.host) for it in workers):
+            return policy.for_other_engine(record, needed, now())
+        if task.continues:
+            raise InvalidInput(
+                f"Conversation {record.turn.conversation} is held by the {needed} engine, and this host runs the "
+                f"{me.engine} engine. Start a worker with AGYPOOL_ENGINE={needed}, and retry the job.",
+                Outcome.CONVERSATION_LOST,
+            )
+        return record.started_again(task.host)
+
     def _find_conversation(self, task: Task) -> Record:
         jobs, record = self._context.store.jobs, self._lease.entry.record
         conversation = task.conversation
@@ -121,7 +141,8 @@ class Slot:
         last = jobs.last_turn(conversation)
         host = (last and last.record.host) or task.host or self._context.me.host
         files = workspace.contents(last.record, last.task) if last and last.task else []
-        return history.take_over(record, conversation, host, files)
+        # A conversation that the pool did not begin is agy's.
+        return history.take_over(record, conversation, host, last.record.engine if last else "cli", files)
 
     def _note(self, progress: Progress) -> None:
         """One try only: the pipes are not read meanwhile, and the settling write says all this again."""

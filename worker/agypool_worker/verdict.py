@@ -14,6 +14,8 @@ class Progress:
     conversation_id: str | None = None
     delivered: bool = False
     opened: bool = False
+    """All the files that must be read have been."""
+    read: frozenset[str] = frozenset()
     reached_model: bool = False
     subagents: frozenset[str] = frozenset()
 
@@ -31,3 +33,5 @@ class Verdict:
     tool_calls: list[ToolCall] = field(default_factory=list)
     exit_code: int | None = None
     stderr_tail: str = ""
+    default_agent: bool = False
+    """The pool's agent may be at fault, so the job should go on with agy's own."""

@@ -24,7 +24,8 @@ from agypool.store.leases import LeaseStore
 from agypool_worker.chores import Chores
 from agypool_worker.clock import elapsed
 from agypool_worker.context import Context
-from agypool_worker.engine.cli.binary import Binary
+from agypool_worker.engine.choice import make_engine
+from agypool_worker.engine.models import ModelList
 from agypool_worker.guard import TAG, Guard
 from agypool_worker.keeper import BEAT, Keeper, Run
 from agypool_worker.lookout import Lookout
@@ -38,24 +39,28 @@ _SETTLING_AT_EXIT = 20
 
 class Worker:
     def __init__(self, settings: Settings, redis_url: str, local: bool = False) -> None:
-        """Raises PoolUnavailable rather than start without a usable agy, Redis or file store."""
-        binary = Binary(settings)
-        can = binary.capabilities()
+        """Raises PoolUnavailable rather than start without a usable engine, Redis or file store."""
+        name = f"w-{secrets.token_hex(4)}"
+        engine = make_engine(settings, {TAG: f"{name}/probe/"})
         lease = settings.lease.total_seconds()
         store = Store(connect(redis_url, timeout=max(lease / 3, 1)), settings.file_store)
         _ = store.files
         me = WorkerInfo(
-            name=f"w-{secrets.token_hex(4)}",
+            name=name,
             host=host_id(settings),
             hostname=socket.gethostname(),
             pid=os.getpid(),
             sign_in=sign_in_id(settings),
             slots=settings.slots,
-            agy_version=can.version,
+            engine=engine.name,
+            agy_version=engine.version(),
             local=local,
+            models=None,
+            warnings=engine.warnings(),
         )
-        if can.untested:
-            log.warning("agy_untested", version=can.version)
+        for check in engine.checks():
+            if check.name == "agy" and check.status == "warn":
+                log.warning("agy_untested", version=me.agy_version)
         for risk in store.fleet.server()[1]:
             log.warning("redis_can_lose_jobs", risk=risk)
         if settings.reserve is not None:
@@ -66,12 +71,13 @@ class Worker:
         workspaces, private = settings.state / "work" / store.id, settings.state / "attempts" / store.id / me.name
         for folder in (workspaces, private):
             folder.mkdir(parents=True, exist_ok=True)
-        binary.env[TAG] = f"{me.name}/probe/"
         leases = LeaseStore(store.link, store.jobs, me, lease)
+        engine.on_warnings = lambda warnings: leases.announce(warnings=warnings)
+        models = ModelList(engine, lambda found: leases.announce(models=found))
         self._guard = Guard(me.name, private)
         self._keeper = Keeper(leases, self._guard, lease)
         self._context = Context(
-            settings, me, store, leases, self._keeper, binary, redactor(settings), workspaces, private
+            settings, me, store, leases, self._keeper, engine, models, redactor(settings), workspaces, private
         )
         self._slots = ThreadPoolExecutor(settings.slots, "slot")
         self._freed = threading.Event()
@@ -114,7 +120,7 @@ class Worker:
         if not free or not self._keeper.in_contact:
             self._freed.wait(0.1)
             return
-        context.binary.capabilities()  # while agy is missing, the jobs are left to other workers
+        context.engine.version()  # while the engine is missing, the jobs are left to other workers
         leases, again = context.leases.claim(free)
         for lease in leases:
             runs.add(run := Run(lease))

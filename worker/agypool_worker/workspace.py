@@ -44,13 +44,16 @@ class Workspace:
         self._store = store
 
     @property
-    def folders(self) -> list[Path]:
-        """What agy may see, its working directory first."""
+    def folder(self) -> Path:
+        """The job's working directory."""
         task = self._task
-        if not (task.dir or task.checkout):
-            return [self.path]
-        attached = any(file.name != PATCH for file in contents(self._record, task, outputs=False))
-        return [Path(task.dir) if task.dir else self.path / "repo", *([self.path / _ATTACHED] if attached else [])]
+        return Path(task.dir) if task.dir else self.path / "repo" if task.checkout else self.path
+
+    @property
+    def files_folder(self) -> Path | None:
+        """Where the conversation's attached files are, if it has any outside the working directory."""
+        attached = any(file.name != PATCH for file in contents(self._record, self._task, outputs=False))
+        return self.path / _ATTACHED if attached and self.folder != self.path else None
 
     @property
     def attached(self) -> list[Path]:
@@ -68,20 +71,20 @@ class Workspace:
         # Files that an earlier attempt changed or deleted stay so, unless it had no right to.
         for file in [] if intact and task.may_write else contents(record, task, outputs=resumes):
             self._fetch(file)
-        if task.checkout and not self.folders[0].exists():
+        if task.checkout and not self.folder.exists():
             self._clone()
-        if not self.folders[0].is_dir():
-            raise InvalidInput(f"The folder {self.folders[0]} is gone.")
+        if not self.folder.is_dir():
+            raise InvalidInput(f"The folder {self.folder} is gone.")
         if task.access != "yolo" and not task.trust_workspace and (task.dir or task.checkout or task.continues):
-            check_trusted(self.folders[0], parents=bool(task.dir))
+            check_trusted(self.folder, parents=bool(task.dir))
 
     def collect(self) -> dict[str, Any]:
         """Store what the job has written or changed, and give the Job's fields for that."""
-        if not self.folders[0].is_dir():
+        if not self.folder.is_dir():
             raise InvalidInput("The job removed its workspace.")
         if not self._task.checkout:
             return {"outputs": self._keep(self._changed_files())}
-        patch, changed = clone.changes(self._task.checkout, self.folders[0], self.path)
+        patch, changed = clone.changes(self._task.checkout, self.folder, self.path)
         (self.path / PATCH).unlink(missing_ok=True)
         (self.path / PATCH).write_bytes(patch)
         outputs = self._keep({self.path / PATCH: identify(self.path / PATCH)})
@@ -101,7 +104,7 @@ class Workspace:
         clone.make(checkout, draft, self.path / PATCH if (self.path / PATCH).exists() else None)
         for path in clone.agy_configuration(draft) if checkout.for_review else ():
             path.unlink() if path.is_symlink() or path.is_file() else remove(path)
-        draft.rename(self.folders[0])
+        draft.rename(self.folder)
 
     def _changed_files(self) -> dict[Path, StoredFile]:
         given = {(file.name, file.sha256) for file in contents(self._record, self._task, outputs=False)}

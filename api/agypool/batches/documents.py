@@ -2,24 +2,17 @@
 
 import re
 import stat
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from agypool.decoding import NotText, decode
+from agypool.media import IMAGES, PDFIUM_LOCK, image_ending, pdf_start, read_head
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import MAX_FILE_BYTES
 
-_IMAGES = {
-    ".png": rb"\x89PNG\r\n\x1a\n",
-    ".jpg": rb"\xff\xd8\xff",
-    ".gif": rb"GIF8[79]a",
-    ".webp": rb"RIFF....WEBP",
-    ".heic": rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1.{4,20}hei[cx])",
-}
-_BINARY_ENDINGS = {".pdf", ".jpeg", ".heif", *_IMAGES}
+_BINARY_ENDINGS = {".pdf", ".jpeg", ".heif", *IMAGES}
 _TEXT_ENDINGS = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".html", ".htm", ".eml", ".yaml", ".yml"}
 _FIXES = {
     ending: fix
@@ -30,9 +23,6 @@ _FIXES = {
     }.items()
     for ending in endings.split()
 }
-
-# pdfium is not thread-safe, even across documents. Every object is closed under the lock, not left to the collector.
-_PDFIUM = threading.Lock()
 
 
 class Document(NamedTuple):
@@ -80,9 +70,9 @@ def texts_of(content: bytes) -> list[str]:
     """The text of a stored document, by page. It stays in memory: agy opens the temporary folder to every run."""
     import pypdfium2
 
-    if any(re.match(signature, content, re.DOTALL) for signature in _IMAGES.values()):
+    if image_ending(content):
         return []
-    with suppress(pypdfium2.PdfiumError), _PDFIUM, closing(pypdfium2.PdfDocument(content)) as pdf:
+    with suppress(pypdfium2.PdfiumError), PDFIUM_LOCK, closing(pypdfium2.PdfDocument(content)) as pdf:
         return _layers(pdf)
     with suppress(NotText):
         return [decode(content)]
@@ -128,16 +118,13 @@ def _layers(pdf: Any) -> list[str]:
 
 
 def _identify(path: Path) -> Document:
-    with path.open("rb") as file:
-        head = file.read(1024)
-    ending = path.suffix.lower()
-    for suffix, signature in _IMAGES.items():
-        if re.match(signature, head, re.DOTALL):
-            return Document("image", suffix)
-    # Readers accept stray bytes before the header. An archive can hold a PDF's header too, so those come first.
+    head, ending = read_head(path), path.suffix.lower()
+    if suffix := image_ending(head):
+        return Document("image", suffix)
+    # An archive can hold a PDF's header too, so those come first.
     if ending in _FIXES and not head.startswith(b"%PDF-"):
         raise _Unusable(path, f"The file has the unsupported type {ending}. {_FIXES[ending]}.")
-    if re.search(rb"%PDF-" if ending == ".pdf" else rb"(?:^|[\r\n])(?:\xef\xbb\xbf)?\s*%PDF-\d", head):
+    if pdf_start(head, ending) is not None:
         return _inspect_pdf(path)
     if ending in _BINARY_ENDINGS:
         raise _Unusable(path, f"The file is damaged, or is not a {ending} file. Get a new copy, or correct its ending.")
@@ -182,7 +169,7 @@ def open_pdf(path: Path) -> Iterator[Any]:
     import pypdfium2
     from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
 
-    with _PDFIUM, path.open("rb") as file:
+    with PDFIUM_LOCK, path.open("rb") as file:
         try:
             with closing(pypdfium2.PdfDocument(file)) as pdf:
                 yield pdf

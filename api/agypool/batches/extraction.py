@@ -14,6 +14,7 @@ from agypool.batches.packing import SMALL
 from agypool.batches.request import Request
 from agypool.batches.submission import Item, Submission
 from agypool.drafts import Draft, Drafter
+from agypool.media import pdf_excess
 from agypool.model.base import digest
 from agypool.model.batch import MAX_JOBS, Read
 from agypool.model.errors import InvalidInput
@@ -53,7 +54,7 @@ class Extraction:
         self._request, self._scratch = request, scratch
         self._base = request.base_job(drafter, options)
         self._layout = request.layout(self._base.spec.schema)
-        self._work = digest(self._base.work)
+        self._work = request.identity(self._base)
         # The parts of a PDF come one after another.
         self._page_texts = lru_cache(maxsize=1)(page_texts)
         self._read = cache(self._as_read)
@@ -87,6 +88,7 @@ class Extraction:
             fingerprint=digest([rows, self._work, self._layout.model_dump(), self._base.spec.metadata], 40),
             layout=self._layout,
             first=self._base,
+            needs=[self._base.need],
             items=partial(self._items, pieces),
             notes=list(self._notes(pieces, read)),
             pack=request.pack,
@@ -161,16 +163,16 @@ class Extraction:
                 text = _text(piece)
                 draft = self._draft(piece, split[1][piece.pages[0]] if piece.pages else path, text)
                 yield Item(draft, row, self._reuse(piece), piece.document.problem, text if piece.packed else None)
-            except InvalidInput as error:  # it has changed or gone since it was inspected
+            except InvalidInput as error:  # it is too large, or has changed or gone since it was inspected
                 yield Item(self._base, row, problem=error.message)
 
     def _draft(self, piece: _Piece, path: Path, text: str | None) -> Draft:
         base, file = self._base, piece.file
         if not file:
             return base
-        prompt = base.task.prompt
+        prompt, (first, last) = base.task.prompt, piece.pages or (1, piece.document.pages or 1)
         if piece.pages:
-            file, (first, last) = identify(path, file.name), piece.pages
+            file = identify(path, file.name)
             prompt += (
                 f"\nThe file holds pages {first} to {last} of {piece.document.pages}: its first page is page {first}. "
                 "Use those page numbers."
@@ -179,6 +181,8 @@ class Extraction:
         inline = text and (self._with_layer(text) if piece.layer else fenced(prompt, text))
         if inline and len(inline.encode()) <= MAX_PROMPT_BYTES:
             task = base.task.but(prompt=inline)
+        elif piece.document.kind == "pdf" and (excess := pdf_excess(file.size, last - first + 1)):
+            raise InvalidInput(f"The PDF {excess}. Give --pages a smaller number of pages to send at a time.")
         else:
             task = base.task.but(prompt=prompt, files=[file], must_read=True)
         # The file is stored either way, for --verify and the console.

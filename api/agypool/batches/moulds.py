@@ -9,6 +9,7 @@ from pydantic import create_model
 
 from agypool.drafts import Draft, Drafter, JobLike, own_fields
 from agypool.model.base import Input, digest
+from agypool.model.engine import Need
 from agypool.model.spec import JobSpec
 
 _OWN = ("prompt", "key", "metadata")
@@ -27,6 +28,10 @@ class Mould:
     @cached_property
     def work(self) -> str:
         return digest(self.draft.work)
+
+    @cached_property
+    def need(self) -> Need:
+        return self.draft.need
 
     def cast(self, own: Own) -> Draft:
         draft = self.draft

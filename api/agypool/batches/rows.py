@@ -16,6 +16,7 @@ from agypool.batches.submission import Item, Submission
 from agypool.batches.tables import read_table
 from agypool.drafts import Drafter, JobLike
 from agypool.model.batch import MAX_JOBS, Layout
+from agypool.model.engine import Need
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import JobSpec
 
@@ -105,7 +106,7 @@ def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: s
 
     identity, keys, text = hashlib.sha256(), dict[str, int](), False
     fields: dict[str, list[str] | None] = {}
-    schema, follows = None, dict[str | None, int]()
+    schema, follows, needs = None, dict[str | None, int](), set[Need]()
     for index in range(rows.total):
         mould, own = split(index)
         spec, task = mould.draft.spec, mould.draft.task
@@ -116,6 +117,7 @@ def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: s
             problem = InvalidInput("That conversation works in a folder, which a template's row may not choose.")
             raise _at(name, rows.place(index), problem)
         follows.setdefault(spec.follow, index)
+        needs.add(mould.need)
         if spec.schema and spec.schema != schema:
             fields |= schema_columns(schema := spec.schema)
         text |= not spec.schema
@@ -125,7 +127,7 @@ def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: s
         problem = InvalidInput(f"{key!r} is a key of this batch, and rows cannot follow each other. Give a job's id.")
         raise _at(name, rows.place(follows[key]), problem)
     layout = Layout(columns=columns or (["key"] if keys else []), fields=fields, text=text)
-    return Submission("jobs", name, rows.total, identity.hexdigest(), layout, next(items(0)).draft, items)
+    return Submission("jobs", name, rows.total, identity.hexdigest(), layout, next(items(0)).draft, needs, items)
 
 
 def _at(name: str, place: str, error: InvalidInput) -> InvalidInput:

@@ -12,6 +12,8 @@ from agypool.batches.packing import seated
 from agypool.drafts import Draft
 from agypool.model.base import digest, now
 from agypool.model.batch import Layout, Plan
+from agypool.model.engine import Need
+from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, JobError, StoredFile
 from agypool.model.outcome import LASTING, UNREADABLE, State
 from agypool.model.record import Record
@@ -46,6 +48,7 @@ class Submission:
     fingerprint: str
     layout: Layout
     first: Draft
+    needs: Collection[Need]
     items: Callable[[int], Iterator[Item]]
     """From that index on."""
     notes: Sequence[str] = ()
@@ -55,6 +58,22 @@ class Submission:
     @property
     def timeout(self) -> float | None:
         return self.first.spec.timeout.total_seconds() if self.first.spec.timeout else None
+
+
+def check_runnable(store: Store, submission: Submission, key: str | None, fresh: bool) -> None:
+    """Refuse a batch that no running worker could do, unless it is stored already or all its answers are."""
+    if not (refusal := store.fleet.refusal(submission.needs)):
+        return
+    if fresh or not ((key and store.batches.with_key(key)) or _all_answered(store, submission)):
+        raise InvalidInput(f"{refusal.message} Nothing was queued.", refusal.code)
+
+
+def _all_answered(store: Store, submission: Submission) -> bool:
+    for item in submission.items(0):
+        earlier = store.jobs.answered([item.reuse]).get(item.reuse) if item.reuse else None
+        if not (item.problem or (earlier and earlier.state is State.SUCCEEDED)):
+            return False
+    return True
 
 
 def submit(

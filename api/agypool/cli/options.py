@@ -31,6 +31,8 @@ class Common:
     """Use this Redis, not the local pool (AGYPOOL_REDIS_URL)."""
     files_url: str | None = None
     """The file store: a folder or s3:// (AGYPOOL_FILES_URL)."""
+    engine: str | None = None
+    """What runs the jobs: cli (the agy executable) or sdk (Google's SDK) (AGYPOOL_ENGINE)."""
     agy: str | None = None
     """The agy executable (AGYPOOL_AGY)."""
     auth: str | None = None
@@ -41,7 +43,7 @@ class Common:
         from agypool.client import Pool
         from agypool.config import load_settings
 
-        names = ("home", "redis_url", "files_url", "agy", "auth")
+        names = ("home", "redis_url", "files_url", "engine", "agy", "auth")
         settings = load_settings(simulate=self.simulate or None, **{it: getattr(self, it) for it in names}, **more)
         if settings.simulate:
             say("Simulated: agy-sim stands in for agy, and no model is called.")
@@ -62,7 +64,7 @@ class SharedOptions:
     """What the jobs of a batch can have in common."""
 
     tier: str | None = None
-    """Such as flash-3.8-med (the default) or pro-3.1-hi; see `agypool models`."""
+    """Such as flash-3.8-med (the default) or neon-4-hi; see `agypool models`."""
     model: str | None = None
     """An exact model, in place of a tier."""
     effort: str | None = None

@@ -5,12 +5,12 @@ from typing import get_args
 
 from agypool.cli.output import say
 from agypool.config import SIGN_IN_CHOICES, save_sign_in
-from agypool.host import agy_command
+from agypool.host import find_engine
 from agypool.settings import Auth, Settings
 
 
 def ask_sign_in(settings: Settings) -> Settings:
-    agy_command(settings)  # no use asking if there is no agy
+    find_engine(settings)  # no use asking if it is not installed
     say(f"How should agy sign in?\n{SIGN_IN_CHOICES}")
     while True:
         print("api-key, cloud or login: ", end="", file=sys.stderr, flush=True)

@@ -30,9 +30,7 @@ def draw(overview: Overview, width: int, height: int, simulated: bool, trouble: 
         "Failures": [
             [_text(f"{it.jobs:,}", "red"), it.code, _text(CAUSES.get(it.code, ""), "dim")] for it in overview.failures
         ],
-        "Workers": [
-            [it.name, it.hostname, f"{it.slots} slots", f"agy {it.agy_version}"] for it in overview.fleet.workers
-        ],
+        "Workers": [[it.name, it.hostname, f"{it.slots} slots", it.engine_label] for it in overview.fleet.workers],
     }
     if overview.ungrouped:
         sections["Failures"].append([_text(f"{overview.ungrouped:,}", "red"), "older"])

@@ -69,7 +69,8 @@ def job(it: Job) -> str:
 def timeline(it: Job) -> Iterator[str]:
     for attempt in it.attempts:
         how = f"{'resumed' if attempt.resumed else 'started'} with timeout {format_duration(attempt.timeout_seconds)}"
-        yield f"attempt {attempt.number} at {attempt.started_at.astimezone():%F %T}: {how}, on {attempt.worker}"
+        where = f"{attempt.worker} ({attempt.engine})"
+        yield f"attempt {attempt.number} at {attempt.started_at.astimezone():%F %T}: {how}, on {where}"
         if attempt.conversation_id:
             yield f"  conversation {attempt.conversation_id}"
         for call in attempt.tool_calls:
@@ -123,10 +124,11 @@ def limits(fleet: Fleet) -> str:
 
 
 def overview(it: Overview) -> str:
-    workers = [f"{w.name} on {w.hostname} ({w.host}), {w.sign_in}, agy {w.agy_version}" for w in it.fleet.workers]
+    workers = [f"{w.name} on {w.hostname} ({w.host}), {w.sign_in}, {w.engine_label}" for w in it.fleet.workers]
     head = {
         "pool": limits(it.fleet),
         "workers": "\n".join(workers) or "no worker is running",
+        "warnings": "\n".join(it.fleet.warnings),
         "gates": "\n".join(f"{GROUP_NAMES[gate.group]}: {waiting(gate)}" for gate in it.fleet.gates),
         "jobs": counted(it.counts.items()) or "none",
         "failures": counted([*((each.code, each.jobs) for each in it.failures), ("older", it.ungrouped)]),

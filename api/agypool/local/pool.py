@@ -8,7 +8,7 @@ import time
 from contextlib import closing, suppress
 
 from agypool.config import require_sign_in
-from agypool.host import agy_command, agy_home, sign_in_id
+from agypool.host import agy_home, find_engine, sign_in_id
 from agypool.local.place import Place, Running, has_work, locked
 from agypool.model.base import digest
 from agypool.model.errors import PoolUnavailable
@@ -82,7 +82,7 @@ class LocalPool:
         return {
             "agypool version": VERSION,
             "sign-in": sign_in_id(settings.but(account=None)),
-            "agy": "agy-sim" if settings.simulate else agy_command(settings)[0],
+            "engine": find_engine(settings),
             "agy home": str(agy_home(settings)),
             "file store": settings.file_store,
             "use_credits setting": str(settings.use_credits).lower(),

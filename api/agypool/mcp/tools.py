@@ -33,7 +33,7 @@ Key = Annotated[
 ]
 Tier = Annotated[
     str | None,
-    Field(description="flash-3.8-lo, flash-3.8-med (the default), flash-3.8-hi, pro-3.1-lo or pro-3.1-hi."),
+    Field(description="Such as flash-3.8-lo, flash-3.8-med (the default), flash-3.8-hi, neon-4-lo or neon-4-hi."),
 ]
 Schema = Annotated[
     dict[str, Any] | None,

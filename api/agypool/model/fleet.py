@@ -6,6 +6,8 @@ from datetime import datetime
 from pydantic import Field
 
 from agypool.model.base import Model
+from agypool.model.engine import Need, lists_model, model_refusal, option_refusal
+from agypool.model.errors import InvalidInput
 from agypool.model.job import Waiting
 from agypool.model.record import Lane
 
@@ -23,9 +25,25 @@ class WorkerInfo(Model):
     pid: int
     sign_in: str
     slots: int
+    engine: str = "cli"
     agy_version: str
     local: bool = False
     """Started by the local pool's supervisor."""
+    models: dict[str, str] | None = Field(default_factory=dict)
+    """The labels by slug of its sign-in's models. It is None until the worker has asked, and empty if unknown."""
+    warnings: list[str] = Field(default_factory=list)
+
+    @property
+    def engine_label(self) -> str:
+        return f"{'SDK' if self.engine == 'sdk' else 'agy'} {self.agy_version}"
+
+    def refusal(self, need: Need) -> InvalidInput | None:
+        """Give the reason why this worker cannot run such a job, if one is known."""
+        if need.cli_option and self.engine != "cli":
+            return option_refusal(need.cli_option)
+        if self.models and not lists_model(self.models, need.model, need.effort):
+            return model_refusal(need.model, need.effort, self.models)
+        return None
 
 
 class Gate(Model):
@@ -81,6 +99,10 @@ class Fleet(Model):
     next_starts: dict[str, datetime] = Field(default_factory=dict, exclude=True)
     """By sign-in, when the pace allows another start, if that is not at once."""
 
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(warning for worker in self.workers for warning in worker.warnings))
+
     def holds(self, lane: Lane) -> Waiting | None:
         """Why nothing in this lane can start, if so."""
         if self.paused:
@@ -103,6 +125,11 @@ class Fleet(Model):
             last.append(max(gates, key=_opens))
         gate = min(last, key=_opens)
         return Waiting(reason=gate.reason, until=gate.until, message=gate.message)
+
+    def refusal(self, need: Need) -> InvalidInput | None:
+        """Give the reason why none of the workers can run such a job. With no worker, nothing is known."""
+        refusals = [worker.refusal(need) for worker in self.workers]
+        return refusals[0] if refusals and all(refusals) else None
 
     def _pace(self, sign_in: str) -> Gate:
         cause = f"at most {self.per_minute} a minute" if self.per_minute else "slowed down after capacity errors"

@@ -13,6 +13,8 @@ from agypool.model.outcome import Outcome, State
 
 READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
 """Matches the names of agy's tools that open a file."""
+MISSING_TOOL = re.compile(r"Tool '(\w+)' is not available")
+"""Matches the error for a call of a tool that the agent does not have."""
 PATCH = "changes.patch"
 """The output of a job on a repository."""
 
@@ -92,7 +94,9 @@ class Attempt(Model):
     usage: Usage | None = None
     worker: str
     host: str
+    engine: str = "cli"
     agy_version: str
+    """The version of agy or, on the `sdk` engine, of the SDK."""
     exit_code: int | None = None
     stderr_tail: str = ""
     tool_calls: list[ToolCall] = Field(default_factory=list)

@@ -41,7 +41,9 @@ class Turn(Model):
     message: str | None = None
     """None sends the job's own prompt."""
     opened: bool = False
-    """An earlier attempt in this conversation opened the job's files."""
+    """Earlier attempts in this conversation read all of the job's files."""
+    read: list[str] = Field(default_factory=list)
+    """Until then, the names of those that they read."""
 
 
 class Record(Model):
@@ -59,6 +61,10 @@ class Record(Model):
     """What the job must have to itself (a conversation, a folder); jobs take turns at each."""
     inherited: list[StoredFile] = Field(default_factory=list)
     """What earlier turns of the conversation left in its workspace."""
+    engine: str = "cli"
+    """The engine that holds the conversation."""
+    default_agent: bool = False
+    """The job goes on with agy's own agent, since the pool's may be why an attempt failed."""
     spent: int = 0
     setbacks: int = 0
     """Retries in a row after a back-off; each waits longer."""

@@ -10,6 +10,9 @@ from agypool.model.job import StoredFile
 from agypool.model.pack import Pack, Seat
 from agypool.model.spec import Access, Mode
 
+DEFAULT_AGENT = "default"
+"""The value of `agent` that asks for the engine's own agent."""
+
 
 class Checkout(Model):
     """The job works in its own clone of a repository on its host."""
@@ -34,7 +37,7 @@ class Task(Model):
     answer_schema: dict[str, Any] | None = None
     files: list[StoredFile] = Field(default_factory=list)
     must_read: bool = False
-    """An answer counts only if the files were opened."""
+    """An answer counts only if the model got all of the files."""
     dir: str | None = None
     checkout: Checkout | None = None
     seat: Seat | None = None
@@ -53,6 +56,11 @@ class Task(Model):
         return self.access != "read" or any(not rule.startswith("read_") for rule in self.allow)
 
     @property
+    def only_answers(self) -> bool:
+        """Whether the job has nothing to work on but its prompt and its files, and may change nothing."""
+        return not (self.dir or self.checkout or self.may_write)
+
+    @property
     def continues(self) -> bool:
         """Whether the conversation is the caller's, so that the pool may not start again without it."""
         return bool(self.conversation or self.follow)
@@ -61,7 +69,7 @@ class Task(Model):
 def with_attachments(prompt: str, paths: Iterable[str]) -> str:
     """agy has no flag for attachments: a file is attached by naming its path."""
     listed = "".join(f"\n{path}" for path in paths)
-    return f"{prompt}\n\nAttached files (open them with your file tool):{listed}" if listed else prompt
+    return f"{prompt}\n\nFiles to open:{listed}" if listed else prompt
 
 
 def fence(text: str) -> str:

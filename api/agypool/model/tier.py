@@ -16,13 +16,16 @@ MODEL_TIMEOUT = 900.0
 GROUPS = ("gemini", "argon", "3p", "custom")
 """Models of one group drain one quota."""
 
-_SHORT = {"low": "lo", "medium": "med", "high": "hi"}
-_EFFORTS: dict[str, tuple[str, ...]] = {
+_SHORT = {"low": "lo", "medium": "med", "high": "hi", "xhigh": "xhi"}
+EFFORTS: dict[str, tuple[str, ...]] = {
+    **{f"gemini-4-{family}": ("low", "medium", "high", "xhigh") for family in ("neon", "hydrogen")},
+    **{f"gemini-4-{family}": ("low", "medium", "high") for family in ("carbon", "argon")},
     **{f"gemini-{version}-flash": ("low", "medium", "high") for version in ("3.6", "3.7", "3.8")},
     "gemini-3.1-pro": ("low", "high"),
     "claude-opus-4-6-thinking": (),
     "claude-sonnet-4-6": (),
 }
+"""The efforts that each known model takes."""
 
 
 class Tier(Input):
@@ -34,7 +37,7 @@ TIERS = {
     f"{family}-{version}-{_SHORT[effort]}": Tier.model_construct(
         model=f"{base}-{effort}", timeout=600.0 if family == "flash" else MODEL_TIMEOUT
     )
-    for base, efforts in _EFFORTS.items()
+    for base, efforts in EFFORTS.items()
     for effort in efforts
     for _, version, family in [base.split("-")]
 }
@@ -58,7 +61,7 @@ def effort_flag(model: str, effort: str | None) -> str | None:
         return None
     if fixed:
         problem = f"{model} is fixed at effort {fixed[1]}. Drop the effort, or choose a tier or model with {effort}."
-    elif effort not in (offered := _EFFORTS.get(model, (effort,))):
+    elif effort not in (offered := EFFORTS.get(model, (effort,))):
         problem = f"{model} takes effort {' or '.join(offered)}." if offered else f"{model} takes no effort. Drop it."
     else:
         return effort

@@ -3,12 +3,14 @@
 import secrets
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
 import redis
 
-from agypool.model.errors import PoolUnavailable
+from agypool.model.engine import Need
+from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.fleet import DEFAULT_LIMIT, WHOLE_SIGN_IN, Fleet, Gate, WorkerInfo
 from agypool.model.gauge import Gauge
 from agypool.model.outcome import State
@@ -16,6 +18,7 @@ from agypool.model.tier import GROUPS
 from agypool.store import keys, rq_side
 from agypool.store.write import ATTENDANCE, Link, Write
 
+_LISTING_SECONDS = 30
 _WORTH_TELLING_MS = 1000
 """A job that the pace holds for less is shown as queued."""
 
@@ -68,6 +71,14 @@ class FleetStore:
             gates=_closed_gates(gates, ms, float(reserve or 0)),
             next_starts={sign_in: moment(at) for sign_in, at in starts.items() if at > ms + _WORTH_TELLING_MS},
         )
+
+    def refusal(self, needs: Collection[Need]) -> InvalidInput | None:
+        """Give the reason why no worker can meet one of the needs. Waits for new workers to list their models."""
+        until, fleet = time.monotonic() + _LISTING_SECONDS, self.read()
+        while any(worker.models is None for worker in fleet.workers) and time.monotonic() < until:
+            time.sleep(0.02)
+            fleet = self.read()
+        return next(filter(None, map(fleet.refusal, needs)), None)
 
     def counts(self) -> dict[State, int]:
         """Jobs by stored state: one that a gate or a pause holds counts as queued."""

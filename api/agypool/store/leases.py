@@ -1,9 +1,12 @@
 """A worker's side of the store: claiming, renewing, settling and adopting."""
 
 import secrets
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from redis import OutOfMemoryError
 from redis.client import PubSub
@@ -13,6 +16,7 @@ from agypool.model.fleet import Report, WorkerInfo
 from agypool.model.outcome import State
 from agypool.model.record import Record
 from agypool.store import events, keys, rq_side, transitions
+from agypool.store.connection import StoreError
 from agypool.store.gates import Gates
 from agypool.store.jobs import JobStore
 from agypool.store.transitions import Entry
@@ -67,6 +71,7 @@ class LeaseStore:
         self._ms = int(seconds * 1000)
         self._rq_worker = rq_side.Worker(link.redis, worker.name)
         self._wakes: PubSub | None = None
+        self._announcing = threading.Lock()
         self.gates = Gates(link, worker.sign_in)
 
     def claim(self, wanted: int) -> tuple[list[Lease], float | None]:
@@ -135,6 +140,15 @@ class LeaseStore:
         me = self._worker
         reply = self._link.run("renew", me.name, me.model_dump_json(), me.host, self._ms, int(contact * 1000), *held)
         return Renewal([stop.decode() for stop in reply[0]], bool(reply[1]), bool(reply[2]))
+
+    def announce(self, **changes: Any) -> None:
+        """Change what the fleet knows of this worker."""
+        with self._announcing:
+            before, self._worker = self._worker, self._worker.but(**changes)
+            if self._worker == before:
+                return
+            with suppress(StoreError):  # the next renewal writes it
+                self._link.redis.hset(keys.WORKERS, self._worker.name, self._worker.model_dump_json())
 
     def show(self, busy: bool) -> None:
         """Keep the worker in `rq info`."""

@@ -1,4 +1,4 @@
-"""What one of agy's errors means. Only error fields are read, never an answer, and no bare digits of an id."""
+"""What one of an engine's errors means. Only error fields are read, never an answer, and no bare digits of an id."""
 
 import re
 from dataclasses import dataclass
@@ -9,13 +9,20 @@ from agypool.model.outcome import Outcome
 from agypool_worker.engine.transcript import field
 
 CONTENT_BLOCKED = "blocked by content safety filters"
-CUT_OFF = "exceeded the output token limit"
+CUT_OFF = "output token limit"
+UNKNOWN_MODEL = re.compile(
+    r"not recognized as a known model(?![^\n]*\nAvailable models:\s+\S)|plan model not specified"
+)
+"""agy says this of a model that the sign-in lacks, but also of any model while it cannot fetch its list."""
 _LONGEST_WAIT = 31 * 86400
 _SHORT_WAIT = 120
 """A 429 that ends within so many seconds, and names no quota, is a rate limit."""
 
 # These errors go on to quote the model or the caller, whose words must not close a gate.
-_QUOTING = re.compile(r"(?i)(?:error: )?(?:Your previous response [^:\n]*|invalid --[\w-]+|invalid model selection)")
+_QUOTING = re.compile(
+    r"(?i)(?:error: )?(?:Your previous response [^:\n]*|invalid --[\w-]+|invalid model selection|--settings"
+    r"|model output error: [^'\"`/\n]*|\"schema://[^ ]*\" is not valid against metaschema)"
+)
 _URL = re.compile(r"https?://\S+|[\w-]{1,63}\.googleapis\.com")
 _UNIT_WORD = re.compile(r"(?<=\d) ?(?=(.))(?:days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[dhms])\b(?:,? (?=\d))?")
 _RESET = re.compile(rf"(?i)(?:resets?|refresh(?:es)?|retry|try again) (?:in|after):? ~?({PATTERN})\b")
@@ -51,13 +58,15 @@ _SIGNS: tuple[tuple[Outcome, str, tuple[int, ...]], ...] = (
         rf"{CONTENT_BLOCKED}|safety filter|content filter|PROHIBITED_CONTENT|prohibited use policy|recitation",
         (),
     ),
+    (Outcome.SCHEMA, r"arguments do not match schema: jsonschema validation", ()),
+    (Outcome.EMPTY, r"must contain either output text or tool calls", ()),
     (Outcome.TIMEOUT, r"print.timeout|timeout waiting for response|timed out waiting for response", ()),
     (Outcome.CAPACITY, r"RESOURCE_EXHAUSTED|resource has been exhausted|exhausted your capacity", (429,)),
     (Outcome.AUTH, r"PERMISSION_DENIED", (403,)),
     (
         Outcome.INVALID_REQUEST,
         r"INVALID_ARGUMENT|invalid (value .{0,80} for flag )?--?\w|provided but not defined|unknown (agent|flag)"
-        r"|agent .{0,80}not found|stream.input",
+        r"|agent .{0,80}not found|stream.input|^(error: )?--settings|not valid against metaschema",
         (400, 413),
     ),
     (
@@ -65,7 +74,8 @@ _SIGNS: tuple[tuple[Outcome, str, tuple[int, ...]], ...] = (
         r"\bUNAVAILABLE\b|no capacity|high traffic|overloaded|DEADLINE_EXCEEDED|deadline exceeded|i/o timeout|\bEOF\b"
         r"|connection (reset|refused|closed|timed out|abort|los[st])|network (error|issue)|TLS handshake|broken pipe"
         r"|request failed: |(read|write|proxyconnect) tcp|no route to host|\bhttp2: |\bnet/http: |\bx509: "
-        r"|stream was interrupted|eligibility check failed|\bINTERNAL \(code",
+        r"|stream was interrupted|eligibility check failed|\bINTERNAL \(code"
+        r"|NOT_FOUND .{0,100}response may be truncated",
         (408, 499, 500, 502, 503, 504, 529),
     ),
     (Outcome.INTERRUPTED, r"^(error: )?(interrupted|context canceled)$|\ninterrupted$", ()),
@@ -78,6 +88,11 @@ class Cause:
     """None for an error that says nothing that we know."""
     message: str
     resets_in: float | None = None
+
+
+def signed_out(found: object) -> bool:
+    """Tell whether the reply to a probe shows that the sign-in does not work."""
+    return isinstance(found, Cause) and found.outcome is Outcome.AUTH
 
 
 def cause_of_text(text: str) -> Cause:
@@ -93,6 +108,8 @@ def cause_of_agy_error(error: dict[str, Any]) -> Cause:
 
 def _cause(words: str, message: str, code: int) -> Cause:
     message, words = message[:1000], words[:4000]
+    if UNKNOWN_MODEL.search(words) and _QUOTING.match(words):
+        return Cause(Outcome.CAPACITY, message)
     # An address says nothing: one of Google's hosts is named "daily".
     words = head[0] if (head := _QUOTING.match(words)) else _URL.sub("", words)
 

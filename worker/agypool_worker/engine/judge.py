@@ -4,6 +4,7 @@ Neither the exit code nor the status is proof. Exit 0 with SUCCESS can be a time
 good answer. The order of the rules matters, and docs/outcomes.md gives it.
 """
 
+import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,6 +20,14 @@ from agypool_worker.verdict import Progress, Verdict
 _STANDING = (Outcome.ACCOUNT_BLOCKED, Outcome.AUTH, Outcome.INVALID_MODEL, Outcome.QUOTA)
 """Causes that a timeout can mask, and that no resume would get past."""
 _CUTS = frozenset((Outcome.TIMEOUT, Outcome.STALLED, Outcome.INTERRUPTED, Outcome.WORKER_LOST))
+_RETIRED = re.compile(
+    r"(?:(?:Gemini|Claude|GPT)[\w .()-]{1,60} is no longer available\. Please switch to "
+    r"|This version of Antigravity is no longer supported\.).{0,200}"
+)
+"""Google's servers send these as the model's answer."""
+_TOOL_KEYS = ("toolAction", "toolSummary")
+"""The model adds these to any tool call, and so to the one that carries the structured answer."""
+_LARGEST_EXACT = 2**53
 _GRANTS = {
     "write_file": "--access edit (in the workspace) or --allow 'write_file(PATH)'",
     "read_file": "--file, --dir or --allow 'read_file(PATH)'",
@@ -33,6 +42,8 @@ class Asked:
     schema: dict[str, Any] | None = None
     counted: Usage | None = None
     """What the conversation's earlier runs are known to have used, if they were all this job's."""
+    must_read: bool = False
+    """An answer counts only if the model had all of the job's files before it."""
     earlier_errors: Collection[str] = ()
     earlier_outcomes: Collection[Outcome | None] = ()
 
@@ -55,7 +66,7 @@ def judge(run: Transcript, asked: Asked, ending: Ending) -> Verdict:
         message=cause.message if cause else "",
         progress=progress(run, succeeded=not cause),
         response=response,
-        data=result.get("structured_output") if asked.schema and not cause else None,
+        data=None if cause else _data(run, asked),
         usage=_usage(run, asked),
         denials=denials + [refusal for refusal in run.refusals if refusal.action not in soft],
         resets_in=cause.resets_in if cause else None,
@@ -68,7 +79,14 @@ def judge(run: Transcript, asked: Asked, ending: Ending) -> Verdict:
 def progress(run: Transcript, succeeded: bool = False) -> Progress:
     spoke = bool(field(run.result, "response", str))
     reached = run.reached_model or succeeded
-    return Progress(run.conversation_id, run.delivered or spoke, not run.unopened, reached, frozenset(run.subagents))
+    return Progress(
+        conversation_id=run.conversation_id,
+        delivered=run.delivered or spoke,
+        opened=not run.reading.unread,
+        read=run.reading.read,
+        reached_model=reached,
+        subagents=frozenset(run.subagents),
+    )
 
 
 def wrong_conversation(run: Transcript, asked: Asked) -> bool:
@@ -78,7 +96,9 @@ def wrong_conversation(run: Transcript, asked: Asked) -> bool:
 
 def _lost(run: Transcript, asked: Asked) -> Cause | None:
     if wrong_conversation(run, asked) or (run.stderr.conversation_not_found and not run.conversation_id):
-        return Cause(Outcome.CONVERSATION_LOST, f"agy does not have conversation {asked.conversation} on this host.")
+        return Cause(
+            Outcome.CONVERSATION_LOST, f"The engine does not have conversation {asked.conversation} on this host."
+        )
     return None
 
 
@@ -126,13 +146,13 @@ def _error_text(result: dict[str, Any] | None) -> str:
 def _cut_short(run: Transcript, ending: Ending, causes: list[Cause], status: str, reason: str) -> Cause | None:
     outcomes = {cause.outcome for cause in causes}
     if reason == "print_timeout" or run.stderr.timed_out or Outcome.TIMEOUT in outcomes:
-        return Cause(Outcome.TIMEOUT, "agy had not finished when the timeout came.")
+        return Cause(Outcome.TIMEOUT, "The turn had not ended when the timeout came.")
     if ending.stopped:
         return ending.stopped
     # Older versions report a soft denial as CANCELED.
     cancelled = status == "CANCELED" and not _soft_denials(run)
     if cancelled or reason == "interrupted" or status == "INTERRUPTED" or Outcome.INTERRUPTED in outcomes:
-        return Cause(Outcome.INTERRUPTED, "agy was interrupted.")
+        return Cause(Outcome.INTERRUPTED, "The engine was interrupted.")
     return None
 
 
@@ -172,7 +192,7 @@ def _without_result(run: Transcript, ending: Ending, causes: list[Cause]) -> Cau
         return cause
     if run.overflowed:
         return Cause(None, f"agy wrote a line of more than {MAX_LINE_BYTES >> 20} MiB, and no result that can be read.")
-    return Cause(None, f"agy ended with status {ending.exit_code} and no result. {said}".strip())
+    return Cause(None, f"The engine ended with status {ending.exit_code} and no result. {said}".strip())
 
 
 def _shortfall(run: Transcript, asked: Asked, response: str, denials: list[Denial]) -> Cause | None:
@@ -184,20 +204,42 @@ def _shortfall(run: Transcript, asked: Asked, response: str, denials: list[Denia
         return Cause(Outcome.DENIED, f"agy stopped for want of the {action} permission. Grant it with {grant}.")
     if response.lstrip().startswith(f"Your previous response was {CONTENT_BLOCKED}"):
         return Cause(Outcome.CONTENT_BLOCKED, response.strip().partition("\n")[0][:1000])
+    if _RETIRED.fullmatch(response.strip()):
+        return Cause(Outcome.INVALID_MODEL, response.strip())
     if asked.schema:
-        data = (run.result or {}).get("structured_output")
+        data = _data(run, asked)
         # Without a finish step, the value may be an earlier turn's.
         if data is None or not run.finished_schema:
             return Cause(Outcome.SCHEMA, "No structured answer was given in this turn.")
         if nesting(data) > MAX_DEPTH:
             return Cause(Outcome.SCHEMA, f"The answer is nested more than {MAX_DEPTH} levels deep.")
+        if _has_rounded_integer(data):
+            problem = "The answer has an integer beyond 2^53, which Google's engine rounds. Make that field a string."
+            return Cause(Outcome.INVALID_REQUEST, problem)
         if problems := violations(asked.schema, data):
             return Cause(Outcome.SCHEMA, "The answer does not match the schema: " + "; ".join(problems))
     elif not response.strip() or run.last == "error" or (run.only_narrated and response == run.partial_text):
         return Cause(Outcome.EMPTY, "The turn ended without an answer.")
-    if run.unopened:
-        return Cause(Outcome.UNREAD, "The model answered without opening the document.")
+    if run.reading.unread:
+        return Cause(Outcome.UNREAD, "The model answered without reading all of the document.")
+    if asked.must_read and run.compacted:
+        return Cause(Outcome.UNREAD, "The engine cut the document down to a summary before the answer. Split it.")
     return None
+
+
+def _data(run: Transcript, asked: Asked) -> Any:
+    """Give the structured answer, without the keys that belong to the tool call."""
+    data = (run.result or {}).get("structured_output") if asked.schema else None
+    if not (asked.schema and isinstance(data, dict)):
+        return data
+    foreign = [key for key in _TOOL_KEYS if key in data and f'"{key}"' not in json.dumps(asked.schema)]
+    return {key: value for key, value in data.items() if key not in foreign}
+
+
+def _has_rounded_integer(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_rounded_integer, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int) and abs(value) >= _LARGEST_EXACT
 
 
 def _soft_denials(run: Transcript) -> list[Denial]:

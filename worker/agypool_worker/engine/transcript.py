@@ -1,23 +1,26 @@
-"""What one agy process has said, reduced as it arrives to the facts that the judge needs.
+"""What an engine has said in one turn, reduced as it arrives to the facts that the judge needs.
 
 Nothing here trusts the shape of the output: a field of the wrong type counts as absent.
 """
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from agypool.model.base import SURROGATE, whole_characters
-from agypool.model.job import READ_TOOL, Denial, ToolCall, Usage, file_name
+from agypool.model.job import MISSING_TOOL, READ_TOOL, Denial, ToolCall, Usage, file_name
 from agypool_worker.engine.lines import Lines
+from agypool_worker.engine.reading import Reading
 
 MAX_LINE_BYTES = 64 << 20
 MAX_PARTIAL_CHARACTERS = 4 << 20
 MAX_TOOL_CALLS = 200
 STDERR_TAIL = 2000
 
+_COMPACTS_FROM_TOKENS = 150_000
+"""A checkpoint in a context of this size has replaced it with a summary. In a small one it only gives a title."""
 _MOST_NEWS = 100_000
 _Kind = TypeVar("_Kind")
 _DECODER = json.JSONDecoder(strict=False)
@@ -101,9 +104,10 @@ class Stderr:
 
 
 class Transcript:
-    def __init__(self, watched: Collection[str] = (), on_line: Callable[[str], None] | None = None) -> None:
-        """`watched` are the names of files whose opening counts; `on_line` gets each line of stdout."""
+    def __init__(self, must_read: Mapping[str, int] = {}, on_line: Callable[[str], None] | None = None) -> None:
+        """`must_read` has the number of lines of each file that has to be read. `on_line` gets each line of stdout."""
         self.started = False
+        self.init: dict[str, Any] = {}
         self.conversation_id: str | None = None
         self.result: dict[str, Any] | None = None
         self.stderr = Stderr()
@@ -120,10 +124,13 @@ class Transcript:
         self.step_usage: Usage | None = None
         self.tool_calls: dict[int, ToolCall] = {}
         self.refusals: list[Denial] = []
-        """What deny rules refused."""
+        """What deny rules refused, and calls of tools that the job was not given."""
+        self.missing_tools: set[str] = set()
         self.subagents: set[str] = set()
         """The ids of their own conversations."""
-        self.unopened = set(watched)
+        self.reading = Reading(must_read)
+        self.compacted = False
+        """The engine has replaced the conversation so far with a summary."""
         self.news: list[str | ToolCall] = []
         """Text and ended tool calls, in order, until someone takes them."""
         self._on_line = on_line
@@ -131,6 +138,7 @@ class Transcript:
         self._err = Lines(1 << 16)
         self._text: list[str] = []
         self._text_size = 0
+        self._context_tokens = 0
         self._responded_at = 0
         self._spoke_at: int | None = None
         self._counted_at: int | None = None
@@ -166,8 +174,8 @@ class Transcript:
     def _add(self, event: dict[str, Any]) -> None:
         kind = field(event, "event", str)
         if kind == "init" and not self.started:
-            self.started = True
-            self._identify(event, field(event, "init", dict))
+            self.started, self.init = True, field(event, "init", dict)
+            self._identify(event, self.init)
         elif kind == "step_update" and (step := field(event, "step_update", dict)):
             # A subagent's steps would bear its own id.
             if field(step, "conversation_id", str) in ("", self.conversation_id) or not self.conversation_id:
@@ -187,12 +195,14 @@ class Transcript:
     def _add_step(self, step: dict[str, Any]) -> None:
         kind, state, index = field(step, "step_type", str), field(step, "state", str), field(step, "step_index", int)
         done = state == "DONE"
+        self.compacted |= kind == "checkpoint" and self._context_tokens >= _COMPACTS_FROM_TOKENS
         self.delivered = True
         self.stderr.waits_for_tasks = False
         if state != "ACTIVE" and (usage := read_usage(step)):
             if index != self._counted_at or "step_index" not in step:
                 self.step_usage = usage + self.step_usage if self.step_usage else usage
-            self._counted_at = index
+            self._counted_at, self._context_tokens = index, usage.total_tokens + usage.cache_read_tokens
+            self.reached_model = True
         if kind == "agent_response":
             if delta := field(step, "text_delta", str):
                 self._keep_text(delta)
@@ -213,6 +223,8 @@ class Transcript:
             self.last, self.finished_schema, self.reached_model = "answer", True, True
         elif kind == "error_message":
             self.last, self.error_step = "error", index
+        elif kind == "compaction":
+            self.compacted = True
 
     def _keep_text(self, delta: str) -> None:
         if self._text_size < MAX_PARTIAL_CHARACTERS:
@@ -223,7 +235,8 @@ class Transcript:
     def _add_tool(self, step: dict[str, Any], index: int, ended: bool) -> None:
         info = field(step, "tool_info", dict)
         name = (field(step, "tool_name", str) or field(info, "name", str) or field(step, "step_type", str))[:100]
-        given = [value[-1000:] for value in field(info, "parameters", dict).values() if isinstance(value, str)][:10]
+        parameters = field(info, "parameters", dict)
+        given = [value[-1000:] for value in parameters.values() if isinstance(value, str)][:10]
         targets = self._running.pop(index, None) or given
         error = field(field(info, "error", dict), "message", str) or field(info, "error", str)
         if not error and field(step, "state", str) == "ERROR":
@@ -234,8 +247,12 @@ class Transcript:
             self.tool_calls[index] = ToolCall(name=name, target=" ".join(targets)[-200:], error=error[:200] or None)
             if ended and len(self.news) < _MOST_NEWS:
                 self.news.append(self.tool_calls[index])
-        if "deny rule" in error and len(self.refusals) < MAX_TOOL_CALLS:
+        if (missing := MISSING_TOOL.search(error)) and len(self.missing_tools) < MAX_TOOL_CALLS:
+            self.missing_tools.add(missing[1])
+        if (missing or "deny rule" in error) and len(self.refusals) < MAX_TOOL_CALLS:
             action = next((action for words, action in _ACTIONS if re.search(words, name)), "other")
-            self.refusals.append(Denial(action=action, display_name=name.title().replace("_", "")))
+            if action != "other" or not missing:  # a tool that the model made up was refused by nobody
+                self.refusals.append(Denial(action=action, display_name=name.title().replace("_", "")))
         if ended and not error and READ_TOOL.match(name):
-            self.unopened -= set(map(file_name, (*targets, *given)))
+            first, last = (field(parameters, bound, int) for bound in ("StartLine", "EndLine"))
+            self.reading.add(set(map(file_name, (*targets, *given))), first, last, field(info, "output", str))

@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
+from agypool.media import whole_name
 from agypool.model.errors import AgypoolError
-from agypool.model.job import READ_TOOL, JobError, ToolCall, Waiting, file_name
+from agypool.model.job import MISSING_TOOL, READ_TOOL, JobError, ToolCall, Waiting, file_name
 from agypool.model.outcome import Outcome
 
 _GATES = ("quota", "reserve", "auth", "auth_check", "blocked")
@@ -20,7 +21,9 @@ _STATUSES: dict[str, int] = {
 }
 # OpenAI's clients repeat a request after any 5xx, which would spend the job's attempts twice more.
 FINAL = {"X-Should-Retry": "false"}
-_REFUSAL = re.compile(r"(?i)permission check failed|deny rule|denied permission|permission denied for")
+_REFUSAL = re.compile(
+    r"(?i)permission check failed|deny rule|denied permission|permission denied for|" + MISSING_TOOL.pattern
+)
 
 
 class ChatError(AgypoolError):
@@ -62,7 +65,7 @@ def opened(call: ToolCall, files: Collection[str]) -> set[str]:
     """The attachments that the call read. Their names hold a hash, so no other file passes for one."""
     if call.error or not READ_TOOL.match(call.name):
         return set()
-    return set(map(file_name, call.target.split())).intersection(files)
+    return {whole_name(file_name(path)) for path in call.target.split()}.intersection(files)
 
 
 def trespass(call: ToolCall, files: Collection[str]) -> ChatError | None:

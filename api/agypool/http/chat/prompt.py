@@ -1,24 +1,22 @@
 """Messages as one prompt for agy, with its files. Pure."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from agypool.http.chat.transcript import Said
+from agypool.media import split_text
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import MAX_FILES, MAX_PROMPT_BYTES
 
 _OPENING = """\
 You are the assistant in a chat that an application relays to you. Follow its system and developer messages, and write \
 only the assistant's next message. Your workspace is not the user's: use none of your own tools, except to open every \
-attached file before you answer. A message ends only at the closing tag that matches its opening tag."""
+file that is listed to be opened. A message ends only at the closing tag that matches its opening tag."""
 _IN_FILES = """\
 The next part of the chat, with its instructions, is too long for one message. It is in the {count} attached files \
 named chat-{mark}-NUMBER.txt, which join in the order of their numbers. Read each to its end, then act as if their \
 text stood here."""
 _ROOM_FOR_A_PATH = 400
-# Small parts, because a file tool shows a long file a page at a time, and all we see is that a file was opened.
-_PART_BYTES = 40_000
-_PART_LINES = 700
 
 
 def compose(
@@ -30,7 +28,7 @@ def compose(
     files = {name: content for said in messages for name, content in said.files.items() if name not in present}
     prompt = "\n\n".join([*opening, body])
     if len(prompt.encode()) + _ROOM_FOR_A_PATH * len(files) > MAX_PROMPT_BYTES:
-        parts = {f"chat-{mark}-{number:03}.txt": part for number, part in enumerate(_parts(body.encode()), 1)}
+        parts = {f"chat-{mark}-{number:03}.txt": part for number, part in enumerate(split_text(body.encode()), 1)}
         prompt, files = "\n\n".join([*opening, _IN_FILES.format(count=len(parts), mark=mark)]), parts | files
     if len(files) > MAX_FILES:
         # Hosts know this code, and compact the chat when they see it.
@@ -47,15 +45,3 @@ def _tagged(said: Said, mark: str) -> str:
     about = "".join(f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in said.about.items())
     calls = [f"Call {number}: {call}" for number, call in enumerate(said.calls, 1)]
     return "\n".join(filter(None, [f"<{tag}{about}>", said.text, *calls, f"</{tag}>"]))
-
-
-def _parts(text: bytes) -> Iterator[bytes]:
-    """Joined, they are the text. Each ends with a line if it can, and never within a character."""
-    start = 0
-    while start < len(text):
-        part = text[start : start + _PART_BYTES].decode(errors="ignore").encode()
-        *lines, rest = part.split(b"\n", _PART_LINES)
-        if lines and (len(lines) == _PART_LINES or start + len(part) < len(text)):
-            part = part[: len(part) - len(rest)]
-        start += len(part)
-        yield part

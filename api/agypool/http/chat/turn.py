@@ -77,7 +77,9 @@ class Turn:
         for event in events:
             if event.type == "attempt_started" and event.attempt:
                 goes_on = event.attempt.resumed and event.attempt.number > 1
-                self._relay.restart(None if goes_on else started.attached)
+                # The sdk engine puts the files in the message, so there is none to wait for.
+                unread = started.attached if event.attempt.engine == "cli" else ()
+                self._relay.restart(None if goes_on else unread)
             elif event.tool:
                 pieces.append(self._relay.tool(opened(event.tool, started.attached)))
             elif event.text and place(event.id)[0] not in failed:

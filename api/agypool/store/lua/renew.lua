@@ -2,7 +2,8 @@
 local worker, info, host, lease_ms, contact_ms = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 
 insist()
-if redis.call('ZADD', WORKERS_ALIVE, now + lease_ms, worker) == 1 then redis.call('HSET', WORKERS, worker, info) end
+redis.call('ZADD', WORKERS_ALIVE, now + lease_ms, worker)
+if redis.call('HGET', WORKERS, worker) ~= info then redis.call('HSET', WORKERS, worker, info) end
 redis.call('ZADD', HOSTS, now, host)
 for _, gone in ipairs(redis.call('ZRANGEBYSCORE', WORKERS_ALIVE, 0, now - 1)) do
   redis.call('ZREM', WORKERS_ALIVE, gone)

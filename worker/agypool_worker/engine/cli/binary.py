@@ -1,4 +1,4 @@
-"""The agy executable: its environment, and what its version can do."""
+"""The agy executable, and what its version can do."""
 
 import json
 import os
@@ -11,42 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agypool.host import agy_command, agy_home, agy_state
+from agypool.host import agy_command, agy_state
 from agypool.model.errors import PoolUnavailable
 from agypool.settings import Settings
 
 OLDEST_TESTED = (1, 2, 10)
 _NEEDED = ("--input-format", "--output-format", "--print-timeout", "--conversation", "--add-dir", "--model")
-_BASICS = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+|XDG_(RUNTIME_DIR|\w+_HOME|\w+_DIRS)"
-    r"|DBUS_SESSION_BUS_ADDRESS|GNOME_KEYRING_CONTROL|(?i:(HTTPS?|ALL|NO)_PROXY)"
-    r"|SSL_CERT_(FILE|DIR)|(CURL|REQUESTS)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|AGY_SIM_\w+"
-)
-_ROUTES = {
-    "api-key": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
-    "cloud": (
-        "GOOGLE_APPLICATION_CREDENTIALS",
-        "GOOGLE_CLOUD_PROJECT",
-        "GOOGLE_CLOUD_QUOTA_PROJECT",
-        "GOOGLE_CLOUD_LOCATION",
-        "CLOUDSDK_CONFIG",
-    ),
-}
-
-
-def environment(settings: Settings) -> dict[str, str]:
-    """An allowlist, since every command that agy runs inherits it."""
-    # The operator's names cannot bring in our own secrets, or another route's billing.
-    barred = {"GEMINI_API_KEY", "AGY_ADC_AUTH"}
-    added = {name for name in settings.pass_env if name not in barred and not name.upper().startswith("AGYPOOL_")}
-    names = added.union(_ROUTES.get(settings.auth or "", ()))
-    env = {name: value for name, value in os.environ.items() if name in names or _BASICS.fullmatch(name)}
-    env["AGY_CLI_DISABLE_AUTO_UPDATE"] = "true"
-    if settings.auth == "cloud":
-        env["AGY_ADC_AUTH"] = "true"
-    if settings.simulate:
-        env["AGY_SIM_HOME"] = str(agy_home(settings))
-    return env
 
 
 @dataclass(frozen=True)
@@ -60,10 +30,10 @@ class Capabilities:
 
 
 class Binary:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, env: dict[str, str]) -> None:
         self.settings = settings
         self.command = agy_command(settings)
-        self.env = environment(settings)
+        self.env = env
         self._lock = threading.Lock()
         self._known: tuple[object, Capabilities] | None = None
 

@@ -1,26 +1,17 @@
 """agy's free commands: the model list, which shows whether it is signed in, and the quota gauge."""
 
 import subprocess
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from agypool.model.gauge import Window
-from agypool.model.outcome import Outcome
 from agypool.model.tier import quota_group
+from agypool_worker.engine.base import QuotaReading
 from agypool_worker.engine.causes import Cause, cause_of_text
 from agypool_worker.engine.cli.binary import Binary
 from agypool_worker.engine.transcript import field, read_object
 
 _TIMEOUT = 45
-
-
-@dataclass(frozen=True)
-class Reading:
-    windows: list[Window]
-    unknown: str | None = None
-    reached_model: bool = False
-    """agy took the probe for a prompt; it must not be sent again."""
 
 
 def list_models(binary: Binary) -> dict[str, str] | Cause:
@@ -32,18 +23,18 @@ def list_models(binary: Binary) -> dict[str, str] | Cause:
     return cause_of_text(f"{reply.stderr}\n{reply.stdout}".strip()[-500:] or "`agy models` listed nothing.")
 
 
-def read_quota(binary: Binary) -> Reading:
+def read_quota(binary: Binary) -> QuotaReading:
     """Only when signed in: otherwise agy would start a browser sign-in and block."""
     if binary.settings.auth == "api-key":
-        return Reading([], "An API key has no quota gauge.")
+        return QuotaReading([], "An API key has no quota gauge.")
     return parse_quota(_ask(binary, "--print=/usage", "--output-format", "json").stdout)
 
 
-def parse_quota(stdout: str) -> Reading:
+def parse_quota(stdout: str) -> QuotaReading:
     reply = read_object(stdout, max(stdout.find("{"), 0))
     command = field(reply, "command", dict)
     if field(reply, "num_turns", int) or field(command, "name", str) != "usage":
-        return Reading([], "agy gave no quota gauge.", reached_model=bool(field(reply, "num_turns", int)))
+        return QuotaReading([], "agy gave no quota gauge.", reached_model=bool(field(reply, "num_turns", int)))
     windows = [
         Window(
             group=quota_group(field(group, "name", str)),
@@ -57,11 +48,7 @@ def parse_quota(stdout: str) -> Reading:
         if not field(bucket, "disabled", bool) and isinstance(bucket, dict)
         if isinstance(remaining := bucket.get("remaining_fraction"), int | float)
     ]
-    return Reading(windows, None if windows else "agy shows no quota for this sign-in.")
-
-
-def signed_out(found: dict[str, str] | Cause) -> bool:
-    return isinstance(found, Cause) and found.outcome is Outcome.AUTH
+    return QuotaReading(windows, None if windows else "agy shows no quota for this sign-in.")
 
 
 def _time(bucket: Any) -> datetime | None:

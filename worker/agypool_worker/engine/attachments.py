@@ -1,0 +1,39 @@
+"""An attached file in the form in which a model can take it in."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agypool.decoding import NotText, decode
+from agypool.media import IMAGES, image_ending, pdf_start, read_head
+
+PDF, TEXT = "application/pdf", "text/plain"
+MAX_WHOLE_TEXT_BYTES = 1_000_000
+"""Up to so much attached text reaches the model whole. Past about this, agy replaces what it read with a summary."""
+
+
+@dataclass(frozen=True)
+class Attachment:
+    path: Path
+    size: int
+    media_type: str | None
+    """None for a file that is neither a PDF, an image nor text."""
+    start: int = 0
+    """The number of stray bytes before a PDF's header. The engines refuse a PDF that has any."""
+
+    def text(self) -> str | None:
+        """Decode a text file. One in an unknown encoding gives None."""
+        with suppress(NotText):
+            return decode(self.path.read_bytes())
+        return None
+
+
+def inspect(path: Path) -> Attachment:
+    """Tell a file's kind by its content."""
+    head, size = read_head(path), path.stat().st_size
+    if ending := image_ending(head):
+        return Attachment(path, size, IMAGES[ending][0])
+    if (start := pdf_start(head, path.suffix.lower())) is not None:
+        return Attachment(path, size, PDF, start)
+    is_text = b"\0" not in head or head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return Attachment(path, size, TEXT if is_text else None)

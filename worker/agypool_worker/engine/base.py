@@ -1,0 +1,107 @@
+"""The interface of an engine: open or resume a conversation, take a turn, stop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from agypool.model.check import Check
+from agypool.model.engine import EngineName
+from agypool.model.gauge import Window
+from agypool.model.record import Record
+from agypool.model.task import Task
+from agypool.settings import Settings
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.environment import environment
+from agypool_worker.engine.process import Child
+from agypool_worker.engine.transcript import Transcript
+from agypool_worker.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an engine is given for one attempt. The workspace is ready."""
+
+    record: Record
+    task: Task
+    folder: Path
+    """The working directory."""
+    workspace: Path
+    """The pool's own folder for the conversation. For a job with no folder or repository, it is `folder`."""
+    attached: list[Path]
+    """The files that go with the job's prompt."""
+    earlier_files: bool
+    """Earlier turns left files in the workspace."""
+    files_folder: Path | None
+    """Where the attached files are, if that is outside `folder`."""
+    private: Path
+    """The start of the paths of the attempt's own files, which are removed after it."""
+    env: dict[str, str]
+    """Variables for this attempt alone."""
+
+
+@dataclass(frozen=True)
+class QuotaReading:
+    windows: list[Window]
+    unknown: str | None = None
+    reached_model: bool = False
+    """agy took the probe for a prompt; it must not be sent again."""
+
+
+class Session(ABC):
+    """A conversation that is ready to be opened or resumed in a process of its own."""
+
+    message: bytes
+    """The attempt's message, as a line of the process's input."""
+    must_read: dict[str, int]
+    """The files that the model has to open, each with its number of lines, or 0 if it is not text."""
+
+    @abstractmethod
+    def open(self) -> AbstractContextManager[Child]:
+        """Start the process. Whatever was put in place for it is removed at the end of the block."""
+
+    def must_stop(self, transcript: Transcript) -> Cause | None:
+        """Give a reason of the engine's own to end the turn early."""
+        return None
+
+    def review(self, transcript: Transcript, verdict: Verdict) -> Verdict:
+        """Add to the judge's verdict what only the engine can know."""
+        return verdict
+
+
+class Engine(ABC):
+    """What runs a worker's jobs. It is shared by all slots."""
+
+    name: ClassVar[EngineName]
+
+    def __init__(self, settings: Settings, tag: dict[str, str]) -> None:
+        """`tag` marks the engine's own processes for the worker's guard."""
+        self.settings = settings
+        self.env = environment(settings) | tag
+        self.on_warnings: Callable[[list[str]], None] = lambda warnings: None
+        """Called with what the operator should know, whenever that changes."""
+
+    @abstractmethod
+    def version(self) -> str:
+        """Make sure that the engine can run, and give its version. Raises PoolUnavailable if it cannot."""
+
+    @abstractmethod
+    def session(self, setup: Setup) -> Session:
+        """Prepare an attempt. Raises InvalidInput for a job that this engine can never run."""
+
+    @abstractmethod
+    def list_models(self) -> dict[str, str] | Cause:
+        """Ask, at no cost, for the sign-in's models: labels by slug, empty if there is no list, or why it failed."""
+
+    def read_quota(self) -> QuotaReading:
+        """Ask, at no cost, what is left of the quota. Call it only when signed in."""
+        return QuotaReading([], "This sign-in has no quota gauge.")
+
+    def warnings(self) -> list[str]:
+        return []
+
+    @abstractmethod
+    def checks(self) -> Iterator[Check]:
+        """Describe the engine for `doctor`."""

@@ -1,0 +1,92 @@
+"""The pool's agent as a custom agent of agy's, which is a file in one of the workspace's folders."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agypool.model.base import digest
+from agypool_worker.engine.agent import Agent
+from agypool_worker.engine.base import Setup
+
+NAME = "agypool"
+_FILE = Path(".agents/agents", NAME, "agent.md")
+_LATE_FOLDER = Path("/var/tmp")
+"""A place that everyone may write to, and whose path sorts after those of most folders."""
+
+
+@dataclass(frozen=True)
+class AgentFile:
+    """agy works in the folder of its workspace whose path sorts first, so the agent's must sort after the job's."""
+
+    text: str
+    folder: Path
+    """The folder of the workspace that holds the file."""
+    link: Path | None = None
+    """A path that sorts before `folder` and leads to the job's folder, where that one's own path does not."""
+    shared: bool = False
+    """Other jobs use the same file, so it stays."""
+
+    @contextmanager
+    def in_place(self, job_folder: Path) -> Iterator[None]:
+        file = self.folder / _FILE
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(secrets.token_hex(4))
+        draft.write_text(self.text, "utf-8")
+        draft.replace(file)
+        if self.link and not self.link.is_symlink():
+            self.link.symlink_to(job_folder)
+        try:
+            yield
+        finally:
+            if not self.shared:
+                remove(self.folder)
+
+
+def place(agent: Agent, setup: Setup) -> AgentFile:
+    """Choose where the agent's file goes. It is never in a folder or a clone of the user's."""
+    text, beside = _definition(agent), setup.workspace / "tools"
+    if setup.folder == setup.workspace:
+        return AgentFile(text, setup.workspace)
+    if str(beside) > str(setup.folder):
+        return AgentFile(text, beside)
+    late = _LATE_FOLDER / f"agypool-{os.getuid()}"
+    if str(late) > str(setup.folder) and _is_private(late):
+        return AgentFile(text, late / digest(text), shared=True)
+    return AgentFile(text, beside, link=setup.workspace / "project")
+
+
+def remove(folder: Path) -> None:
+    """Take the agent's file out of a folder of the pool's, so that it does not pass for an output of the job."""
+    with suppress(OSError):
+        (folder / _FILE).unlink()
+        for parent in _FILE.parents[:-1]:
+            (folder / parent).rmdir()
+
+
+def _definition(agent: Agent) -> str:
+    keys = {
+        "name": NAME,
+        "description": "Runs one job of agypool.",
+        "mainAgent": True,
+        "subagent": False,
+        "excludeDefaultComponents": not agent.coding,
+        "inheritCustomizations": agent.coding or agent.mcp,
+        "inheritMcp": agent.mcp,
+        "tools": agent.tools,
+    } | ({} if "run_command" in agent.tools else {"commandExecutionPolicy": "off"})
+    # A JSON value is also a YAML value.
+    front = "".join(f"{key}: {json.dumps(value)}\n" for key, value in keys.items())
+    return f"---\n{front}---\n{agent.instructions}\n"
+
+
+def _is_private(folder: Path) -> bool:
+    """Make the folder if need be. One that another user could write to might bring hooks into the job."""
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        return found.st_uid == os.getuid() and not found.st_mode & 0o077
+    return False

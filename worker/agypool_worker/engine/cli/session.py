@@ -1,0 +1,104 @@
+"""One attempt on agy."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from agypool.model.outcome import Outcome
+from agypool.model.spec import check_prompt_size
+from agypool.model.task import DEFAULT_AGENT, with_attachments
+from agypool_worker.engine import schemas
+from agypool_worker.engine.agent import agent_for
+from agypool_worker.engine.base import Session, Setup
+from agypool_worker.engine.causes import Cause
+from agypool_worker.engine.cli import agent_file, command
+from agypool_worker.engine.cli.agent_support import AgentSupport, may_be_at_fault, shown_fault
+from agypool_worker.engine.cli.binary import Binary
+from agypool_worker.engine.cli.documents import prepare_for_reading
+from agypool_worker.engine.process import Child
+from agypool_worker.engine.rules import rules_for
+from agypool_worker.engine.transcript import Transcript, field
+from agypool_worker.verdict import Verdict
+
+
+class CliSession(Session):
+    def __init__(self, setup: Setup, binary: Binary, support: AgentSupport) -> None:
+        self._setup, self._binary, self._support = setup, binary, support
+        task, turn = setup.task, setup.record.turn
+        files = prepare_for_reading(setup.attached, task)
+        unread = {} if turn.opened else files.must_read
+        self.must_read = {name: lines for name, lines in unread.items() if name not in turn.read}
+        text = turn.message or with_attachments(task.prompt, map(str, files.paths))
+        check_prompt_size(len(text.encode()))
+        self.message = command.user_message(text)
+        self._agent = agent_for(task, str(setup.folder), bool(files.paths) or setup.earlier_files, files.too_long)
+        self._file = self._place_agent()
+        self._arguments = self._command_line()
+
+    @contextmanager
+    def open(self) -> Iterator[Child]:
+        setup = self._setup
+        if setup.task.answer_schema:
+            command.schema_file(setup.private).write_text(schemas.for_engine(setup.task.answer_schema))
+        with ExitStack() as stack:
+            if self._file:
+                stack.enter_context(self._file.in_place(setup.folder))
+            elif self._agent:  # a worker that was killed may have left it
+                agent_file.remove(setup.workspace)
+            child = subprocess.Popen(
+                [*self._binary.command, *self._arguments],
+                cwd=setup.folder,
+                env=self._binary.env | setup.env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+            yield stack.enter_context(child)
+
+    def must_stop(self, transcript: Transcript) -> Cause | None:
+        return Cause(Outcome.INTERRUPTED, "") if self._fault(transcript) else None
+
+    def review(self, transcript: Transcript, verdict: Verdict) -> Verdict:
+        agent, support, succeeded = self._agent, self._support, verdict.outcome is Outcome.SUCCESS
+        if not agent:
+            return verdict
+        if not self._file:
+            if succeeded and self._setup.record.default_agent:
+                support.count_rescue(agent)
+            return verdict
+        if fault := self._fault(transcript):
+            support.refuse(agent, fault)
+            message = f"The pool's agent does not work here ({fault}). The job goes on with agy's own."
+            return replace(verdict, outcome=Outcome.INTERRUPTED, message=message, data=None, default_agent=True)
+        if succeeded and field(transcript.init, "agent", str) == agent_file.NAME:
+            support.prove(agent)
+        elif succeeded and not self._setup.record.turn.conversation:
+            support.refuse(agent, "agy ran its own in its place")
+        doubted = not support.is_proven(agent) and may_be_at_fault(transcript, verdict, self._setup.record.job)
+        return replace(verdict, default_agent=doubted)
+
+    def _fault(self, transcript: Transcript) -> str | None:
+        if not (self._agent and self._file):
+            return None
+        return shown_fault(transcript, self._agent, self._file, self._setup.folder)
+
+    def _place_agent(self) -> agent_file.AgentFile | None:
+        if not self._agent or self._setup.record.default_agent:
+            return None
+        if "--agent" not in self._binary.capabilities().flags:
+            self._support.refuse(self._agent, "it has no --agent")
+        return None if self._support.is_refused(self._agent) else agent_file.place(self._agent, self._setup)
+
+    def _command_line(self) -> list[str]:
+        setup, task, file, binary = self._setup, self._setup.task, self._file, self._binary
+        paths = [setup.folder, file.link] if file and file.link else [setup.folder]
+        rules = rules_for(task, paths, setup.files_folder)
+        if file and file.folder != setup.folder:
+            paths.append(file.folder)
+            rules = replace(rules, deny=[*rules.deny, f"write_file({file.folder}/)"])
+        permissions = command.permission_settings(rules, task.access == "yolo", binary.global_settings())
+        agent = agent_file.NAME if file else None if task.agent == DEFAULT_AGENT else task.agent
+        return command.arguments(setup, paths, agent, binary.run_settings() | permissions, binary.capabilities())

@@ -1,0 +1,59 @@
+"""The answer's schema as an engine gets it. The pool validates the answer against the caller's own."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_VALUES = ("const", "enum", "default", "examples")
+# With these, a looser part could make the whole stricter.
+_NOT_MONOTONE = ("not", "if", "then", "else", "maxContains", "unevaluatedProperties", "unevaluatedItems")
+
+
+def for_engine(schema: dict[str, Any]) -> str:
+    """Give the schema as JSON. A pattern that Go cannot compile would end the run, so it becomes a description."""
+    text = json.dumps(schema)
+    return _loosened(text) if '"pattern' in text else text
+
+
+@lru_cache(maxsize=32)
+def _loosened(text: str) -> str:
+    removed: list[str] = []
+    loose = _loosen(json.loads(text), removed)
+    return json.dumps(loose) if removed else text
+
+
+def _loosen(node: Any, removed: list[str]) -> Any:
+    """Copy a schema so that it accepts all that it did, and add the patterns that were left out to `removed`."""
+    if isinstance(node, list):
+        return [_loosen(inner, removed) for inner in node]
+    if not isinstance(node, dict):
+        return node
+    copy = {}
+    for key, value in node.items():
+        if key in _MAPS_OF_SCHEMAS and isinstance(value, dict):
+            copy[key] = {name: _loosen(inner, removed) for name, inner in value.items()}
+        else:
+            copy[key] = value if key in _VALUES else _loosen(value, removed)
+    if isinstance(pattern := copy.get("pattern"), str) and not _go_compiles(pattern):
+        removed.append(copy.pop("pattern"))
+        copy["description"] = f"{copy.get('description', '')}\nMust match the regular expression {pattern}".lstrip()
+    if unusable := [it for it in copy.get("patternProperties", ()) if not _go_compiles(it)]:
+        removed += unusable
+        copy = {key: value for key, value in copy.items() if key not in ("patternProperties", "additionalProperties")}
+    if "oneOf" in copy:
+        copy.setdefault("anyOf", copy.pop("oneOf"))
+    return {key: value for key, value in copy.items() if key not in _NOT_MONOTONE}
+
+
+def _go_compiles(pattern: str) -> bool:
+    """Go's regular expressions have the syntax of RE2."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(pattern, options)
+    except re2.error:
+        return False
+    return True

@@ -1,0 +1,159 @@
+"""Reporting the SDK's steps as agy's events, so that one transcript and one judge serve both engines."""
+
+import json
+import re
+import sys
+from typing import Any
+
+from google.antigravity import types
+
+from agypool_worker.engine.causes import CONTENT_BLOCKED, CUT_OFF
+
+SDK_TOOLS = {
+    "view_file": types.BuiltinTools.VIEW_FILE,
+    "list_dir": types.BuiltinTools.LIST_DIR,
+    "find_by_name": types.BuiltinTools.FIND_FILE,
+    "grep_search": types.BuiltinTools.SEARCH_DIR,
+    "write_to_file": types.BuiltinTools.CREATE_FILE,
+    "replace_file_content": types.BuiltinTools.EDIT_FILE,
+    "run_command": types.BuiltinTools.RUN_COMMAND,
+    "read_url_content": types.BuiltinTools.READ_URL_CONTENT,
+    "search_web": types.BuiltinTools.SEARCH_WEB,
+    "finish": types.BuiltinTools.FINISH,
+}
+"""The SDK's tools by the names that agy and the model use."""
+_AGY_NAMES = {tool.value: name for name, tool in SDK_TOOLS.items()}
+_TARGETS = ("file_path", "directory_path", "query", "command_line", "url")
+_STATES = {types.StepStatus.ACTIVE: "ACTIVE", types.StepStatus.DONE: "DONE", types.StepStatus.ERROR: "ERROR"}
+_UNKNOWN_TOOL = re.compile(r"unknown tool name: `(\w+)`")
+_BY_HOOK = "denied by pre-tool hook"
+
+
+def emit(event: str, **fields: Any) -> None:
+    sys.stdout.buffer.write(json.dumps({"event": event, **fields}).encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def agy_name(tool: object) -> str:
+    return _AGY_NAMES.get(str(tool), str(tool))
+
+
+def plain_error(text: str) -> str:
+    """Take the cause out of the engine's wrapping. It quotes the cause in brackets, with all of a server's reply."""
+    if wrapped := re.fullmatch(r'[^"]* \("(.*)"\)', text, re.DOTALL):
+        text = wrapped[1].replace("\\n", "\n").replace('\\"', '"')
+    text, _, details = text.removeprefix("failed to construct executor: ").partition(", Details: [")
+    # Of a server's details, only these tell a daily quota from a rate limit, or name the fault of a key.
+    facts = dict.fromkeys(re.findall(r"\b(?:quotaId|reason):([\w-]+)", details))
+    return f"{text} ({', '.join(facts)})" if facts else text
+
+
+class TurnReport:
+    """Prints the events of one turn."""
+
+    def __init__(self, conversation: str, counted: types.UsageMetadata) -> None:
+        """`counted` is what the conversation had used before the turn."""
+        self._conversation, self._counted = conversation, counted
+        self._indexes: dict[object, int] = {}
+        self._states: dict[int, str] = {}
+        self._subagents: set[str] = set()
+        self._text: list[str] = []
+        self._data: Any = None
+        self._cut_off = ""
+        self.last_error = ""
+        self.errors_in_a_row = 0
+
+    @property
+    def blocked(self) -> bool:
+        return CONTENT_BLOCKED in self.last_error
+
+    def add(self, step: types.Step) -> None:
+        if step.parent_trajectory_id:
+            self._add_subagent(step.trajectory_id)
+        elif step.source == types.StepSource.USER:
+            self._step(step.step_index, "user_input")
+        elif step.type == types.StepType.COMPACTION:
+            self._step(step.step_index, "compaction")
+        elif step.type == types.StepType.FINISH and step.status == types.StepStatus.DONE:
+            self._data, self.errors_in_a_row = step.structured_output, 0
+            self._step(step.step_index, "finish")
+        elif step.type == types.StepType.TOOL_CALL:
+            self._add_tool(step)
+        elif step.status == types.StepStatus.ERROR:
+            self._add_error(step)
+        elif step.source == types.StepSource.MODEL and step.type != types.StepType.FINISH:
+            self._add_text(step)
+
+    def add_usage(self, total: types.UsageMetadata) -> None:
+        """Report what has been used since the last call, counted as agy counts it."""
+        new, self._counted = total - self._counted, total
+        cached, thinking = new.cached_content_token_count or 0, new.thoughts_token_count or 0
+        usage = {
+            "input_tokens": (new.prompt_token_count or 0) - cached,
+            "output_tokens": (new.candidates_token_count or 0) + thinking,
+            "thinking_tokens": thinking,
+            "cache_read_tokens": cached,
+        }
+        if any(usage.values()):
+            emit("step_update", step_update={"state": "DONE", "step_type": "usage", "usage": usage})
+
+    def refuse(self, tool: str, target: str, reason: str) -> None:
+        self._tool(object(), tool, "ERROR", {"target": target}, reason)
+
+    def end(self, error: str = "", reason: str | None = None) -> None:
+        """Print the result. As in agy, a cut-off stays in it, since what followed may be the answer's tail alone."""
+        if error and not self.errors_in_a_row:
+            self._step(object(), "error_message")
+        error = error or self._cut_off
+        response = "".join(self._text) or ("" if self._data is None else json.dumps(self._data, ensure_ascii=False))
+        result = {
+            "conversation_id": self._conversation,
+            "status": "ERROR" if error else "SUCCESS",
+            "response": response,
+            "error": error or None,
+            "structured_output": self._data,
+            "finished_reason": reason,
+        }
+        emit("result", result={key: value for key, value in result.items() if value is not None})
+
+    def _add_text(self, step: types.Step) -> None:
+        state = _STATES.get(step.status, "ACTIVE")
+        # A step that only thinks is reported too, so that the pool does not take the silence for a stall.
+        if step.content_delta or step.thinking_delta or state == "DONE":
+            self._text.append(step.content_delta)
+            self._step(step.step_index, "agent_response", state, text_delta=step.content_delta)
+        if step.content_delta.strip():
+            self.errors_in_a_row = 0
+
+    def _add_tool(self, step: types.Step) -> None:
+        call, state = step.tool_calls[0], _STATES.get(step.status, "ACTIVE")
+        self.errors_in_a_row = 0
+        if self._states.get(step.step_index) != state and _BY_HOOK not in step.error:
+            self._states[step.step_index] = state
+            parameters = {name: call.args[name] for name in _TARGETS if name in call.args}
+            self._tool(step.step_index, agy_name(call.name), state, parameters, step.error)
+
+    def _add_error(self, step: types.Step) -> None:
+        if _BY_HOOK in step.error:  # `refuse` has reported it, with the tool's name
+            return
+        self.last_error = plain_error(step.error)
+        self.errors_in_a_row += 1
+        if unknown := _UNKNOWN_TOOL.search(step.error):
+            self.refuse(unknown[1], "", f"Tool '{unknown[1]}' is not available in this environment")
+        if CUT_OFF in step.error:
+            self._cut_off = self.last_error
+        self._step(step.step_index, "error_message", error=self.last_error)
+
+    def _add_subagent(self, conversation: str) -> None:
+        if conversation not in self._subagents:
+            self._subagents.add(conversation)
+            self._step(object(), "subagent", subagent_info={"subagents": [{"conversation_id": conversation}]})
+
+    def _tool(self, key: object, name: str, state: str, parameters: dict[str, Any], error: str) -> None:
+        info = {"name": name, "parameters": parameters} | ({"error": {"message": error}} if error else {})
+        self._step(key, "tool", state, tool_name=name, tool_info=info)
+
+    def _step(self, key: object, kind: str, state: str = "DONE", **fields: Any) -> None:
+        """Updates with one `key` belong to one step."""
+        index = self._indexes.setdefault((key, kind), len(self._indexes))
+        emit("step_update", step_update={"step_index": index, "state": state, "step_type": kind, **fields})

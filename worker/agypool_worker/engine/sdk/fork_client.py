@@ -1,0 +1,110 @@
+"""The worker's side of the fork server."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from agypool.model.errors import PoolUnavailable
+
+_START_SECONDS = 60
+
+
+class Runner:
+    """A process that the fork server has forked. It is not our child, so it tells its pid and exit code on a pipe."""
+
+    def __init__(self, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes], status: IO[bytes]) -> None:
+        self.stdin: IO[bytes] | None = stdin
+        self.stdout: IO[bytes] | None = stdout
+        self.stderr: IO[bytes] | None = stderr
+        self._status = status
+        self._exit_code: int | None = None
+        if not (_readable(status, _START_SECONDS) and (line := status.readline())):
+            raise OSError("the SDK's fork server started no process")
+        self.pid = int(line)
+
+    def poll(self) -> int | None:
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+        return None
+
+    def wait(self, timeout: float | None = None) -> int:
+        if self._exit_code is None:
+            if not _readable(self._status, timeout):
+                raise subprocess.TimeoutExpired("runner", timeout or 0)
+            self._exit_code = int(self._status.readline() or -signal.SIGKILL)
+        return self._exit_code
+
+
+class ForkServer:
+    """Starts the fork server, and again if it has died. The server ends when the worker's end of its socket closes."""
+
+    def __init__(self, env: dict[str, str], folder: Path) -> None:
+        self._env, self._folder = env, folder
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def ensure(self) -> socket.socket:
+        """Wait until the server has imported the SDK."""
+        with self._lock:
+            if self._running and self._running[0].poll() is not None:
+                self._running[1].close()
+                self._running = None
+            self._running = self._running or self._start()
+            return self._running[1]
+
+    @contextmanager
+    def fork(self) -> Iterator[Runner]:
+        """Start a runner. At the end of the block, its process group is killed."""
+        with ExitStack() as ours:
+            with ExitStack() as theirs:
+                pipes, sent = [], []
+                for we_write in (True, False, False, False):
+                    reader, writer = os.pipe()
+                    near, far = (writer, reader) if we_write else (reader, writer)
+                    theirs.callback(os.close, far)
+                    sent.append(far)
+                    pipes.append(ours.enter_context(os.fdopen(near, "wb" if we_write else "rb", buffering=0)))
+                socket.send_fds(self.ensure(), [b"."], sent)
+            runner = Runner(*pipes)
+            try:
+                yield runner
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(runner.pid, signal.SIGKILL)
+
+    def _start(self) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+        near, far = socket.socketpair()
+        with far:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.fork_server"],
+                cwd=self._folder,
+                env=self._env,
+                stdin=far.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        assert process.stderr
+        with process.stderr:
+            if _readable(near, _START_SECONDS) and near.recv(1):
+                return process, near
+            near.close()
+            process.kill()
+            process.wait()
+            said = process.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise PoolUnavailable(f"Google's SDK cannot be loaded: {said or 'no reason was given'}.", "SDK_NOT_FOUND")
+
+
+def _readable(source: IO[bytes] | socket.socket, timeout: float | None) -> bool:
+    # Not select(), which fails on the high descriptors of a worker with many slots.
+    poll = select.poll()
+    poll.register(source, select.POLLIN)
+    return bool(poll.poll(None if timeout is None else timeout * 1000))

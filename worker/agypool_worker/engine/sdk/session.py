@@ -1,0 +1,85 @@
+"""One attempt on the SDK."""
+
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from agypool.model.engine import cli_option, option_refusal
+from agypool.model.errors import InvalidInput
+from agypool.model.outcome import Outcome
+from agypool.model.spec import check_prompt_size
+from agypool.model.task import with_attachments
+from agypool_worker.engine import schemas
+from agypool_worker.engine.agent import agent_for
+from agypool_worker.engine.attachments import MAX_WHOLE_TEXT_BYTES, TEXT, Attachment, inspect
+from agypool_worker.engine.base import Session, Setup
+from agypool_worker.engine.process import Child
+from agypool_worker.engine.rules import rules_for
+from agypool_worker.engine.sdk.names import api_model
+from agypool_worker.engine.sdk.request import File, Message, Opening, as_line
+
+MAX_MESSAGE_BYTES = 70_000_000
+"""In base64 this is just under the 100 MB of a request to Gemini."""
+MAX_TEXT_BYTES = 4_000_000
+"""This is about the million tokens that a model can hold."""
+
+
+class SdkSession(Session):
+    def __init__(self, setup: Setup, state: Path, start: Callable[[Opening], AbstractContextManager[Child]]) -> None:
+        """`start` starts a runner."""
+        record, task, turn = setup.record, setup.task, setup.record.turn
+        if option := cli_option(task):
+            raise option_refusal(option)
+        if turn.conversation and not re.fullmatch(r"[a-zA-Z0-9-]{32,}", turn.conversation):
+            raise InvalidInput(f"The sdk engine has no conversation {turn.conversation}.", Outcome.CONVERSATION_LOST)
+        files, others = _divide(setup.attached, task.must_read)
+        too_long = any(file.media_type == TEXT and file.size > MAX_WHOLE_TEXT_BYTES for file in others)
+        agent = agent_for(task, str(setup.folder), bool(others) or setup.earlier_files, too_long)
+        # Only a job with tools has a use for the paths.
+        has_tools = not agent or "view_file" in agent.tools
+        names = [str(file.path) if has_tools else file.path.name for file in files]
+        listed = "".join(["\n\nThe files in this message, in order:" if names else "", *(f"\n{it}" for it in names)])
+        text = turn.message or with_attachments(task.prompt + listed, (str(file.path) for file in others))
+        check_prompt_size(len(text.encode()))
+        self.message = as_line(Message(text=text, files=[] if turn.message else files, timeout=turn.timeout))
+        self.must_read = {}
+        model, thinking = api_model(record.job.model, record.effort)
+        self._start = start
+        self._opening = Opening(
+            conversation=turn.conversation or str(uuid.uuid4()),
+            # A conversation that was named but never got its prompt may not have been saved.
+            must_exist=task.continues or turn.message is not None,
+            model=model,
+            thinking=thinking,
+            folder=setup.folder,
+            state=state,
+            agent=agent,
+            answer_schema=schemas.for_engine(task.answer_schema) if task.answer_schema else None,
+            rules=None if task.access == "yolo" else rules_for(task, [setup.folder], setup.files_folder),
+            sandbox=task.sandbox,
+        )
+
+    def open(self) -> AbstractContextManager[Child]:
+        return self._start(self._opening)
+
+
+def _divide(paths: Sequence[Path], must_read: bool) -> tuple[list[File], list[Attachment]]:
+    """Part the files into those that go in the message, and those that the model has to open."""
+    files, others = [], []
+    room, room_for_text = MAX_MESSAGE_BYTES, MAX_TEXT_BYTES if must_read else MAX_WHOLE_TEXT_BYTES
+    for file in map(inspect, paths):
+        is_text = file.media_type == TEXT
+        limit = min(room, room_for_text) if is_text else room
+        text = file.text() if is_text and file.size <= limit else None
+        if file.media_type and file.size <= limit and (text or not is_text):
+            files.append(File(path=file.path, media_type=file.media_type, start=file.start, text=text))
+            room, room_for_text = room - file.size, room_for_text - (file.size if is_text else 0)
+        elif not must_read or not file.size:
+            others.append(file)
+        elif file.size > limit:
+            raise InvalidInput(f"{file.path.name} has {file.size:,} bytes, and {limit:,} fit in the message. Split it.")
+        else:
+            raise InvalidInput(f"{file.path.name} is not a PDF, an image or text in a known encoding. Convert it.")
+    return files, others
