@@ -15,7 +15,7 @@ from paperwork import invoice, put
 
 FIELDS = "number, vendor, date date, net float, tax float, total float: amount due"
 INVOICES = sorted((ROOT / "examples/invoices").iterdir())
-SLOTS, ROUNDS = (1, 8, 32), 20
+SLOTS, ROUNDS = (1, 4, 8, 32), 20
 
 
 def script(rig, file):
@@ -24,7 +24,7 @@ def script(rig, file):
 
 
 def by_script(rig, file):
-    return json.loads(subprocess.run(script(rig, file), check=True, capture_output=True).stdout)
+    return json.loads(subprocess.run(script(rig, file), check=True, capture_output=True, timeout=60).stdout)
 
 
 def by_pool(pool, file):

@@ -101,7 +101,7 @@ class Handler(BaseHTTPRequestHandler):
                 resumed=len(seen.prompts) > 1,
                 action=action["do"],
                 model=name,
-                thinking=body["generationConfig"]["thinkingConfig"].get("thinkingLevel"),
+                thinking=body["generationConfig"].get("thinkingConfig", {}).get("thinkingLevel"),
                 tools=sorted(seen.tools),
                 schema=seen.tools.get("finish"),
             )
