@@ -16,8 +16,8 @@ from agypool.settings import Auth, Settings
 SIGN_IN_CHOICES = """\
   api-key  GEMINI_API_KEY from Google AI Studio; may be billed (recommended)
   cloud    Google Cloud Application Default Credentials (recommended)
-  login    the account that agy is signed in to. Google does not support third-party
-           tools on consumer plans (Free, Pro, Ultra) and may suspend the account.
+  login    the account that agy is signed in to; not for the sdk engine. Google does not support
+           third-party tools on consumer plans (Free, Pro, Ultra) and may suspend the account.
 Prompts and documents go to Google. Depending on the account, people may review them and
 they may be used for training."""
 
@@ -63,6 +63,9 @@ def require_sign_in(settings: Settings) -> None:
         )
     if settings.auth == "api-key" and not os.environ.get("GEMINI_API_KEY"):
         raise InvalidInput("Sign-in is by api-key, but GEMINI_API_KEY is not set. Export it.", "INVALID_SETTING")
+    address = os.environ.get("GOOGLE_GEMINI_BASE_URL", "").strip()
+    if settings.auth == "api-key" and address and not address.startswith(("http://", "https://")):
+        raise InvalidInput("GOOGLE_GEMINI_BASE_URL must start with https:// or http://.", "INVALID_SETTING")
 
 
 def save_sign_in(settings: Settings, auth: Auth) -> None:

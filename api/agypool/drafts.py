@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agypool.host import check_trusted, host_id
-from agypool.media import count_pages, pdf_excess, pdf_start, read_head
+from agypool.media import count_pages, pdf_excess, pdf_start, read_head, whole_name
 from agypool.model.base import digest, now
 from agypool.model.engine import Need, cli_option
 from agypool.model.errors import InvalidInput
@@ -234,9 +234,9 @@ def _pdf_excess(path: Path) -> str | None:
 
 
 def _harmless_name(name: str, taken: set[str]) -> str:
-    """A name that agy takes for neither instructions nor configuration, and that cannot add lines to a prompt."""
+    """Give a name that passes for no instructions, configuration or part of a text, and adds no line to a prompt."""
     name = re.sub(r"[^\w.,()+=@ -]", "_", name).lstrip(". ").encode()[-150:].decode(errors="ignore") or "file"
-    if _INSTRUCTION_FILE.fullmatch(name):
+    if _INSTRUCTION_FILE.fullmatch(name) or whole_name(name) != name:
         name += ".txt"
     copies = (f"{number}-{name}" if number > 1 else name for number in range(1, len(taken) + 2))
     return next(copy for copy in copies if copy.casefold() not in taken)

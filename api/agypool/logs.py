@@ -13,7 +13,9 @@ def redactor(settings: Settings) -> Redactor:
     """Knows this process's secrets, and the values that the operator passes on to agy."""
     names = ["GEMINI_API_KEY", *(name for name in settings.pass_env if _is_secret(name))]
     password = (settings.redis_url or "").rpartition("@")[0].partition("://")[2].partition(":")[2]
-    return Redactor([settings.token, settings.metrics_token, password, *map(os.environ.get, names)])
+    return Redactor(
+        [settings.token, settings.metrics_token, password, *(os.environ.get(it, "").strip() for it in names)]
+    )
 
 
 def configure(settings: Settings) -> None:

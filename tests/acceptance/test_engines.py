@@ -224,6 +224,19 @@ def test_read_access_denies_and_the_model_goes_on(fleet, pool, action, denied):
     assert tools(fleet) == {"view_file", "list_dir", "find_by_name", "grep_search"}
 
 
+def test_a_job_with_no_tools_goes_on_after_calling_one(fleet, pool, engine):
+    fleet.script({"do": "command", "line": "ls"})
+    job = pool.run("Job 1", max_attempts=1)
+    assert (job.response, [denial.action for denial in job.denials]) == (f"{ANSWER}Job 1\n", ["command"])
+    assert engine == "cli" or job.usage.total_tokens == sum(call["tokens"] for call in fleet.log("call"))
+
+
+def test_a_text_that_is_too_long_to_read_can_be_searched_in_every_turn(fleet, pool):
+    first = pool.submit("Look", files=[put(fleet.folder / "log.txt", "line\n" * 300_000)])
+    assert first.reply("Look again").wait(60).state == "succeeded"
+    assert ["grep_search" in tools(fleet, launch) for launch in (0, 1)] == [True, True]
+
+
 def test_edit_access_writes_outputs_but_no_hook(fleet, pool):
     writes = {"plain": "out.txt", "hook": ".agents/hooks.json"}
     fleet.scenario(rules=[rule(name, {"do": "write", "path": path, "text": "new"}) for name, path in writes.items()])
@@ -370,7 +383,7 @@ def test_one_process_can_take_several_turns(fleet, engine):
         job=Job(id="j-1", model="gemini-3.8-flash-low", timeout_seconds=60, created_at=now()), turn={"timeout": 60}
     )
     folder = put(fleet.folder / "ws/a.txt", "").parent
-    setup = Setup(record, Task(prompt="first"), folder, folder, [], False, None, fleet.folder / "private", {})
+    setup = Setup(record, Task(prompt="first"), folder, folder, [], [], None, fleet.folder / "private", {})
     session, answers = make_engine(settings, {}).session(setup), []
     with session.open() as child:
         process = Process(child, Clocks())

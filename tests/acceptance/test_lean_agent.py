@@ -81,9 +81,14 @@ def test_a_skimmed_text_is_no_answer_and_a_resume_remembers_what_was_read(fleet,
     assert outcomes(job) == ["TIMEOUT", "SUCCESS"]
 
 
+def test_a_part_does_not_take_the_place_of_a_file_with_its_name(fleet, pool):
+    files = [put(fleet.folder / "a.txt", "first\n" + "filler\n" * 999), put(fleet.folder / "a.txt.part-001.txt", "own")]
+    assert {"first", "own"} <= set(pool.run("Read", files=files).response.split())
+
+
 @pytest.mark.parametrize("folder", ["/a", "/home/user/code", "/workspace/code"])
 def test_the_agents_folder_never_becomes_the_working_directory(folder):
-    setup = Setup(None, None, Path(folder), Path("/home/user/.state/j-1"), [], False, None, Path(), {})
+    setup = Setup(None, None, Path(folder), Path("/home/user/.state/j-1"), [], [], None, Path(), {})
     file = agent_file.place(Agent(True, "", (), False), setup)
     assert min(str(path) for path in (folder, file.folder, file.link) if path) in (folder, str(file.link))
     assert not file.folder.is_relative_to(folder)

@@ -11,10 +11,10 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from agypool.model.errors import InvalidInput
 from chatting import PNG
-from fleets import ANSWER, engine_processes, outcomes, stop, succeeded
+from fleets import ANSWER, engine_processes, outcomes, stop, succeeded, waits
 from gemini.server import KEY
 from harness import BIN, free_port, until
-from paperwork import FIELDS, brief, invoices, put, right_rows, rule
+from paperwork import FIELDS, brief, invoice, invoices, put, right_rows, rule
 
 CLI = {"AGYPOOL_ENGINE": "cli", "AGYPOOL_AGY": BIN / "agy-sim"}
 
@@ -31,6 +31,7 @@ def fork_server(rig, worker):
 
 def test_the_local_pool_extracts_with_no_agy(local):
     local.use_sdk()
+    local.setenv(GEMINI_API_KEY=f"{KEY}\r")
     invoices(local.folder / "in", range(3))
     local.cli("extract", "in", "--fields", FIELDS, "-o", "out.csv")
     assert brief(local.folder / "out.csv") == right_rows(range(3))
@@ -44,6 +45,7 @@ def test_a_missing_agy_names_both_ways_on_and_a_login_is_refused(local):
     missing = local.cli("run", "Hi", "--engine", "cli", status=3).stderr
     assert ("antigravity.google" in missing, "AGYPOOL_ENGINE=sdk" in missing) == (True, True)
     assert "cannot use agy's login" in local.cli("run", "Hi", "--auth", "login", status=2).stderr
+    assert "must start with" in local.cli("run", "Hi", env={"GOOGLE_GEMINI_BASE_URL": "127.0.0.1:1"}, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -112,6 +114,50 @@ def test_a_reply_that_breaks_off_is_no_answer(fleet, pool):
     fleet.script("crash")
     job = pool.run("Job 1", max_attempts=1)
     assert (outcomes(job), job.response) == (["CAPACITY", "SUCCESS"], f"{ANSWER}Job 1\n")
+
+
+@pytest.mark.parametrize("reason", [None, "OTHER", "LANGUAGE"])
+def test_a_reply_that_does_not_end_with_stop_is_no_answer(fleet, pool, reason):
+    fleet.gemini.finish_reasons.append(reason)
+    job = pool.run("Job 1")
+    assert (outcomes(job), job.response) == (["CRASH", "SUCCESS"], f"{ANSWER}Job 1\n")
+
+
+def test_a_rejected_reply_stays_out_of_the_answer(fleet, pool):
+    fleet.gemini.finish_reasons.append("MALFORMED_FUNCTION_CALL")
+    job = pool.run("Job 1", dir=put(fleet.folder / "project/a.txt", "a").parent)
+    assert (outcomes(job), job.response) == (["SUCCESS"], f"{ANSWER}Job 1\n")
+
+
+def test_files_beyond_the_engines_limit_for_messages_still_reach_the_model(fleet, pool):
+    def heavy(number, megabytes):
+        head, marker, tail = invoice(number).rpartition(b"startxref")
+        return put(fleet.folder / f"{number}.pdf", head + b"%" + b"0" * megabytes * 10**6 + b"\n" + marker + tail)
+
+    fleet.script("no_schema")
+    (job,) = succeeded(pool, pool.extract(heavy(1, 30), fields="number"))
+    assert (outcomes(job), job.data) == (["SCHEMA", "SUCCESS"], {"number": "INV-1"})
+    fleet.scenario()
+    first = pool.submit("First", files=[heavy(2, 15)])
+    last = first.reply("Second", files=[heavy(3, 15)]).wait(120)
+    assert ("INV-2" in last.response, "INV-3" in last.response) == (True, True)
+    assert fleet.launches()[-1]["history"][0].startswith("First")
+
+
+@pytest.mark.parametrize("has_tools", [True, False])
+def test_a_model_that_insists_on_a_refused_call_is_stopped(fleet, pool, has_tools):
+    fleet.script("loop", repeat=True)
+    job = pool.run("Job 1", dir=put(fleet.folder / "project/a.txt", "a").parent if has_tools else None)
+    assert (job.error.code, len(job.attempts), len(fleet.log("call")) < 25) == ("DENIED", 1, True)
+
+
+def test_a_rate_limits_hint_is_kept_and_errors_are_said_once(fleet):
+    fleet.script("rate_limit")
+    fleet.worker()
+    handle = fleet.pool().submit("Job 1")
+    waiting = waits(handle, "backoff")
+    assert (waiting.until - handle.get().attempts[0].started_at).total_seconds() > 8.5
+    assert (waiting.message.count("Error 429"), "map[" in waiting.message) == (1, False)
 
 
 def test_a_model_that_stays_silent_is_not_asked_without_end(fleet, pool):

@@ -22,7 +22,7 @@ class Conversation:
         self.prompts, self.documents, self.results = [], [], []
         self.request = None
         self.document_characters = self.document_tokens = 0
-        self.turn_begins = False
+        self.turn_begins, self.attached, self.given = False, 0, []
         for part in (part for content in body["contents"] for part in content["parts"]):
             self._add(part, answers)
 
@@ -30,6 +30,7 @@ class Conversation:
         if prompt := re.match(r"(?s)<USER_REQUEST>\n(.*)\n</USER_REQUEST>", part.get("text", "")):
             self.prompts.append(prompt[1])
             self.request, self.results, self.turn_begins = self.request or prompt[1], [], True
+            self.attached = 0
         elif result := part.get("functionResponse"):
             self.results.append(json.dumps(result["response"], ensure_ascii=False).replace("\\n", "\n"))
             self.turn_begins = False
@@ -38,6 +39,9 @@ class Conversation:
         elif inline := part.get("inlineData"):
             text = _read(inline["mimeType"], base64.b64decode(inline["data"]))
             self.documents.append(text)
+            if self.turn_begins:
+                self.attached += 1
+                self.given.append(text)
             self.document_characters += len(inline["data"])
             self.document_tokens += max(len(text) // 4, 258)
         elif identify(part) in answers:

@@ -45,6 +45,8 @@ def _tool_calls(seen, action):
             yield "write_to_file", {"TargetFile": path, "CodeContent": text, "Overwrite": True, "Description": "New"}
         case "command":
             yield "run_command", {"CommandLine": action.get("line", "ls"), "Cwd": folder, "WaitMsBeforeAsync": 5000}
+        case "loop":
+            yield from [("view_file", {"AbsolutePath": "/outside/the/workspace.txt"})] * (len(seen.results) + 1)
         case "search_web":
             yield "search_web", {"query": seen.request}
         case "subagent":
@@ -57,10 +59,9 @@ def _tool_calls(seen, action):
                 change = {"TargetContent": action["old"], "ReplacementContent": action["new"]}
                 yield "replace_file_content", where | change | {"Instruction": "Replace", "Description": "Replace"}
         case _ if "view_file" in seen.tools and action["do"] != "unread":
-            # Files that the request names and does not hold. A document that a call brings is not one that it held.
-            if len(seen.documents) <= len(seen.results):
-                for file in re.findall(r"(?<!\S)/\S+\.\w+", prompt):
-                    yield "view_file", {"AbsolutePath": file}
+            # The files that the prompt names, beyond as many as came with it.
+            for file in re.findall(r"(?<!\S)/\S+\.\w+", prompt)[seen.attached :]:
+                yield "view_file", {"AbsolutePath": file}
 
 
 def _viewed(seen):

@@ -30,6 +30,8 @@ class Gemini(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.actions, self.answers = {}, set()
+        self.finish_reasons = []
+        """Each of these takes the place of STOP once. None sends no reason."""
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def close(self):
@@ -91,7 +93,7 @@ class Handler(BaseHTTPRequestHandler):
         characters = len(raw.decode()) - seen.document_characters
         if (tokens := characters // 4 + seen.document_tokens) > _MAX_TOKENS:
             raise errors.invalid(f"The input token count ({tokens}) exceeds the maximum allowed ({_MAX_TOKENS}).")
-        job = Job.from_prompt("\n".join([seen.request or "", *seen.documents]), [])
+        job = Job.from_prompt("\n".join([seen.request or "", *seen.given]), [])
         if seen.turn_begins:
             action = self.server.actions[body["sessionId"]] = _choose(account, job)
             account.log(
@@ -112,7 +114,9 @@ class Handler(BaseHTTPRequestHandler):
         if action["do"] != "slow":
             self._pause(math.inf if action["do"] in ("timeout", "hang") else delay)
         part, sound = model.next_part(seen, action)
-        reason = _FINISH_REASONS.get(action["do"], "STOP")
+        reason = _FINISH_REASONS.get(
+            action["do"], self.server.finish_reasons.pop() if self.server.finish_reasons else "STOP"
+        )
         if sound and reason == "STOP" and action["do"] != "crash":
             self.server.answers.add(identify(part))
         output = len(json.dumps(part)) // 4
@@ -132,7 +136,9 @@ class Handler(BaseHTTPRequestHandler):
             last = index == len(parts)
             if last and breaks:
                 raise ConnectionAbortedError
-            candidate = {"content": {"role": "model", "parts": [piece]}} | ({"finishReason": reason} if last else {})
+            candidate = {"content": {"role": "model", "parts": [piece]}} | (
+                {"finishReason": reason} if last and reason else {}
+            )
             event = {"candidates": [candidate]} | ({"usageMetadata": usage} if last else {})
             self._chunk(f"data: {json.dumps(event)}\r\n\r\n".encode())
             self._pause(0 if last else seconds / count)

@@ -28,7 +28,7 @@ def words(can=CURRENT, conversation=None, **fields):
     job = Job(id="j-1", model="m", timeout_seconds=600, created_at=now())
     record = Record(job=job, turn=Turn(timeout=1200, conversation=conversation))
     task = Task(prompt="secret", **fields)
-    setup = Setup(record, task, FOLDER, Path("/own"), [], False, Path("/files"), Path("/private"), {})
+    setup = Setup(record, task, FOLDER, Path("/own"), [], [], Path("/files"), Path("/private"), {})
     return arguments(setup, [FOLDER], task.agent, {}, can)
 
 

@@ -35,7 +35,7 @@ EDITING = {"write_to_file", "replace_file_content"}
     ],
 )
 def test_a_job_gets_the_tools_that_it_may_use(fields, tools):
-    agent = agent_for(Task(prompt="", **fields), "/ws", False, False)
+    agent = agent_for(Task(prompt="", **fields), Path("/ws"), [])
     assert (set(agent.tools), agent.coding) == (tools, "dir" in fields)
 
 
@@ -65,7 +65,7 @@ def test_no_other_command_rides_on_an_allowed_one(line):
     assert not allows(Path("/ws"), "run_command", {"CommandLine": line, "Cwd": "/ws"}, allow=rules)
 
 
-@pytest.mark.parametrize("more", [{"Cwd": "/etc"}, {"RunPersistent": True}])
+@pytest.mark.parametrize("more", [{"Cwd": "/etc"}, {"RunPersistent": True}, {"commandline": "rm x"}])
 def test_a_command_stays_in_the_workspace_and_leaves_no_shell(more):
     assert not allows(Path("/ws"), "run_command", {"CommandLine": "pytest"} | more, allow=["command(pytest)"])
 
@@ -75,8 +75,9 @@ def test_writes_stay_in_the_workspace(tmp_path):
     (folder / "out").symlink_to(tmp_path)
     (folder / "deep").symlink_to(folder / "a/b")
     paths = ("a/b.txt", "../x", "../ws2/x", "out/x", "deep/../../x", ".git/hooks/x", ".GIT/x", ".agents/hooks.json")
+    paths += ("..\\x", ".git\\hooks\\x", ".. ")
     found = [allows(folder, "write_to_file", {"TargetFile": f"{folder}/{path}"}, access="edit") for path in paths]
-    assert found == [True] + [False] * 7
+    assert found == [True] + [False] * 10
     assert not allows(folder, "write_to_file", {"TargetFile": f"file://{folder}/a"}, access="edit")
 
 
@@ -95,6 +96,12 @@ def test_only_patterns_that_go_lacks_leave_the_schema():
     described = {"type": "string", "description": "Must match the regular expression ^(?!a)"}
     expected = {"not": good, "b": {"anyOf": [described, good]}, "c": {}, "d": {"const": bad}}
     assert json.loads(for_engine(mixed)) == {"properties": expected}
+
+
+def test_the_engine_is_no_stricter_than_the_pool_about_letters():
+    schema = {"oneOf": [{"pattern": r"^\w+$"}], "properties": {"a": {"$ref": "#/oneOf/0"}}}
+    loose = json.loads(for_engine(schema))
+    assert (list(loose["anyOf"][0]), loose["properties"]["a"]["$ref"]) == (["description"], "#/anyOf/0")
 
 
 @pytest.mark.parametrize(
@@ -119,6 +126,8 @@ def test_a_text_is_read_when_every_line_was_shown(calls, whole):
 def test_a_document_that_was_summarised_away_was_not_read(context, outcome):
     events = turn(say(1, usage=tokens(context)), step(2, "checkpoint"), say(3, "4"), result("4"))
     assert verdict_of(events, asked=Asked(must_read=True)).outcome == outcome
+    cut_short = verdict_of([*events[:-1], result(finished_reason="print_timeout")], asked=Asked(must_read=True))
+    assert cut_short.outcome == outcome.replace("SUCCESS", "TIMEOUT")
 
 
 def test_the_tool_calls_own_keys_stay_out_of_the_data_unless_asked_for():

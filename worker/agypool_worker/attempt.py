@@ -1,5 +1,6 @@
 """One attempt of a job: its workspace, its turn on the engine and its verdict."""
 
+import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,7 +26,7 @@ from agypool_worker.clock import elapsed
 from agypool_worker.context import Context
 from agypool_worker.engine.base import Setup
 from agypool_worker.engine.causes import Cause
-from agypool_worker.engine.judge import Asked, judge, progress, wrong_conversation
+from agypool_worker.engine.judge import Asked, judge, progress, summarised, wrong_conversation
 from agypool_worker.engine.process import Clocks, Process, Turn
 from agypool_worker.engine.transcript import Transcript
 from agypool_worker.guard import TAG, end_tagged, run_tag
@@ -63,7 +64,7 @@ class Attempt:
             folder=self.workspace.folder,
             workspace=self.workspace.path,
             attached=self.workspace.attached,
-            earlier_files=bool(record.inherited),
+            earlier_files=[self.workspace.path / file.name for file in record.inherited],
             files_folder=self.workspace.files_folder,
             private=self._private,
             env={TAG: self._tag} | ({"PATH": task.path} if task.path else {}),
@@ -75,6 +76,7 @@ class Attempt:
             schema=ENVELOPE if record.packing else task.answer_schema,
             counted=None if task.continues else total_usage(it.usage for it in same) or Usage(),
             must_read=task.must_read,
+            has_integers='"integer"' in json.dumps(task.answer_schema),
             earlier_errors=[it.message for it in same if it.message],
             earlier_outcomes=[it.outcome for it in same if it.conversation_id],
         )
@@ -159,7 +161,7 @@ class Attempt:
         self._run.lease.tokens = transcript.step_usage.total_tokens if transcript.step_usage else 0
         if wrong_conversation(transcript, self._asked):
             return Cause(Outcome.CONVERSATION_LOST, "")
-        return self._pool_says_stop() or self._session.must_stop(transcript)
+        return summarised(transcript, self._asked) or self._pool_says_stop() or self._session.must_stop(transcript)
 
     def _pool_says_stop(self) -> Cause | None:
         run, deadline = self._run, self._record.deadline

@@ -34,11 +34,16 @@ def _account(settings: Settings, found: dict[str, str] | Cause) -> Iterator[Chec
         renew = " Run `agy` to sign in." if settings.auth == "login" else " Renew the key or the credentials."
         advice = renew if found.outcome is Outcome.AUTH else ""
         detail = f"{redactor(settings)(found.message).rstrip('.')}.{advice}"
-        yield Check(name="sign-in", status="fail", detail=detail, code=found.outcome or "AGY_UNAVAILABLE")
+        name = "sign-in" if found.outcome in (Outcome.AUTH, Outcome.ACCOUNT_BLOCKED) else "models"
+        detail = detail if name == "sign-in" else f"The model list cannot be fetched. {detail}"
+        yield Check(name=name, status="fail", detail=detail, code=found.outcome or "AGY_UNAVAILABLE")
     elif settings.auth:
         tried = settings.auth != "api-key" or (settings.engine == "sdk" and found)
         untried = "" if tried else "; only --probe shows that Google accepts the key"
         yield Check(name="sign-in", status="ok", detail=f"{sign_in_id(settings)}{untried}")
+        if not found and settings.auth == "api-key":
+            yield Check(name="models", status="warn", detail="the server has no model list; is its address right?")
+            return
         if not found:
             yield Check(name="models", status="ok", detail="not listed for this sign-in, so none is refused ahead")
             return

@@ -25,7 +25,9 @@ FREE = (*GATED, Outcome.CAPACITY, Outcome.INTERRUPTED, Outcome.WORKER_LOST)
 
 _REPAIR = "{} Give the complete answer again as structured output that matches the schema. Do not invent values."
 _ASK_AGAIN = "Your last turn ended without an answer. Give the complete final answer to the task now."
-_SIGN_IN_HELP = "Sign in again (run `agy`, or renew the key or credentials); jobs go on when a probe passes."
+_SIGN_IN_HELP = (
+    "Sign in again (renew the key or credentials, or run `agy` for a login); jobs go on when a probe passes."
+)
 _BLOCKED_HELP = "Nothing starts until you have sorted this out with Google and run `agypool resume`."
 
 
@@ -164,7 +166,7 @@ def _aim(record: Record, task: Task, verdict: Verdict) -> Record:
 def _delay(record: Record, verdict: Verdict, at: Circumstances) -> float:
     outcome = verdict.outcome
     if outcome in (Outcome.CRASH, Outcome.CAPACITY) or (outcome is Outcome.INTERRUPTED and not at.stopped_by_pool):
-        return backoff_seconds(record, at)
+        return max(backoff_seconds(record, at), (verdict.resets_in or 0) * at.scale)
     # A job that went first and closed the gate again may itself be the cause: let another go first next time.
     if (closure := _closure(verdict, at)) and closure.in_a_row > 1:
         return (closure.seconds or after_probe(closure.in_a_row, at.scale)) + 2 * at.scale

@@ -99,6 +99,11 @@ class Extraction:
             yield f"{piece.source.label} gets a failed row: {piece.document.problem}"
         if (more := len(self._unreadable) - _NAMED) > 0:
             yield f"So do {more:,} more."
+        if long := sum(it.document.kind == "text" and it.file.size > MAX_PROMPT_BYTES for it in pieces if it.file):
+            yield (
+                f"{long:,} text(s) are too long for one message. agy reads such a text in parts, which can cost many "
+                "times its size; the sdk engine sends it in one call."
+            )
         files = sum(bool(it.file) and it.document.kind == "pdf" and not it.layer for it in pieces)
         if files and read == "text":
             yield f"{files:,} PDF(s) go as files, since a page has no text or the text is too long."

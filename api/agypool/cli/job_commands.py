@@ -96,7 +96,7 @@ def print_answer(job: "Job", common: Common) -> int:
 def report(job: "Job") -> int:
     """Say what else the user should know of an ended job, and give the exit status."""
     if job.denials and not job.error:
-        say(f"agy was refused, and went on without: {', '.join(dict.fromkeys(it.action for it in job.denials))}.")
+        say(f"The model was refused, and went on without: {', '.join(dict.fromkeys(it.action for it in job.denials))}.")
     if job.left_out:
         say(f"Left out, since not committed: {', '.join(job.left_out)}")
     if job.changed_files or job.patch is not None:

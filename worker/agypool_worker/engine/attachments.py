@@ -1,5 +1,6 @@
 """An attached file in the form in which a model can take it in."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +22,22 @@ class Attachment:
     start: int = 0
     """The number of stray bytes before a PDF's header. The engines refuse a PDF that has any."""
 
+    def trim(self) -> None:
+        """Take the stray bytes off the file, which is the workspace's own copy."""
+        if self.start:
+            self.path.write_bytes(self.path.read_bytes()[self.start :])
+
     def text(self) -> str | None:
         """Decode a text file. One in an unknown encoding gives None."""
         with suppress(NotText):
             return decode(self.path.read_bytes())
         return None
+
+
+def has_long_text(paths: Iterable[Path]) -> bool:
+    """Tell whether the files hold more text than reaches the model whole."""
+    files = [inspect(path) for path in paths if path.is_file()]
+    return sum(file.size for file in files if file.media_type == TEXT) > MAX_WHOLE_TEXT_BYTES
 
 
 def inspect(path: Path) -> Attachment:

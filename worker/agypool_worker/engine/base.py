@@ -32,8 +32,8 @@ class Setup:
     """The pool's own folder for the conversation. For a job with no folder or repository, it is `folder`."""
     attached: list[Path]
     """The files that go with the job's prompt."""
-    earlier_files: bool
-    """Earlier turns left files in the workspace."""
+    earlier_files: list[Path]
+    """What earlier turns left in the workspace."""
     files_folder: Path | None
     """Where the attached files are, if that is outside `folder`."""
     private: Path

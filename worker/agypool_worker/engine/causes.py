@@ -66,7 +66,8 @@ _SIGNS: tuple[tuple[Outcome, str, tuple[int, ...]], ...] = (
     (
         Outcome.INVALID_REQUEST,
         r"INVALID_ARGUMENT|invalid (value .{0,80} for flag )?--?\w|provided but not defined|unknown (agent|flag)"
-        r"|agent .{0,80}not found|stream.input|^(error: )?--settings|not valid against metaschema",
+        r"|agent .{0,80}not found|stream.input|^(error: )?--settings|not valid against metaschema"
+        r"|converted to zero chat messages",
         (400, 413),
     ),
     (
@@ -128,7 +129,7 @@ def _cause(words: str, message: str, code: int) -> Cause:
             daily = says("per.?day") and (resets_in or 0) <= _SHORT_WAIT
             return Cause(Outcome.QUOTA, message, None if daily else resets_in)
         if says(_PER_MINUTE) or (says(_QUOTA) and resets_in is not None):
-            return Cause(Outcome.CAPACITY, message)
+            return Cause(Outcome.CAPACITY, message, resets_in or None)
         if says(_QUOTA):
             return Cause(Outcome.QUOTA, message)
     return Cause(outcome, message)

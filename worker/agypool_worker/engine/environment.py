@@ -31,6 +31,8 @@ def environment(settings: Settings) -> dict[str, str]:
     added = {name for name in settings.pass_env if name not in barred and not name.upper().startswith("AGYPOOL_")}
     names = added.union(_ROUTES.get(settings.auth or "", ()))
     env = {name: value for name, value in os.environ.items() if name in names or _BASICS.fullmatch(name)}
+    # A file of variables that was saved on Windows leaves a carriage return in each.
+    env |= {name: env[name].strip() for name in _ROUTES.get(settings.auth or "", ()) if name in env}
     env["AGY_CLI_DISABLE_AUTO_UPDATE"] = "true"
     if settings.auth == "cloud":
         env["AGY_ADC_AUTH"] = "true"

@@ -44,6 +44,8 @@ class Asked:
     """What the conversation's earlier runs are known to have used, if they were all this job's."""
     must_read: bool = False
     """An answer counts only if the model had all of the job's files before it."""
+    has_integers: bool = False
+    """The schema has integer fields, whose values must be exact."""
     earlier_errors: Collection[str] = ()
     earlier_outcomes: Collection[Outcome | None] = ()
 
@@ -59,7 +61,8 @@ def judge(run: Transcript, asked: Asked, ending: Ending) -> Verdict:
     result = run.result or {}
     response = field(result, "response", str) or run.partial_text
     denials = _soft_denials(run)
-    cause = _lost(run, asked) or _failure(run, asked, ending) or _shortfall(run, asked, response, denials)
+    cause = _lost(run, asked) or summarised(run, asked)
+    cause = cause or _failure(run, asked, ending) or _shortfall(run, asked, response, denials)
     soft = {denial.action for denial in denials}
     return Verdict(
         outcome=(cause.outcome or Outcome.CRASH) if cause else Outcome.SUCCESS,
@@ -92,6 +95,13 @@ def progress(run: Transcript, succeeded: bool = False) -> Progress:
 def wrong_conversation(run: Transcript, asked: Asked) -> bool:
     """agy only warns of an id that it does not know, and carries on in a new conversation."""
     return bool(asked.conversation) and run.conversation_id not in (None, asked.conversation)
+
+
+def summarised(run: Transcript, asked: Asked) -> Cause | None:
+    """Give the cause if the engine replaced a document with a summary. No later answer in its conversation counts."""
+    if asked.must_read and run.compacted:
+        return Cause(Outcome.UNREAD, "The engine cut the document down to a summary before the answer. Split it.")
+    return None
 
 
 def _lost(run: Transcript, asked: Asked) -> Cause | None:
@@ -213,7 +223,7 @@ def _shortfall(run: Transcript, asked: Asked, response: str, denials: list[Denia
             return Cause(Outcome.SCHEMA, "No structured answer was given in this turn.")
         if nesting(data) > MAX_DEPTH:
             return Cause(Outcome.SCHEMA, f"The answer is nested more than {MAX_DEPTH} levels deep.")
-        if _has_rounded_integer(data):
+        if asked.has_integers and _has_rounded_integer(data):
             problem = "The answer has an integer beyond 2^53, which Google's engine rounds. Make that field a string."
             return Cause(Outcome.INVALID_REQUEST, problem)
         if problems := violations(asked.schema, data):
@@ -222,8 +232,6 @@ def _shortfall(run: Transcript, asked: Asked, response: str, denials: list[Denia
         return Cause(Outcome.EMPTY, "The turn ended without an answer.")
     if run.reading.unread:
         return Cause(Outcome.UNREAD, "The model answered without reading all of the document.")
-    if asked.must_read and run.compacted:
-        return Cause(Outcome.UNREAD, "The engine cut the document down to a summary before the answer. Split it.")
     return None
 
 

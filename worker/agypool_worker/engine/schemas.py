@@ -1,6 +1,7 @@
 """The answer's schema as an engine gets it. The pool validates the answer against the caller's own."""
 
 import json
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ _NOT_MONOTONE = ("not", "if", "then", "else", "maxContains", "unevaluatedPropert
 
 
 def for_engine(schema: dict[str, Any]) -> str:
-    """Give the schema as JSON. A pattern that Go cannot compile would end the run, so it becomes a description."""
+    """Give the schema as JSON. A pattern that Go cannot compile, or reads more narrowly, becomes a description."""
     text = json.dumps(schema)
     return _loosened(text) if '"pattern' in text else text
 
@@ -29,27 +30,31 @@ def _loosen(node: Any, removed: list[str]) -> Any:
         return [_loosen(inner, removed) for inner in node]
     if not isinstance(node, dict):
         return node
-    copy = {}
+    copy: dict[str, Any] = {}
     for key, value in node.items():
         if key in _MAPS_OF_SCHEMAS and isinstance(value, dict):
             copy[key] = {name: _loosen(inner, removed) for name, inner in value.items()}
         else:
             copy[key] = value if key in _VALUES else _loosen(value, removed)
-    if isinstance(pattern := copy.get("pattern"), str) and not _go_compiles(pattern):
+    if isinstance(pattern := copy.get("pattern"), str) and not _works_in_go(pattern):
         removed.append(copy.pop("pattern"))
         copy["description"] = f"{copy.get('description', '')}\nMust match the regular expression {pattern}".lstrip()
-    if unusable := [it for it in copy.get("patternProperties", ()) if not _go_compiles(it)]:
+    if unusable := [it for it in copy.get("patternProperties", ()) if not _works_in_go(it)]:
         removed += unusable
         copy = {key: value for key, value in copy.items() if key not in ("patternProperties", "additionalProperties")}
+    if isinstance(reference := copy.get("$ref"), str):
+        copy["$ref"] = reference.replace("/oneOf/", "/anyOf/")
     if "oneOf" in copy:
         copy.setdefault("anyOf", copy.pop("oneOf"))
     return {key: value for key, value in copy.items() if key not in _NOT_MONOTONE}
 
 
-def _go_compiles(pattern: str) -> bool:
-    """Go's regular expressions have the syntax of RE2."""
+def _works_in_go(pattern: str) -> bool:
+    """Go's regular expressions have the syntax of RE2, in which these classes hold only ASCII."""
     import re2
 
+    if re.search(r"\\[wbs]", pattern):
+        return False
     options = re2.Options()
     options.log_errors = False
     try:

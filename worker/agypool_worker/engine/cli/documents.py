@@ -17,8 +17,6 @@ class Prepared:
     """The files to name in the message."""
     must_read: dict[str, int] = field(default_factory=dict)
     """The names of those that the model has to read, each with its number of lines, or 0 if it is not text."""
-    too_long: bool = False
-    """There is more text than the model can read, so it has to search it."""
 
 
 def prepare_for_reading(paths: Sequence[Path], task: Task) -> Prepared:
@@ -30,11 +28,11 @@ def prepare_for_reading(paths: Sequence[Path], task: Task) -> Prepared:
     parts = {file: _parts(file) for file in files if size <= MAX_WHOLE_TEXT_BYTES}
     if size > MAX_WHOLE_TEXT_BYTES or sum(len(each) or 1 for each in parts.values()) > MAX_FILES:
         if not task.must_read:
-            return Prepared([*paths], too_long=True)
-        raise InvalidInput(
-            f"The text has {size:,} bytes, and agy can read at most {MAX_WHOLE_TEXT_BYTES:,}, in {MAX_FILES} parts of "
-            "700 lines. Split it, or use the sdk engine, which sends it in one piece."
-        )
+            return Prepared([*paths])
+        extent = f"{size:,} bytes, and agy can hold {MAX_WHOLE_TEXT_BYTES:,}"
+        if parts:
+            extent = f"so many lines that agy would need more than {MAX_FILES} steps to read it"
+        raise InvalidInput(f"The text has {extent}. Split it, or use the sdk engine, which sends it in one piece.")
     lines: dict[Path, int] = {}
     for file, texts in parts.items():
         lines |= _write(file, texts)
@@ -49,8 +47,7 @@ def _parts(file: Attachment) -> list[bytes]:
 
 def _write(file: Attachment, parts: Sequence[bytes]) -> dict[Path, int]:
     """Write what agy should open in the file's place, and give the number of lines of each such file."""
-    if file.start:
-        file.path.write_bytes(file.path.read_bytes()[file.start :])
+    file.trim()
     written = {}
     for number, part in enumerate(parts, 1):
         path = file.path.with_name(part_name(file.path.name, number)) if len(parts) > 1 else file.path

@@ -32,7 +32,7 @@ class CliSession(Session):
         text = turn.message or with_attachments(task.prompt, map(str, files.paths))
         check_prompt_size(len(text.encode()))
         self.message = command.user_message(text)
-        self._agent = agent_for(task, str(setup.folder), bool(files.paths) or setup.earlier_files, files.too_long)
+        self._agent = agent_for(task, setup.folder, [*files.paths, *setup.earlier_files])
         self._file = self._place_agent()
         self._arguments = self._command_line()
 

@@ -8,6 +8,7 @@ from typing import Any
 from google.antigravity import types
 
 from agypool_worker.engine.causes import CONTENT_BLOCKED, CUT_OFF
+from agypool_worker.engine.sdk.permissions import TOOLS
 
 SDK_TOOLS = {
     "view_file": types.BuiltinTools.VIEW_FILE,
@@ -25,7 +26,8 @@ SDK_TOOLS = {
 _AGY_NAMES = {tool.value: name for name, tool in SDK_TOOLS.items()}
 _TARGETS = ("file_path", "directory_path", "query", "command_line", "url")
 _STATES = {types.StepStatus.ACTIVE: "ACTIVE", types.StepStatus.DONE: "DONE", types.StepStatus.ERROR: "ERROR"}
-_UNKNOWN_TOOL = re.compile(r"unknown tool name: `(\w+)`")
+UNKNOWN_TOOL = re.compile(r"unknown tool name: `(\w+)`")
+_MOST_REFUSALS = 20
 _BY_HOOK = "denied by pre-tool hook"
 
 
@@ -43,6 +45,9 @@ def plain_error(text: str) -> str:
     if wrapped := re.fullmatch(r'[^"]* \("(.*)"\)', text, re.DOTALL):
         text = wrapped[1].replace("\\n", "\n").replace('\\"', '"')
     text, _, details = text.removeprefix("failed to construct executor: ").partition(", Details: [")
+    # It repeats a cause after a colon, and its later lines are advice for the model.
+    text = re.sub(r"(?s)(?<=: )(.{20,}): \1$|^(.{20,}): \2$", r"\1\2", text[:2000])
+    text = re.sub(r"(?s)\n(?:Please|Your response) .*", "", text) if text.startswith("model output") else text
     # Of a server's details, only these tell a daily quota from a rate limit, or name the fault of a key.
     facts = dict.fromkeys(re.findall(r"\b(?:quotaId|reason):([\w-]+)", details))
     return f"{text} ({', '.join(facts)})" if facts else text
@@ -57,8 +62,10 @@ class TurnReport:
         self._indexes: dict[object, int] = {}
         self._states: dict[int, str] = {}
         self._subagents: set[str] = set()
-        self._text: list[str] = []
-        self._data: Any = None
+        self._texts: dict[int, list[str]] = {}
+        """The pieces of each of the model's replies, by step."""
+        self._refusals: list[str] = []
+        self.data: Any = None
         self._cut_off = ""
         self.last_error = ""
         self.errors_in_a_row = 0
@@ -66,6 +73,11 @@ class TurnReport:
     @property
     def blocked(self) -> bool:
         return CONTENT_BLOCKED in self.last_error
+
+    @property
+    def insists(self) -> bool:
+        """Whether the model keeps calling what it has been refused, and would be paid for that until the timeout."""
+        return len(self._refusals) >= _MOST_REFUSALS
 
     def add(self, step: types.Step) -> None:
         if step.parent_trajectory_id:
@@ -75,7 +87,7 @@ class TurnReport:
         elif step.type == types.StepType.COMPACTION:
             self._step(step.step_index, "compaction")
         elif step.type == types.StepType.FINISH and step.status == types.StepStatus.DONE:
-            self._data, self.errors_in_a_row = step.structured_output, 0
+            self.data, self.errors_in_a_row = step.structured_output, 0
             self._step(step.step_index, "finish")
         elif step.type == types.StepType.TOOL_CALL:
             self._add_tool(step)
@@ -98,6 +110,7 @@ class TurnReport:
             emit("step_update", step_update={"state": "DONE", "step_type": "usage", "usage": usage})
 
     def refuse(self, tool: str, target: str, reason: str) -> None:
+        self._refusals.append(tool)
         self._tool(object(), tool, "ERROR", {"target": target}, reason)
 
     def end(self, error: str = "", reason: str | None = None) -> None:
@@ -105,23 +118,32 @@ class TurnReport:
         if error and not self.errors_in_a_row:
             self._step(object(), "error_message")
         error = error or self._cut_off
-        response = "".join(self._text) or ("" if self._data is None else json.dumps(self._data, ensure_ascii=False))
+        response = "".join(piece for pieces in self._texts.values() for piece in pieces)
+        if not response and self.data is not None:
+            response = json.dumps(self.data, ensure_ascii=False)
         result = {
             "conversation_id": self._conversation,
             "status": "ERROR" if error else "SUCCESS",
             "response": response,
             "error": error or None,
-            "structured_output": self._data,
+            "structured_output": self.data,
             "finished_reason": reason,
         }
+        if self.insists:
+            action, _ = TOOLS.get(self._refusals[-1], ("other", ""))
+            result["denied_actions"] = [{"action": action, "display_name": self._refusals[-1]}]
         emit("result", result={key: value for key, value in result.items() if value is not None})
 
     def _add_text(self, step: types.Step) -> None:
         state = _STATES.get(step.status, "ACTIVE")
         # A step that only thinks is reported too, so that the pool does not take the silence for a stall.
         if step.content_delta or step.thinking_delta or state == "DONE":
-            self._text.append(step.content_delta)
-            self._step(step.step_index, "agent_response", state, text_delta=step.content_delta)
+            delta = step.content_delta
+            if delta and self._texts and step.step_index not in self._texts:
+                delta = f"\n{delta}"
+            if delta:
+                self._texts.setdefault(step.step_index, []).append(delta)
+            self._step(step.step_index, "agent_response", state, text_delta=delta)
         if step.content_delta.strip():
             self.errors_in_a_row = 0
 
@@ -136,10 +158,12 @@ class TurnReport:
     def _add_error(self, step: types.Step) -> None:
         if _BY_HOOK in step.error:  # `refuse` has reported it, with the tool's name
             return
+        self._texts.pop(step.step_index - 1, None)  # the reply that the engine has rejected
+        if unknown := UNKNOWN_TOOL.search(step.error):
+            self.refuse(unknown[1], "", f"Tool '{unknown[1]}' is not available in this environment")
+            return
         self.last_error = plain_error(step.error)
         self.errors_in_a_row += 1
-        if unknown := _UNKNOWN_TOOL.search(step.error):
-            self.refuse(unknown[1], "", f"Tool '{unknown[1]}' is not available in this environment")
         if CUT_OFF in step.error:
             self._cut_off = self.last_error
         self._step(step.step_index, "error_message", error=self.last_error)

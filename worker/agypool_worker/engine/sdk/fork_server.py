@@ -48,8 +48,12 @@ def _become_runner(control: socket.socket, pipes: list[int]) -> NoReturn:
             os.close(pipe)
         os.write(status, b"%d\n" % os.getpid())
         code = runner.main()
-    except BaseException:
-        print(f"fatal error: {traceback.format_exc()}", file=sys.stderr, flush=True)
+    except BaseException as error:
+        print(
+            f"fatal error: {traceback.format_exc()}error: The runner broke: {type(error).__name__}.",
+            file=sys.stderr,
+            flush=True,
+        )
     finally:
         with suppress(OSError):
             os.write(status, b"%d\n" % code)

@@ -22,6 +22,16 @@ TOOLS = {
 }
 """For each tool, the kind of rule that governs it and the parameter that names its target."""
 _HARMLESS = ("finish", "manage_task")
+_OTHER_PARAMETERS = {
+    "view_file": "ContentOffset StartLine EndLine",
+    "find_by_name": "Excludes Extensions FullPath MaxDepth Pattern Type",
+    "grep_search": "CaseInsensitive Includes IsRegex MatchPerLine Query",
+    "write_to_file": "Append ArtifactMetadata CodeContent Description Overwrite",
+    "replace_file_content": "AllowMultiple Description Instruction StartLine EndLine TargetContent ReplacementContent "
+    "TargetLintErrorIds",
+    "run_command": "Cwd NotificationTimeoutSeconds RequestedTerminalID RunPersistent WaitMsBeforeAsync",
+    "search_web": "domain",
+}
 
 # Only plain words and quoted text. Substitutions, redirections, subshells and the like could run or write anything.
 _WORD = r"""(?:[\w@%+=:,./*?~^\[\]-]|'[^']*'|"[^"$`\\!]*")++"""
@@ -33,6 +43,9 @@ def permits(rules: Rules, readable: Sequence[Path], tool: str, parameters: Mappi
     if tool not in TOOLS:
         return tool in _HARMLESS
     kind, parameter = TOOLS[tool]
+    # The engine takes a parameter under other spellings too, and one of those could replace what is checked here.
+    if parameters.keys() - {parameter, "toolAction", "toolSummary", *_OTHER_PARAMETERS.get(tool, "").split()}:
+        return False
     target, allowed, denied = parameters.get(parameter), targets(rules.allow, kind), targets(rules.deny, kind)
     if not isinstance(target, str) or "*" in denied:
         return False
@@ -50,7 +63,8 @@ def permits(rules: Rules, readable: Sequence[Path], tool: str, parameters: Mappi
 
 
 def _path_is_allowed(target: str, allowed: Sequence[str], denied: Sequence[str], folder: Path) -> bool:
-    if not target.startswith("/") or "\0" in target:
+    # The engine reads a backslash as a slash.
+    if not target.startswith("/") or "\0" in target or "\\" in target or target != target.strip():
         return False
     # The system follows a link before the `..` after it, and the engine may tidy the path first.
     paths = {Path(os.path.realpath(spelling)) for spelling in (target, os.path.normpath(target))}

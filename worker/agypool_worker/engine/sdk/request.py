@@ -52,5 +52,10 @@ class Message(Model):
     timeout: float
 
 
+def database(state: Path, conversation: str) -> Path:
+    """Give the file in which the engine keeps a conversation."""
+    return state / "conversations" / f"{conversation}.db"
+
+
 def as_line(value: Model) -> bytes:
     return value.model_dump_json().encode() + b"\n"

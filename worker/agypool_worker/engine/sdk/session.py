@@ -18,10 +18,10 @@ from agypool_worker.engine.base import Session, Setup
 from agypool_worker.engine.process import Child
 from agypool_worker.engine.rules import rules_for
 from agypool_worker.engine.sdk.names import api_model
-from agypool_worker.engine.sdk.request import File, Message, Opening, as_line
+from agypool_worker.engine.sdk.request import File, Message, Opening, as_line, database
 
-MAX_MESSAGE_BYTES = 70_000_000
-"""In base64 this is just under the 100 MB of a request to Gemini."""
+MAX_MESSAGE_BYTES = 25_000_000
+"""Once a conversation's messages hold more than 25 MiB of files, the engine silently drops the oldest messages."""
 MAX_TEXT_BYTES = 4_000_000
 """This is about the million tokens that a model can hold."""
 
@@ -34,9 +34,10 @@ class SdkSession(Session):
             raise option_refusal(option)
         if turn.conversation and not re.fullmatch(r"[a-zA-Z0-9-]{32,}", turn.conversation):
             raise InvalidInput(f"The sdk engine has no conversation {turn.conversation}.", Outcome.CONVERSATION_LOST)
-        files, others = _divide(setup.attached, task.must_read)
-        too_long = any(file.media_type == TEXT and file.size > MAX_WHOLE_TEXT_BYTES for file in others)
-        agent = agent_for(task, str(setup.folder), bool(others) or setup.earlier_files, too_long)
+        saved = database(state, turn.conversation or "")
+        used = saved.stat().st_size if task.continues and saved.exists() else 0
+        files, others = _divide(setup.attached, task.must_read, MAX_MESSAGE_BYTES - used)
+        agent = agent_for(task, setup.folder, [*(file.path for file in others), *setup.earlier_files])
         # Only a job with tools has a use for the paths.
         has_tools = not agent or "view_file" in agent.tools
         names = [str(file.path) if has_tools else file.path.name for file in files]
@@ -44,7 +45,8 @@ class SdkSession(Session):
         text = turn.message or with_attachments(task.prompt + listed, (str(file.path) for file in others))
         check_prompt_size(len(text.encode()))
         self.message = as_line(Message(text=text, files=[] if turn.message else files, timeout=turn.timeout))
-        self.must_read = {}
+        unread = [file.path.name for file in others if task.must_read and not turn.opened]
+        self.must_read = {name: 0 for name in unread if name not in turn.read}
         model, thinking = api_model(record.job.model, record.effort)
         self._start = start
         self._opening = Opening(
@@ -65,10 +67,10 @@ class SdkSession(Session):
         return self._start(self._opening)
 
 
-def _divide(paths: Sequence[Path], must_read: bool) -> tuple[list[File], list[Attachment]]:
+def _divide(paths: Sequence[Path], must_read: bool, room: int) -> tuple[list[File], list[Attachment]]:
     """Part the files into those that go in the message, and those that the model has to open."""
     files, others = [], []
-    room, room_for_text = MAX_MESSAGE_BYTES, MAX_TEXT_BYTES if must_read else MAX_WHOLE_TEXT_BYTES
+    room_for_text = MAX_TEXT_BYTES if must_read else MAX_WHOLE_TEXT_BYTES
     for file in map(inspect, paths):
         is_text = file.media_type == TEXT
         limit = min(room, room_for_text) if is_text else room
@@ -76,10 +78,13 @@ def _divide(paths: Sequence[Path], must_read: bool) -> tuple[list[File], list[At
         if file.media_type and file.size <= limit and (text or not is_text):
             files.append(File(path=file.path, media_type=file.media_type, start=file.start, text=text))
             room, room_for_text = room - file.size, room_for_text - (file.size if is_text else 0)
-        elif not must_read or not file.size:
+        elif not must_read or not file.size or (file.media_type and not is_text):
+            file.trim()
             others.append(file)
         elif file.size > limit:
-            raise InvalidInput(f"{file.path.name} has {file.size:,} bytes, and {limit:,} fit in the message. Split it.")
+            raise InvalidInput(
+                f"{file.path.name} has {file.size:,} bytes, and {max(limit, 0):,} fit in the message. Split it."
+            )
         else:
             raise InvalidInput(f"{file.path.name} is not a PDF, an image or text in a known encoding. Convert it.")
     return files, others
