@@ -80,23 +80,23 @@ def sdk_state(settings: Settings) -> Path:
 
 def host_id(settings: Settings) -> str:
     """An id kept beside agy's conversations: whoever has the one has the others, whatever the hostname."""
-    return kept_secret(agy_state(settings) / "agypool-host", f"h-{secrets.token_hex(5)}")
+    return read_or_create(agy_state(settings) / "agypool-host", f"h-{secrets.token_hex(5)}")
 
 
-def kept_secret(file: Path, fresh: str) -> str:
+def read_or_create(file: Path, fresh: str) -> str:
     """The file's text; `fresh` becomes that text for whoever comes first."""
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_name(f"{file.name}.{secrets.token_hex(4)}")
         draft.touch(mode=0o600)
-        draft.write_text(fresh)
+        draft.write_text(fresh, "utf-8")
         try:
             os.link(draft, file)
         except FileExistsError:
             pass
         finally:
             draft.unlink()
-    return file.read_text().strip()
+    return file.read_text("utf-8").strip()
 
 
 def sign_in_id(settings: Settings) -> str:

@@ -4,7 +4,7 @@ import hmac
 import secrets
 from dataclasses import dataclass
 
-from agypool.host import kept_secret
+from agypool.host import read_or_create
 from agypool.model.errors import InvalidInput
 from agypool.settings import Settings
 
@@ -21,7 +21,7 @@ class Tokens:
 def load_tokens(settings: Settings) -> Tokens:
     settings.make_home()
     file = settings.state / "token"
-    full = (settings.token or kept_secret(file, secrets.token_urlsafe(32))).strip()
+    full = (settings.token or read_or_create(file, secrets.token_urlsafe(32))).strip()
     # An empty one would match a request that has none.
     if not (full and full.isascii() and full.isprintable()):
         source = "AGYPOOL_TOKEN" if settings.token else file
@@ -30,7 +30,7 @@ def load_tokens(settings: Settings) -> Tokens:
         )
 
     # The console is the operator's and knows no grants, so a caller must not be able to work its key out.
-    own = kept_secret(settings.state / "console-secret", secrets.token_urlsafe(32))
+    own = read_or_create(settings.state / "console-secret", secrets.token_urlsafe(32))
 
     def derived(purpose: str) -> str:
         return hmac.new(full.encode(), purpose.encode(), "sha256").hexdigest()[:40]

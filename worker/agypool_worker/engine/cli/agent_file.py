@@ -2,12 +2,13 @@
 
 import json
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+from agypool.host import read_or_create
 from agypool.model.base import digest
 from agypool_worker.engine.agent import Agent
 from agypool_worker.engine.base import Setup
@@ -33,10 +34,11 @@ class AgentFile:
     @contextmanager
     def in_place(self, job_folder: Path) -> Iterator[None]:
         file = self.folder / _FILE
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_name(secrets.token_hex(4))
-        draft.write_text(self.text, "utf-8")
-        draft.replace(file)
+        if self.shared:
+            read_or_create(file, self.text)
+        else:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(self.text.encode())
         if self.link and not self.link.is_symlink():
             self.link.symlink_to(job_folder)
         try:
@@ -67,6 +69,7 @@ def remove(folder: Path) -> None:
             (folder / parent).rmdir()
 
 
+@lru_cache(maxsize=64)
 def _definition(agent: Agent) -> str:
     keys = {
         "name": NAME,
