@@ -1,4 +1,4 @@
-"""From submit to result through each door, on the local pool, with the compiled child."""
+"""From submit to result through each door, on the local pool, with the compiled child and with the SDK."""
 
 import asyncio
 import os
@@ -55,7 +55,14 @@ def through_mcp(runner, prompt):
 
 
 def main(runs):
+    for engine in ("cli", "sdk"):
+        measure(engine)
+
+
+def measure(engine):
     with stage(0, redis=False) as rig, asyncio.Runner() as runner:
+        if engine == "sdk":
+            rig.use_sdk()
         rows = [("`agypool --help`", timed(lambda: command("--help"), 10), ""), ("`agypool run`, cold", cold(rig), "")]
         pool, later = rig.pool(), AsyncPool()
         headers = {"Authorization": f"Bearer {rig.cli('token').stdout.strip()}"}
@@ -74,4 +81,4 @@ def main(runs):
         for name, (call, count) in doors.items():
             rows.append((name, *(timed(lambda call=call, it=it: call(it), count) for it in PROMPTS)))
         rows.append(("MCP, stdio", *(through_mcp(runner, prompt) for prompt in PROMPTS)))
-    table("Doors, in milliseconds", ("Door", "2-byte prompt", "150 KB prompt"), rows)
+    table(f"Doors on the {engine} engine, in milliseconds", ("Door", "2-byte prompt", "150 KB prompt"), rows)
