@@ -175,7 +175,8 @@ def test_a_bad_key_holds_the_work_until_it_is_accepted(fleet, pool):
     ("action", "first"), [("bad_schema", "SCHEMA"), ("no_schema", "SCHEMA"), ("empty", "EMPTY"), ("cut_off", "CRASH")]
 )
 def test_an_unusable_answer_is_asked_for_again_in_its_conversation(fleet, pool, engine, action, first):
-    fleet.script(action)
+    # After an empty reply the SDK's engine asks again by itself, and an instant answer could outrun the pool's stop.
+    fleet.script(action, {"do": "answer", "delay": 3 if action == "empty" else 0})
     job = pool.run("Number: 7", schema=NUMBER if first == "SCHEMA" else None)
     assert (outcomes(job), job.attempts[1].resumed) == ([first, "SUCCESS"], True)
     assert (job.data or job.response) == ({"number": "7"} if first == "SCHEMA" else f"{ANSWER}Number: 7\n")
