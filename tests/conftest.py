@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from harness import ROOT, Rig, program
+from support.environment import ROOT, Rig, program
 
 
 def pytest_configure(config):

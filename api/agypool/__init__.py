@@ -7,10 +7,10 @@ from agypool.model.errors import AgypoolError, Conflict, InvalidInput, JobFailed
 from agypool.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from agypool.asynchronous import AsyncPool
-    from agypool.batch_handle import BatchHandle
-    from agypool.client import Pool
-    from agypool.handles import JobHandle
+    from agypool.client.async_pool import AsyncPool
+    from agypool.client.batch_handle import BatchHandle
+    from agypool.client.job_handle import JobHandle
+    from agypool.client.pool import Pool
     from agypool.model.batch import Batch
     from agypool.model.event import Event
     from agypool.model.job import Job
@@ -37,13 +37,13 @@ __all__ = [
 # Loaded on first use, so that `agypool --help` pays for neither pydantic nor redis.
 _MODULES = {
     "Batch": "model.batch",
-    "AsyncPool": "asynchronous",
-    "BatchHandle": "batch_handle",
+    "AsyncPool": "client.async_pool",
+    "BatchHandle": "client.batch_handle",
     "Event": "model.event",
     "Job": "model.job",
-    "JobHandle": "handles",
+    "JobHandle": "client.job_handle",
     "JobSpec": "model.spec",
-    "Pool": "client",
+    "Pool": "client.pool",
 }
 
 

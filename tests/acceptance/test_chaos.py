@@ -11,8 +11,8 @@ import pytest
 
 from agypool.model.errors import PoolUnavailable
 from agypool_worker.guard import TAG
-from fleets import Sentinels, folders, outcomes, stop, survivors
-from harness import alive, until
+from support.environment import alive, until
+from support.faults import Sentinels, folders, outcomes, stop, survivors
 
 JOBS, BATCH, LIMIT, SLOTS = 2000, 50, 8, 4
 FAULTS = ["worker"] * 30 + ["redis"] * 5

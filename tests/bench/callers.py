@@ -5,8 +5,8 @@ import json
 import httpx
 from anyio.from_thread import start_blocking_portal
 
-from doors import client_of, mcp_client, ok
-from paperwork import put
+from support.clients import client_of, mcp_client, ok
+from support.documents import put
 
 
 class Cli:

@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from harness import BIN, Rig
+from support.environment import BIN, Rig
 
 WARM_UP = 3
 

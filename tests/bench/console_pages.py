@@ -13,9 +13,9 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from console_browser import chromium
-from console_stock import stock_batch, stock_history
-from harness import ROOT, Rig
+from support.browser import chromium
+from support.environment import ROOT, Rig
+from support.seed import stock_batch, stock_history
 
 LIMIT_MS = 300
 FIELDS = "vendor, number, date date, total float: amount due, items [description, qty int, price float]"

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 
 from bench.stage import enqueue, memory, spreads, stage, start_worker, table
-from harness import until
+from support.environment import until
 
 SYSTEMS = ("agypool", "RQ, default worker", "RQ, SimpleWorker", "Dramatiq", "Taskiq")
 

@@ -7,12 +7,12 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from agypool.batches.request import Request
+from agypool.submit.extract_request import Request
 from bench.callers import Cli, Console, Http, Mcp, Python
 from bench.stage import stage, start_worker, table
-from doors import git, repository
-from large_batches import TEMPLATE, store_finished, write_rows
-from paperwork import pdf, put
+from support.clients import git, repository
+from support.documents import pdf, put
+from support.large_batches import TEMPLATE, store_finished, write_rows
 
 SIZES = {"small": (10, 3, 1000, 3), "large": (20_000, 1000, 50_000_000, 5000)}
 """Jobs in a batch, documents, bytes in an attachment, files in a repository."""

@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from agypool import AsyncPool
 from bench.stage import spread, stage, table
-from harness import BIN
+from support.environment import BIN
 
 PROMPTS = ("Hi", "A long prompt. " * 10_000)
 

@@ -1,7 +1,7 @@
 """What a batch costs to accept, report and export, as whole commands on a local pool that is up and paused."""
 
 from bench.stage import spread, stage, table
-from large_batches import TEMPLATE, finished_batch, measured, write_rows
+from support.large_batches import TEMPLATE, finished_batch, measured, write_rows
 
 SIZES, FORMATS = (100, 10_000, 100_000), ("csv", "jsonl", "xlsx")
 

@@ -8,10 +8,10 @@ import sys
 import time
 from pathlib import Path
 
-from agypool.batches.fields import parse_fields
+from agypool.model.fields import parse_fields
 from bench.stage import memory, spread, stage, start, start_worker, table
-from harness import ROOT, until
-from paperwork import invoice, put
+from support.documents import invoice, put
+from support.environment import ROOT, until
 
 FIELDS = "number, vendor, date date, net float, tax float, total float: amount due"
 INVOICES = sorted((ROOT / "examples/invoices").iterdir())

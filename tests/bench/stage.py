@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness import BIN, ROOT, Rig
+from support.environment import BIN, ROOT, Rig
 
 _BUILD = tempfile.TemporaryDirectory()
 """Removed only at exit: for minutes after many files are deleted, ext4 can be slow to make new ones."""

@@ -9,7 +9,7 @@ import psutil
 from agypool.model.fleet import WorkerInfo
 from agypool.store.leases import LeaseStore
 from bench.stage import spreads, stage, start_worker, table
-from large_batches import finished_batch, write_rows
+from support.large_batches import finished_batch, write_rows
 
 _BATCH = 100_000
 

@@ -6,9 +6,9 @@ import random
 import runpy
 import subprocess
 
-from agypool.batches.fields import parse_fields
+from agypool.model.fields import parse_fields
 from bench.stage import stage, table
-from harness import BIN, ROOT
+from support.environment import BIN, ROOT
 
 DOCUMENTS, FIELDS = 48, "vendor, total float"
 _AGY = f"{BIN / 'agy-sim'} --output-format json --json-schema schema.json"

@@ -21,8 +21,8 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from agypool.host import raise_file_limit
-from harness import Rig, until
+from agypool.system.processes import raise_file_limit
+from support.environment import Rig, until
 
 PAUSE = 0.02
 """Between submits, so that they span the server's periodic look at all that wait."""

@@ -9,9 +9,9 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from agypool.store.connection import connect
-from fleets import in_conversation, outcomes, stop
-from harness import BIN, until
-from store_desk import Desk
+from support.environment import BIN, until
+from support.faults import in_conversation, outcomes, stop
+from support.store_driver import Desk
 
 LANE = "agypool.default.gemini"
 

@@ -9,13 +9,13 @@ import pytest
 from agypool.model.base import now
 from agypool.model.errors import Conflict, NotFound, PoolUnavailable
 from agypool.model.fleet import Closure, Pace
-from agypool.model.gauge import Gauge, Window
 from agypool.model.outcome import CODES, Outcome
+from agypool.model.quota import Gauge, Window
 from agypool.store import Store, keys
 from agypool.store.connection import connect
 from agypool.store.leases import Cancelled, LeaseLost
-from harness import Server, until
-from store_desk import Desk, ids
+from support.environment import Server, until
+from support.store_driver import Desk, ids
 
 CLAUDE = "claude-sonnet-4-6"
 

@@ -4,17 +4,17 @@ import os
 import signal
 import sys
 
-from agypool import logs
-from agypool.host import stop_with_parent
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.settings import Settings
+from agypool.system import logs
+from agypool.system.processes import stop_with_parent
 
 
 def main(role: str, *arguments: str) -> int:
     settings = Settings.handed_over()
     settings.make_home()
     if role == "examine":
-        from agypool_worker.checks import examine
+        from agypool_worker.doctor import examine
 
         print(examine(settings).model_dump_json())
         return 0

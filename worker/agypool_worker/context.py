@@ -12,16 +12,16 @@ from agypool.model.base import now
 from agypool.model.fleet import WorkerInfo
 from agypool.model.record import Record
 from agypool.model.task import Task
-from agypool.redact import Redactor
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import StoreError
 from agypool.store.leases import Lease, LeaseStore
-from agypool_worker import policy
+from agypool.system.redact import Redactor
+from agypool_worker.decisions import policy
 from agypool_worker.engine.base import Engine
 from agypool_worker.engine.models import ModelList
-from agypool_worker.keeper import Keeper
-from agypool_worker.turnstile import Turnstile
+from agypool_worker.execution.settle_lock import Turnstile
+from agypool_worker.services.heartbeat import Keeper
 
 _Value = TypeVar("_Value")
 

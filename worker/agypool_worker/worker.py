@@ -13,23 +13,24 @@ from contextlib import suppress
 
 import structlog
 
-from agypool.host import host_id, raise_file_limit, sign_in_id
-from agypool.logs import redactor
 from agypool.model.errors import PoolUnavailable
 from agypool.model.fleet import WorkerInfo
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import StoreError, connect
 from agypool.store.leases import LeaseStore
-from agypool_worker.chores import Chores
+from agypool.system.agy_home import host_id, sign_in_id
+from agypool.system.logs import redactor
+from agypool.system.processes import raise_file_limit
 from agypool_worker.clock import elapsed
 from agypool_worker.context import Context
 from agypool_worker.engine.choice import make_engine
 from agypool_worker.engine.models import ModelList
+from agypool_worker.execution.slot import Slot
 from agypool_worker.guard import TAG, Guard
-from agypool_worker.keeper import BEAT, Keeper, Run
-from agypool_worker.lookout import Lookout
-from agypool_worker.slot import Slot
+from agypool_worker.services.account_monitor import Lookout
+from agypool_worker.services.chores import Chores
+from agypool_worker.services.heartbeat import BEAT, Keeper, Run
 
 log = structlog.get_logger()
 

@@ -7,7 +7,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from agypool.cli import batch_commands, code_commands, door_commands, job_commands, pool_commands, top, work_commands
+from agypool.cli.commands import batch, manage, operate, repository, run, serve, top
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.version import VERSION
 
@@ -15,36 +15,36 @@ BAD_INPUT, CANNOT_WORK, INTERRUPTED = 2, 3, 130
 
 COMMANDS = {
     "Run": [
-        job_commands.run,
-        batch_commands.extract,
-        batch_commands.batch,
-        code_commands.delegate,
-        code_commands.review,
+        run.run,
+        batch.extract,
+        batch.batch,
+        repository.delegate,
+        repository.review,
     ],
     "Follow and steer": [
-        work_commands.status,
-        work_commands.wait,
-        work_commands.logs,
-        work_commands.export,
-        work_commands.retry,
-        work_commands.cancel,
-        work_commands.pause,
-        work_commands.resume,
-        work_commands.forget,
+        manage.status,
+        manage.wait,
+        manage.logs,
+        manage.export,
+        manage.retry,
+        manage.cancel,
+        manage.pause,
+        manage.resume,
+        manage.forget,
     ],
     "Operate": [
         top.top,
-        pool_commands.limit,
-        pool_commands.quota,
-        pool_commands.models,
-        pool_commands.doctor,
-        pool_commands.prune,
-        pool_commands.worker,
-        pool_commands.up,
-        pool_commands.down,
-        pool_commands.agy,
+        operate.limit,
+        operate.quota,
+        operate.models,
+        operate.doctor,
+        operate.prune,
+        operate.worker,
+        operate.up,
+        operate.down,
+        operate.agy,
     ],
-    "Serve": [door_commands.serve, door_commands.mcp, door_commands.token],
+    "Serve": [serve.serve, serve.mcp, serve.token],
 }
 
 

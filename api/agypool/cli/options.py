@@ -12,7 +12,7 @@ from agypool.cli.output import print_json, print_text, say
 from agypool.model.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from agypool.client import Pool
+    from agypool.client.pool import Pool
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
@@ -40,8 +40,8 @@ class Common:
 
     def pool(self, runs_agy: bool = False, **more: Any) -> "Pool":
         """A command that `runs_agy` here asks for the sign-in route once, on a terminal."""
-        from agypool.client import Pool
-        from agypool.config import load_settings
+        from agypool.client.pool import Pool
+        from agypool.settings.loading import load_settings
 
         names = ("home", "redis_url", "files_url", "engine", "agy", "auth")
         settings = load_settings(simulate=self.simulate or None, **{it: getattr(self, it) for it in names}, **more)
@@ -118,7 +118,7 @@ class SharedOptions:
         if self.file:
             given["files"] = given.pop("file")
         if self.schema:
-            from agypool.batches.schemas import read_schema
+            from agypool.submit.schema_file import read_schema
 
             given["schema"] = read_schema(self.schema)
         if self.metadata is not None:

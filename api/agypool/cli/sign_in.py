@@ -4,9 +4,10 @@ import sys
 from typing import get_args
 
 from agypool.cli.output import say
-from agypool.config import SIGN_IN_CHOICES, save_sign_in
-from agypool.host import find_engine
-from agypool.settings import Auth, Settings
+from agypool.settings import Settings
+from agypool.settings.definition import Auth
+from agypool.settings.loading import SIGN_IN_CHOICES, save_sign_in
+from agypool.system.agy_home import find_engine
 
 
 def ask_sign_in(settings: Settings) -> Settings:

@@ -11,8 +11,8 @@ from agypool.cli import views
 from agypool.cli.output import plain
 from agypool.model.batch import Batch
 from agypool.model.outcome import State
-from agypool.overview import CAUSES, GROUP_NAMES, Overview
-from agypool.trend import per_minute
+from agypool.reports.overview import CAUSES, GROUP_NAMES, Overview
+from agypool.reports.timeseries import per_minute
 
 Row = Sequence[str | Text]
 

@@ -4,18 +4,18 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
-from agypool.admin import Quota
+from agypool.client.admin import Quota
 from agypool.model.base import now
 from agypool.model.batch import Batch, Forecast
-from agypool.model.check import Checkup
+from agypool.model.deletion import Erased
+from agypool.model.doctor import Checkup
 from agypool.model.duration import format_duration
 from agypool.model.event import Event
 from agypool.model.fleet import Fleet, Gate
-from agypool.model.gauge import Gauge
 from agypool.model.job import Job, Usage, Waiting
 from agypool.model.outcome import State
-from agypool.overview import GROUP_NAMES, Overview, Spending, will_end
-from agypool.store.eraser import Erased
+from agypool.model.quota import Gauge
+from agypool.reports.overview import GROUP_NAMES, Overview, Spending, will_end
 
 _BAR = 20
 

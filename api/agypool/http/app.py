@@ -10,12 +10,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from agypool.http import api, chat, console, metrics
-from agypool.http.door import Door
-from agypool.http.guard import Guard
+from agypool.http import api, console, metrics
+from agypool.http.openai import routes as openai_routes
 from agypool.http.problems import problem, status_of
+from agypool.http.security import Guard
+from agypool.http.state import Door
 from agypool.model.errors import AgypoolError
-from agypool.remote import make_room
+from agypool.remote.service import make_room
 from agypool.version import VERSION
 
 
@@ -38,7 +39,7 @@ def build(door: Door, hosts: Collection[str] = (), any_address: bool = False) ->
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.door, app.state.lifespans = door, []
-    for part in (api, chat, metrics, console):
+    for part in (api, openai_routes, metrics, console):
         part.mount(app, door)
     for kind in (AgypoolError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _report)

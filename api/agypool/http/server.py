@@ -7,15 +7,15 @@ from collections.abc import Callable
 
 import uvicorn
 
-from agypool.asynchronous import AsyncPool
-from agypool.grants import Grants
-from agypool.host import raise_file_limit, stop_with_parent
+from agypool.client.async_pool import AsyncPool
 from agypool.http.app import build
-from agypool.http.door import MAX_WAITING, Door
-from agypool.local.place import Place
+from agypool.http.state import MAX_WAITING, Door
+from agypool.local.paths import Place
 from agypool.model.errors import InvalidInput
+from agypool.remote.grants import Grants
 from agypool.settings import Settings
-from agypool.tokens import load_tokens
+from agypool.system.processes import raise_file_limit, stop_with_parent
+from agypool.system.tokens import load_tokens
 
 DEFAULT_PORT = 8484
 

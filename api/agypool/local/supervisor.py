@@ -15,12 +15,13 @@ from importlib.resources import files
 import psutil
 import structlog
 
-from agypool import logs
-from agypool.local.place import CALLER, Place, Running, has_work, locked
+from agypool.local.paths import CALLER, Place, Running, has_work
 from agypool.model.errors import AgypoolError, PoolUnavailable
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import StoreError, connect
+from agypool.system import logs
+from agypool.system.files import locked
 
 log = structlog.get_logger()
 
@@ -173,7 +174,7 @@ class Supervisor:
 
 
 def _write_due_exports(store: Store) -> None:
-    from agypool.batches.export import export_promised
+    from agypool.reports.export import export_promised
 
     for batch_id in store.batches.due_exports():
         try:

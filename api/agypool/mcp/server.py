@@ -15,13 +15,13 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import ValidationError
 from starlette.types import ASGIApp
 
-from agypool.asynchronous import AsyncPool
-from agypool.grants import Grants
-from agypool.mcp.replies import Reply, as_text
+from agypool.client.async_pool import AsyncPool
+from agypool.mcp.paging import Reply, as_text
 from agypool.mcp.tools import Tools, Waiting
 from agypool.model.base import Input, explain
 from agypool.model.errors import AgypoolError, InvalidInput, did_you_mean
-from agypool.remote import Remote, make_room
+from agypool.remote.grants import Grants
+from agypool.remote.service import Remote, make_room
 from agypool.version import VERSION
 
 _INSTRUCTIONS = (

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from agypool.asynchronous import AsyncJobHandle
-from agypool.mcp import replies
-from agypool.mcp.replies import Cursor, Reply
+from agypool.client.async_pool import AsyncJobHandle
+from agypool.mcp import paging
+from agypool.mcp.paging import Cursor, Reply
 from agypool.model.base import Model
 from agypool.model.batch import Batch, Read
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
-from agypool.remote import Remote, Work, look
 from agypool.remote.requests import BatchRequest, ExtractRequest, RetryRequest, ReviewRequest
+from agypool.remote.service import Remote, Work, look
 
 if TYPE_CHECKING:
-    from agypool.batches.results import Result
+    from agypool.model.row import Result
 
 Waiting = Callable[[], AbstractContextManager[None]]
 WAIT = 45
@@ -174,7 +174,7 @@ class Tools:
         batch = await work.get()
         head = batch.model_dump(mode="json", include={"id", "state", "total", "counts"})
         found = map(_brief, work.sync.results(at.item, limit))
-        return await asyncio.to_thread(replies.page, head, found, at, batch.total)
+        return await asyncio.to_thread(paging.page, head, found, at, batch.total)
 
     async def retry(
         self,
@@ -230,7 +230,7 @@ def _json(value: Model) -> Reply:
 
 
 def _whole(seen: Job | Batch, at: Cursor | None = None) -> Reply:
-    return replies.whole_or_part({"id": seen.id, "state": seen.state}, _json(seen), at or Cursor())
+    return paging.whole_or_part({"id": seen.id, "state": seen.state}, _json(seen), at or Cursor())
 
 
 def _brief(result: "Result") -> Reply:
@@ -250,4 +250,4 @@ async def _output(job: AsyncJobHandle, name: str, at: Cursor) -> Reply:
         text = (await asyncio.to_thread(job.sync.output, name)).decode()
     except UnicodeError:
         raise InvalidInput(f"{name!r} is not UTF-8 text. Fetch it with the HTTP API or from Python.") from None
-    return replies.part({"id": job.id, "output": name}, text, at)
+    return paging.part({"id": job.id, "output": name}, text, at)

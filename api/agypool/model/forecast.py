@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from agypool.model.batch import Batch, Forecast
 from agypool.model.fleet import Fleet
-from agypool.model.gauge import Window
+from agypool.model.quota import Window
 
 _LENGTHS = {"5h": 5 * 3600.0, "weekly": 7 * 86400.0}
 _MOST_RESETS = 2000

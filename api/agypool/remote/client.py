@@ -6,16 +6,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agypool.admin import Admin
-from agypool.batch_handle import BatchHandle
-from agypool.client import Pool, Terms
-from agypool.grants import Grants
-from agypool.handles import JobHandle
+from agypool.client.admin import Admin
+from agypool.client.batch_handle import BatchHandle
+from agypool.client.job_handle import JobHandle
+from agypool.client.pool import Pool, Terms
+from agypool.client.session import Session
 from agypool.model.errors import InvalidInput
 from agypool.model.outcome import State
-from agypool.remote.admission import Admission
+from agypool.remote.grant_checker import Admission
+from agypool.remote.grants import Grants
 from agypool.remote.requests import BatchRequest, ExtractRequest, ReviewRequest
-from agypool.session import Session
 
 
 class GrantedPool(Pool):

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from agypool.batches.extraction import Extraction, batch_name
-from agypool.batches.finding import Source
-from agypool.batches.request import Request
-from agypool.batches.submission import Submission
-from agypool.grants import Grants
-from agypool.remote import places, uploads
-from agypool.remote.admission import Admission
+from agypool.documents.discover import Source
+from agypool.remote import reachable_paths, uploads
+from agypool.remote.grant_checker import Admission
+from agypool.remote.grants import Grants
 from agypool.remote.requests import ExtractRequest
+from agypool.submit.batch import Submission
+from agypool.submit.extract_request import Request
+from agypool.submit.extraction import Extraction, batch_name
 
 _AS_GIVEN = {"fields", "prompt", "pages", "check", "verify", "sample", "read", "pack"}
 
@@ -25,10 +25,10 @@ def read_documents(admission: Admission, grants: Grants, asked: ExtractRequest, 
         if source.path in uploaded:
             names[name := source.path.name] += 1
             return Source(source.path, name if names[name] == 1 else f"{names[name]}/{name}")
-        places.document(grants, source.path)
+        reachable_paths.document(grants, source.path)
         return Source(source.path, source.label.removeprefix(f"{grants.roots[0]}/"))
 
-    paths = [copy or places.documents(grants, given) for given, copy in copies.items()]
+    paths = [copy or reachable_paths.documents(grants, given) for given, copy in copies.items()]
     request = Request.of(paths, asked.answer_schema, **asked.model_dump(include=_AS_GIVEN))
     submission = Extraction(admission, request, asked.options, scratch, admit).submission()
     return replace(submission, name=batch_name([it.name if (it := uploads.named(p)) else p for p in asked.paths]))

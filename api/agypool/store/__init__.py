@@ -15,7 +15,7 @@ from agypool.store.files import FileStore
 from agypool.store.fleet import FleetStore
 from agypool.store.history import History
 from agypool.store.jobs import JobStore
-from agypool.store.write import Link
+from agypool.store.scripts import Link
 
 
 class Store:

@@ -17,7 +17,8 @@ from agypool.store import keys, rq_side, transitions
 from agypool.store.counters import labelled
 from agypool.store.fleet import FleetStore, as_text, moment
 from agypool.store.jobs import JobStore
-from agypool.store.write import Link, Write
+from agypool.store.scripts import Link
+from agypool.store.write import Write
 
 CHUNK = 250
 """Jobs in one write or read: enough to share the cost of a round trip, too few to hold up a claim."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from agypool.store.write import Link
+from agypool.store.scripts import Link
 
 ANSWERED = "agypool:chat:answered:"  # + hash of a transcript; list of Bookmarks, since chats can be word for word alike
 KEPT = timedelta(days=7)

@@ -14,7 +14,7 @@ from redis.sentinel import Sentinel
 
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.fleet import REDIS_IS_FULL
-from agypool.redact import Redactor
+from agypool.system.redact import Redactor
 
 StoreError = redis.RedisError
 """Redis is away, full, or refuses writes."""

@@ -7,7 +7,8 @@ from agypool.model.event import Event, events_after
 from agypool.model.outcome import State
 from agypool.store import keys, rq_side
 from agypool.store.jobs import JobStore
-from agypool.store.write import Link, Write
+from agypool.store.scripts import Link
+from agypool.store.write import Write
 
 _KEPT_AFTER_ATTEMPT = 600
 _KEPT_WHILE_RUNNING = 5 * 3600

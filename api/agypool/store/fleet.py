@@ -12,11 +12,12 @@ import redis
 from agypool.model.engine import Need
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.fleet import DEFAULT_LIMIT, WHOLE_SIGN_IN, Fleet, Gate, WorkerInfo
-from agypool.model.gauge import Gauge
 from agypool.model.outcome import State
+from agypool.model.quota import Gauge
 from agypool.model.tier import GROUPS
 from agypool.store import keys, rq_side
-from agypool.store.write import ATTENDANCE, Link, Write
+from agypool.store.scripts import ATTENDANCE, Link
+from agypool.store.write import Write
 
 _LISTING_SECONDS = 30
 _WORTH_TELLING_MS = 1000

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from agypool.model.fleet import WHOLE_SIGN_IN, Closure, Report
 from agypool.model.tier import GROUPS
 from agypool.store.fleet import as_text
-from agypool.store.write import Link, Write, pairs
+from agypool.store.scripts import Link, pairs
+from agypool.store.write import Write
 
 
 @dataclass(frozen=True)

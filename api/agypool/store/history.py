@@ -2,30 +2,15 @@
 
 from datetime import datetime
 
-from agypool.model.base import Model
-from agypool.model.fleet import Gate
-from agypool.model.gauge import Gauge
+from agypool.model.history import SAMPLE_EVERY, Sample
 from agypool.model.outcome import State
+from agypool.model.quota import Gauge
 from agypool.store import keys
 from agypool.store.counters import total
 from agypool.store.fleet import FleetStore
-from agypool.store.write import Link
+from agypool.store.scripts import Link
 
-SAMPLE_EVERY = 60.0
 _KEPT = 2 * 24 * 60
-
-
-class Sample(Model):
-    at: datetime
-    succeeded: int
-    """This and the next two only ever grow."""
-    failed: int
-    tokens: int
-    running: int
-    paused: bool
-    gates: list[Gate]
-    remaining: dict[str, float]
-    """Quota by sign-in|group|window."""
 
 
 class History:

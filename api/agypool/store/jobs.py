@@ -16,8 +16,9 @@ from agypool.model.task import Task
 from agypool.model.tier import Choice
 from agypool.store import keys, rq_side, transitions
 from agypool.store.fleet import FleetStore
+from agypool.store.scripts import ATTENDANCE, Link, pairs
 from agypool.store.transitions import Entry
-from agypool.store.write import ATTENDANCE, Link, Write, pairs
+from agypool.store.write import Write
 
 _Found = TypeVar("_Found")
 _PAGE = 500

@@ -19,8 +19,9 @@ from agypool.store import events, keys, rq_side, transitions
 from agypool.store.connection import StoreError
 from agypool.store.gates import Gates
 from agypool.store.jobs import JobStore
+from agypool.store.scripts import Link, pairs
 from agypool.store.transitions import Entry
-from agypool.store.write import Link, Write, pairs
+from agypool.store.write import Write
 
 _FULL_FOR_MS = 2000
 

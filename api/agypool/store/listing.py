@@ -7,7 +7,7 @@ from agypool.model.batch import Plan, in_a_batch
 from agypool.model.outcome import State
 from agypool.model.record import Record
 from agypool.store import keys
-from agypool.store.write import Link
+from agypool.store.scripts import Link
 
 _MOST_IDS = 5000
 _MOST_RECORDS = 1000

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agypool.decoding import NotText, decode
-from agypool.media import IMAGES, image_ending, pdf_start, read_head
+from agypool.documents.media import IMAGES, image_ending, pdf_start, read_head
+from agypool.system.text import NotText, decode
 
 PDF, TEXT = "application/pdf", "text/plain"
 MAX_WHOLE_TEXT_BYTES = 1_000_000

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from agypool.model.check import Check
+from agypool.model.doctor import Check
 from agypool.model.engine import EngineName
-from agypool.model.gauge import Window
+from agypool.model.quota import Window
 from agypool.model.record import Record
 from agypool.model.task import Task
 from agypool.settings import Settings
+from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.environment import environment
 from agypool_worker.engine.process import Child
 from agypool_worker.engine.transcript import Transcript
-from agypool_worker.verdict import Verdict
 
 
 @dataclass(frozen=True)

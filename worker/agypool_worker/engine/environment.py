@@ -3,8 +3,8 @@
 import os
 import re
 
-from agypool.host import agy_home
 from agypool.settings import Settings
+from agypool.system.agy_home import agy_home
 
 _BASICS = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+|XDG_(RUNTIME_DIR|\w+_HOME|\w+_DIRS)"

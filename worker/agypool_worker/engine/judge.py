@@ -13,9 +13,9 @@ from typing import Any
 from agypool.model.job import Denial, Usage
 from agypool.model.outcome import Outcome
 from agypool.model.schema import MAX_DEPTH, nesting, violations
+from agypool_worker.decisions.verdict import Progress, Verdict
 from agypool_worker.engine.causes import CONTENT_BLOCKED, CUT_OFF, Cause, cause_of_agy_error, cause_of_text
 from agypool_worker.engine.transcript import MAX_LINE_BYTES, STDERR_TAIL, Transcript, field, read_usage
-from agypool_worker.verdict import Progress, Verdict
 
 _STANDING = (Outcome.ACCOUNT_BLOCKED, Outcome.AUTH, Outcome.INVALID_MODEL, Outcome.QUOTA)
 """Causes that a timeout can mask, and that no resume would get past."""

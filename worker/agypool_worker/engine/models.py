@@ -7,9 +7,9 @@ from dataclasses import replace
 from agypool.model.engine import lists_model, model_refusal
 from agypool.model.outcome import Outcome
 from agypool_worker.clock import elapsed
+from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine.base import Engine
 from agypool_worker.engine.causes import UNKNOWN_MODEL, Cause
-from agypool_worker.verdict import Verdict
 
 
 class ModelList:

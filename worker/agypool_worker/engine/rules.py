@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agypool.host import CONFIG_FOLDERS
 from agypool.model.task import Task
+from agypool.system.trust import CONFIG_FOLDERS
 
 _GUARDED_KINDS = ("write_file", "command", "read_url", "execute_url", "mcp")
 

@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from starlette.routing import Route
 
 from agypool.http.api import batches, jobs, mcp_route, service
-from agypool.http.door import Door
+from agypool.http.state import Door
 
 
 def mount(app: FastAPI, door: Door) -> None:

@@ -8,9 +8,8 @@ from fastapi import Depends, Query
 from fastapi.responses import StreamingResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from agypool.asynchronous import AsyncBatchHandle
-from agypool.batches.results import Result
-from agypool.client import Pool
+from agypool.client.async_pool import AsyncBatchHandle
+from agypool.client.pool import Pool
 from agypool.http.api.common import (
     BINARY,
     HELD,
@@ -24,13 +23,14 @@ from agypool.http.api.common import (
     router,
     with_key,
 )
-from agypool.http.door import AtDoor
+from agypool.http.state import AtDoor
 from agypool.model.base import Model
 from agypool.model.batch import Batch
+from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError, NotFound
-from agypool.remote import look
+from agypool.model.row import Result
 from agypool.remote.requests import BatchRequest, ExtractRequest, RetryRequest
-from agypool.store.eraser import Erased
+from agypool.remote.service import look
 
 routes = router("batches")
 _PROGRESS_EVERY = 1.0

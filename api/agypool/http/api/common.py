@@ -11,12 +11,12 @@ from fastapi.security import HTTPBearer
 from fastapi.sse import ServerSentEvent
 from starlette.requests import ClientDisconnect
 
-from agypool.http.door import AtDoor, Door, hung_up
 from agypool.http.problems import Problem
+from agypool.http.state import AtDoor, Door, hung_up
 from agypool.model.base import Input
 from agypool.model.errors import AgypoolError
-from agypool.remote import Work, look
 from agypool.remote.requests import keyed
+from agypool.remote.service import Work, look
 
 MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]

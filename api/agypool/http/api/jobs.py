@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from fastapi import Body, Depends, Header, Query, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from agypool.asynchronous import AsyncJobHandle
-from agypool.client import Pool
+from agypool.client.async_pool import AsyncJobHandle
+from agypool.client.pool import Pool
 from agypool.http.api.common import (
     BINARY,
     HELD,
@@ -22,16 +22,16 @@ from agypool.http.api.common import (
     router,
     with_key,
 )
-from agypool.http.door import AtDoor
+from agypool.http.state import AtDoor
 from agypool.model.base import Model
+from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError, NotFound
 from agypool.model.event import EVENT_ID, START
 from agypool.model.job import Job, StoredFile
 from agypool.model.outcome import State
 from agypool.model.record import id_for_key
 from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest, keyed
-from agypool.store.eraser import Erased
-from agypool.store.walks import PLACE
+from agypool.store.pagination import PLACE
 
 routes = router("jobs")
 

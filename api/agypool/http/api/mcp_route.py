@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, suppress
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agypool.http.door import Door
-from agypool.http.guard import BODY_LIMITS
+from agypool.http.security import BODY_LIMITS
+from agypool.http.state import Door
 
 PATH = "/mcp"
 

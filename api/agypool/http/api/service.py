@@ -5,9 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from agypool.admin import Quota
+from agypool.client.admin import Quota
 from agypool.http.api.common import BINARY, router
-from agypool.http.door import AtDoor
+from agypool.http.state import AtDoor
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.remote.uploads import Upload
 

@@ -7,8 +7,8 @@ from fastapi.responses import RedirectResponse
 
 from agypool.http.console import actions, pages
 from agypool.http.console.rendering import ConsoleRoute
-from agypool.http.door import AtDoor, Door
-from agypool.http.guard import CONSOLE, SIGN_IN, cookie_name
+from agypool.http.security import CONSOLE, SIGN_IN, cookie_name
+from agypool.http.state import AtDoor, Door
 from agypool.model.errors import NotFound
 
 _STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}

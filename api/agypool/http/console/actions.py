@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from agypool.http.console.formats import plural
 from agypool.http.console.pages import FAILURE_BATCHES
 from agypool.http.console.rendering import ConsoleRoute, page
-from agypool.http.door import AtDoor, Door
+from agypool.http.state import AtDoor, Door
 
 router = APIRouter(route_class=ConsoleRoute)
 

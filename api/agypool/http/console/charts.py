@@ -8,9 +8,9 @@ from itertools import accumulate
 from typing import Literal
 
 from agypool.http.console.formats import compact, span
-from agypool.overview import GROUP_NAMES
-from agypool.store.history import Sample
-from agypool.trend import GAP, holds, per_minute
+from agypool.model.history import Sample
+from agypool.reports.overview import GROUP_NAMES
+from agypool.reports.timeseries import GAP, holds, per_minute
 
 WIDTH, HEIGHT = 1000, 100
 WINDOW_NAMES = {"5h": "5 hours", "weekly": "week"}

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from agypool.batches.results import unanswered
 from agypool.http.console import charts, source
 from agypool.http.console.rendering import ConsoleRoute, page
-from agypool.http.door import AtDoor
+from agypool.http.state import AtDoor
 from agypool.model.batch import MAX_JOBS, row_number
 from agypool.model.outcome import State
 from agypool.model.record import Record
+from agypool.reports.results import unanswered
 from agypool.store import Store
 from agypool.store.listing import Listing, Page
 

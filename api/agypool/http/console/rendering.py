@@ -9,11 +9,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
 from agypool.http.console import charts, formats
-from agypool.http.door import Door
 from agypool.http.problems import status_of
+from agypool.http.state import Door
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.fleet import Fleet
-from agypool.overview import CAUSES, GROUP_NAMES, is_simulated, will_end
+from agypool.reports.overview import CAUSES, GROUP_NAMES, is_simulated, will_end
 from agypool.version import VERSION
 
 if TYPE_CHECKING:

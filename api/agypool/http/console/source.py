@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from agypool.batches.documents import Document, inspect, open_pdf, read_text
+from agypool.client.session import Session
+from agypool.documents.identify import Document, inspect, open_pdf, read_text
 from agypool.model.errors import InvalidInput, NotFound
-from agypool.session import Session
 from agypool.store.transitions import Entry
 
 _IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from agypool.host import read_or_create
 from agypool.model.base import digest
+from agypool.system.files import read_or_create
 from agypool_worker.engine.agent import Agent
 from agypool_worker.engine.base import Setup
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from agypool.model.job import READ_TOOL, Job
 from agypool.model.outcome import Outcome
+from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine.agent import Agent
 from agypool_worker.engine.cli.agent_file import NAME, AgentFile
 from agypool_worker.engine.transcript import Transcript, field
-from agypool_worker.verdict import Verdict
 
 _REFUSAL = re.compile(
     rf"(?i)unknown agent|--agent\b|agent\W+{NAME}\b|\b{NAME}\W+agent|custom agent|front.?matter|unknown component"

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agypool.host import agy_command, agy_state
 from agypool.model.errors import PoolUnavailable
 from agypool.settings import Settings
+from agypool.system.agy_home import agy_command, agy_state
 
 OLDEST_TESTED = (1, 2, 10)
 _NEEDED = ("--input-format", "--output-format", "--print-timeout", "--conversation", "--add-dir", "--model")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agypool.media import part_name, split_text
+from agypool.documents.media import part_name, split_text
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import MAX_FILES
 from agypool.model.task import Task

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from agypool.host import PROGRAM_CONFIG, agy_home, agy_state
-from agypool.model.check import Check
+from agypool.model.doctor import Check
 from agypool.settings import Settings
+from agypool.system.agy_home import agy_home, agy_state
+from agypool.system.trust import PROGRAM_CONFIG
 from agypool_worker.engine.base import Engine, QuotaReading, Session, Setup
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.cli import probes

@@ -4,7 +4,7 @@ import subprocess
 from datetime import datetime
 from typing import Any
 
-from agypool.model.gauge import Window
+from agypool.model.quota import Window
 from agypool.model.tier import quota_group
 from agypool_worker.engine.base import QuotaReading
 from agypool_worker.engine.causes import Cause, cause_of_text

@@ -8,6 +8,7 @@ from dataclasses import replace
 from agypool.model.outcome import Outcome
 from agypool.model.spec import check_prompt_size
 from agypool.model.task import DEFAULT_AGENT, with_attachments
+from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine import schemas
 from agypool_worker.engine.agent import agent_for
 from agypool_worker.engine.base import Session, Setup
@@ -19,7 +20,6 @@ from agypool_worker.engine.cli.documents import prepare_for_reading
 from agypool_worker.engine.process import Child
 from agypool_worker.engine.rules import rules_for
 from agypool_worker.engine.transcript import Transcript, field
-from agypool_worker.verdict import Verdict
 
 
 class CliSession(Session):

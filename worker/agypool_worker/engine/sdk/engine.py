@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from agypool.config import require_sign_in
-from agypool.host import erase_conversation, sdk_state, sdk_version
-from agypool.model.check import Check
+from agypool.model.doctor import Check
 from agypool.model.errors import PoolUnavailable
 from agypool.model.outcome import Outcome
 from agypool.model.tier import DEFAULT_TIER, TIERS
 from agypool.settings import Settings
+from agypool.settings.loading import require_sign_in
+from agypool.system.agy_home import erase_conversation, sdk_state, sdk_version
 from agypool_worker.engine.base import Engine, Session, Setup
 from agypool_worker.engine.causes import Cause, cause_of_text
 from agypool_worker.engine.process import Child, Clocks, Process, Turn

@@ -1,1 +1,0 @@
-"""Reading rows and documents, and writing results as tables."""

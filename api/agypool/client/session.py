@@ -1,0 +1,49 @@
+"""The way to the store: the operator's Redis, or the local pool, started on demand."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from agypool.local.control import LocalPool
+from agypool.settings import Settings
+from agypool.store import Store
+from agypool.store.connection import connect, reaching
+
+
+class Session:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.local = None if settings.redis_url else LocalPool(settings)
+        self.url = self.local.place.caller_url if self.local else str(settings.redis_url)
+        self._store: Store | None = None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def __call__(self, work: bool = False) -> Iterator[Store]:
+        """The store, with Redis's errors as ours. Only `work` starts a worker."""
+        if work and self.local:
+            self.local.ensure(work=True)
+        with self.translating():
+            store = self.store()
+            if work:
+                store.check_files()
+            # A local worker that was already up has not seen this command's settings.
+            if work and self.local and self.settings.reserve is not None:
+                store.fleet.set_reserve(self.settings.reserve)
+            yield store
+
+    def translating(self) -> AbstractContextManager[None]:
+        """For code that may or may not come to need the store."""
+        return reaching(self.url)
+
+    def store(self) -> Store:
+        with self._lock:
+            if not self._store:
+                self.settings.make_home()
+                client = connect(self.url, revive=self.local.ensure if self.local else None)
+                self._store = Store(client, self.settings.file_store)
+            return self._store
+
+    def close(self) -> None:
+        if self._store:
+            self._store.close()

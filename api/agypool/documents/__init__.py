@@ -1,0 +1,1 @@
+"""Document files: finding them, telling their kind, and reading their pages."""

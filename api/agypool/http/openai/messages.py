@@ -1,0 +1,117 @@
+"""A chat's messages, reduced to what they say, so that two spellings of one transcript have one hash. Pure."""
+
+import base64
+import hashlib
+import json
+import mimetypes
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from urllib.parse import unquote_to_bytes
+
+from agypool.http.openai.request import Call, Message, Part
+from agypool.model.base import digest
+from agypool.model.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Said:
+    role: str
+    text: str
+    about: dict[str, str | int] = field(default_factory=dict)
+    """Who spoke, or which call this is the result of."""
+    calls: Sequence[str] = ()
+    files: dict[str, bytes] = field(default_factory=dict)
+    """By name. A name holds a hash of the content, and stands in the text."""
+
+
+def read(messages: Sequence[Message]) -> list[Said]:
+    transcript = []
+    # The model never sees the ids of its calls, so a result names its call by position.
+    calls: dict[str | None, dict[str, str | int]] = {}
+    for index, message in enumerate(messages):
+        files: dict[str, bytes] = {}
+        text = "\n".join(_text(it, files, f"messages.{index}.content.{at}") for at, it in enumerate(message.content))
+        if message.role == "assistant":
+            made = message.tool_calls or []
+            calls |= {it.id: {"tool": it.function.name, "call": number} for number, it in enumerate(made, 1)}
+            transcript.append(answered(text, made, files))
+        elif message.role != "tool":
+            transcript.append(Said(message.role, text, {"name": message.name} if message.name else {}, files=files))
+        elif message.tool_call_id in calls:
+            transcript.append(Said("tool", text, calls[message.tool_call_id], files=files))
+        else:
+            raise InvalidInput(f"messages.{index}.tool_call_id names no call of an earlier assistant message.")
+    return transcript
+
+
+def answered(text: str, calls: Iterable[Call], files: dict[str, bytes] | None = None) -> Said:
+    """Hosts trim a reply, and write its arguments anew, before they send it back."""
+    return Said("assistant", text.strip(), calls=[_spelled(call) for call in calls], files=files or {})
+
+
+def hashes(start: str, transcript: Iterable[Said]) -> list[str]:
+    """Item N names the first N messages."""
+    return list(accumulate(transcript, extended, initial=start))
+
+
+def extended(before: str, said: Said) -> str:
+    return digest([before, said.role, said.text, said.about, said.calls], 40)
+
+
+def _spelled(call: Call) -> str:
+    name, arguments = call.function.name, call.function.arguments
+    try:
+        value = json.loads(arguments or "{}", parse_float=_number)
+        return json.dumps({name: value}, sort_keys=True, ensure_ascii=False).encode(errors="replace").decode()
+    except (ValueError, RecursionError):
+        return json.dumps({name: arguments}, ensure_ascii=False)
+
+
+def _number(text: str) -> float:
+    """JavaScript writes 2.0 as 2."""
+    return int(number) if (number := float(text)).is_integer() else number
+
+
+def _text(part: Part, files: dict[str, bytes], where: str) -> str:
+    match part:
+        case Part(type="text", text=str(text)) | Part(type="refusal", refusal=str(text)):
+            return text
+        case Part(type="image_url", image_url=image) if image:
+            name, address = "image", image.url
+        case Part(type="file", file=file) if file and file.file_data:
+            name, address = file.filename or "file", file.file_data
+            address = address if ":" in address[:10] else f"data:;base64,{address}"
+        case Part(type="file"):
+            raise InvalidInput(f"{where} needs `file.file_data`. Files are sent inline; there is no `file_id`.")
+        case _:
+            raise InvalidInput(f"{where} has type {part.type}, and no `{part.type}`.")
+    media_type, content = _decoded(address, where)
+    name = re.sub(r"[^A-Za-z0-9.-]", "_", name)[-60:]
+    # agy tells the kind of a file by its extension.
+    extension = mimetypes.guess_extension(media_type) or _extension(media_type)
+    extension = "" if re.search(r"\.[A-Za-z][A-Za-z0-9]{0,4}$", name) else extension
+    name = f"{hashlib.sha256(content).hexdigest()[:16]}-{name}{extension}"
+    files[name] = content
+    return f"[attached file {name}]"
+
+
+def _extension(media_type: str) -> str:
+    """For what older Pythons do not know, such as WebP."""
+    return f".{image[1]}" if (image := re.fullmatch(r"image/([a-z]{1,8})", media_type)) else ""
+
+
+def _decoded(address: str, where: str) -> tuple[str, bytes]:
+    header, comma, data = address.partition(",")
+    if not (comma and header.lower().startswith("data:")):
+        raise InvalidInput(f"{where} must be inline, as a `data:` URL. Nothing is fetched.")
+    media_type, *options = header[5:].lower().split(";")
+    try:
+        packed = "base64" in options
+        content = base64.b64decode("".join(data.split()), validate=True) if packed else unquote_to_bytes(data)
+    except ValueError:
+        raise InvalidInput(f"{where} is not valid base64.") from None
+    if not content:
+        raise InvalidInput(f"{where} is an empty file.")
+    return media_type, content

@@ -1,0 +1,29 @@
+"""agy as a model provider: OpenAI's chat routes, as ordinary jobs of the pool."""
+
+import asyncio
+
+from fastapi import FastAPI, Request, Response
+from starlette.requests import ClientDisconnect
+
+from agypool.http.openai.conversation import Chat
+from agypool.http.openai.models import Catalogue, ModelList
+from agypool.http.openai.response import ChatResponse
+from agypool.http.state import Door
+
+
+def mount(app: FastAPI, door: Door) -> None:
+    catalogue = Catalogue(door.pool.sync)
+
+    @app.get("/v1/models", tags=["chat"])
+    async def list_models() -> ModelList:
+        """The tiers and models, in OpenAI's format."""
+        return await catalogue.models()
+
+    # OpenAI publishes this route's format, so our own document leaves it out.
+    @app.post("/v1/chat/completions", include_in_schema=False)
+    async def complete_chat(request: Request) -> Response:
+        try:
+            body = await request.body()
+        except ClientDisconnect:
+            return Response(status_code=400)
+        return ChatResponse(door, await asyncio.to_thread(Chat, door.pool.sync, body))

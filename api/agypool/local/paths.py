@@ -1,0 +1,79 @@
+"""The local pool's files, and what its callers and its supervisor both read from them."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+from agypool.model.base import Model, digest
+from agypool.model.errors import PoolUnavailable
+from agypool.model.outcome import State
+from agypool.settings import Settings
+from agypool.store import Store
+from agypool.system.files import locked
+
+CALLER = "agypool-caller"
+"""The name of connections whose use keeps the pool up."""
+_LONGEST_SOCKET = 100
+
+
+class Running(Model):
+    """What a supervisor records of itself."""
+
+    pid: int
+    terms: dict[str, str] | None
+    """What its worker was started with; None if it has no worker."""
+    children: dict[int, float]
+    """Start times by pid, for whoever must end them after a crash."""
+
+
+class Place:
+    def __init__(self, settings: Settings) -> None:
+        self.folder = settings.state / "pool"
+        self.door = self.folder / "door.lock"
+        """Held while the pool is being started or ended. Its time is that of the last knock."""
+        self.alive = self.folder / "supervisor.lock"
+        self.record = self.folder / "supervisor.json"
+        self.keep = self.folder / "keep"
+        self.address = self.folder / "address"
+        """Where `serve` listens, once `up` has asked for it."""
+        self.log = self.folder / "pool.log"
+        self.socket = self.folder / "redis.sock"
+        if len(os.fsencode(self.socket)) > _LONGEST_SOCKET:
+            self.socket = Path(f"/tmp/agypool-{os.getuid()}-{digest(str(self.folder), 12)}/redis.sock")
+        self.url = f"unix://{quote(str(self.socket))}"
+        self.caller_url = f"{self.url}?client_name={CALLER}"
+
+    def make(self) -> None:
+        for folder in (self.folder, self.socket.parent):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        found = self.socket.parent.lstat()
+        if found.st_uid != os.getuid() or found.st_mode & 0o077:
+            raise PoolUnavailable(f"{self.socket.parent} is not private to you. Remove it.")
+
+    def keep_up(self, settings: Settings) -> None:
+        """Ask the supervisor to stay, and to run `serve` with these settings."""
+        draft = self.keep.with_suffix(".new")
+        draft.touch(mode=0o600)
+        draft.write_text(settings.but(redis_url=self.url).model_dump_json())
+        draft.replace(self.keep)
+
+    def kept(self) -> Settings | None:
+        return Settings.model_validate_json(self.keep.read_bytes()) if self.keep.exists() else None
+
+    def running(self) -> Running | None:
+        """Only with the door held."""
+        with locked(self.alive, wait=False) as free:
+            return None if free else self.last_run()
+
+    def last_run(self) -> Running | None:
+        return Running.model_validate_json(self.record.read_bytes()) if self.record.exists() else None
+
+
+def has_work(store: Store) -> bool:
+    """Jobs that wait for quota count; paused ones do not."""
+    counts = store.fleet.counts()
+    if counts[State.RUNNING] or store.fleet.read().paused:
+        return bool(counts[State.RUNNING])
+    paused = [batch for batch in map(store.batches.get, store.batches.unended()) if batch.paused]
+    held = sum(batch.counts[State.QUEUED] + batch.counts[State.WAITING] for batch in paused)
+    return counts[State.QUEUED] + counts[State.WAITING] > held

@@ -1,0 +1,1 @@
+"""Pure checks that tell whether an answer needs review."""

@@ -1,0 +1,1 @@
+"""From stored jobs to what people read: results, exports, overviews and metrics."""

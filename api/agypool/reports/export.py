@@ -1,0 +1,163 @@
+"""Results as a table, one row per input, or as a folder of texts."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path, PurePath
+from typing import Any
+
+from agypool.model.batch import Layout, Plan, Target
+from agypool.model.errors import InvalidInput, did_you_mean
+from agypool.model.job import Job
+from agypool.model.row import Result
+from agypool.reports.results import results
+from agypool.store import Store
+from agypool.store.files import identify
+from agypool.tables.write import check_output, write_table, write_text
+
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".json")
+_UNFINISHED = "_unfinished.csv"
+
+
+class Tabulator:
+    """Lays results out in columns. An answer's column never takes the name of one of the caller's."""
+
+    def __init__(self, layout: Layout, explode: str | None = None, details: bool = False) -> None:
+        if explode is not None and layout.fields.get(explode) is None:
+            lists = [name for name, parts in layout.fields.items() if parts is not None]
+            raise InvalidInput(
+                f"--explode needs a list field, and {explode!r} is none.{did_you_mean(explode, lists, 0)}"
+            )
+        self._explode, self._details = explode, details
+        self._own = layout.columns
+        last = ["_status", "_error", *(("_job", "_tokens", "_attempts") if details else ())]
+        taken = {*layout.columns, *last}
+
+        def column(name: str, prefix: str = "answer") -> str:
+            while name in taken:
+                name = f"{prefix}.{name}"
+            taken.add(name)
+            return name
+
+        parts = layout.fields.get(explode or "") or []
+        self._fields = {name: column(name) for name in layout.fields if not (parts and name == explode)}
+        self._parts = {part: column(part, explode or "") for part in parts}
+        self._text = column("response") if layout.text or not layout.fields else None
+        answers = [
+            it
+            for name in layout.fields
+            for it in ([self._fields[name]] if name in self._fields else self._parts.values())
+        ]
+        self.columns = [*layout.columns, *answers, *filter(None, [self._text]), *last]
+
+    def rows(self, found: Iterable[Result]) -> Iterator[dict[str, Any]]:
+        for result in found:
+            job, data = result.job, result.value if isinstance(result.value, dict) else {}
+            row = dict.fromkeys(self.columns) | {column: result.row.get(column) for column in self._own}
+            row |= {column: data.get(name) for name, column in self._fields.items()}
+            row |= {"_status": result.status, "_error": result.error}
+            if self._text and not (data and self._fields):
+                row[self._text] = result.value
+            if self._details:
+                row |= {"_job": job.id, "_tokens": _tokens(job), "_attempts": len(job.attempts)}
+            if self._explode is None:
+                yield row
+                continue
+            items = data.get(self._explode)
+            # An input with no items keeps its row.
+            for item in items if isinstance(items, list) and items else [None]:
+                if self._parts:
+                    yield row | {it: item.get(part) for part, it in self._parts.items() if isinstance(item, dict)}
+                else:
+                    yield row | {self._fields[self._explode]: item}
+
+
+def check_target(kind: str, layout: Layout, target: Target) -> None:
+    """Before anything is queued, so that no work is done for an output that cannot be written."""
+    path = Path(target.path)
+    Tabulator(layout, target.explode)
+    if not _is_folder(kind, layout, path):
+        check_output(path)
+    elif path.exists() and not path.is_dir():
+        raise InvalidInput(f"{path} is a file. Give -o a folder, or a name that ends in .csv, .jsonl or .xlsx.")
+    elif not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InvalidInput(f"{path} cannot be written. Check that its parent folder exists and is yours.")
+
+
+def export(store: Store, plan: Plan, target: Target) -> Counter[str]:
+    """Gives the number of inputs in each status."""
+    check_target(plan.kind, plan.layout, target)
+    path, statuses = Path(target.path), Counter[str]()
+
+    def counted() -> Iterator[Result]:
+        for result in results(store, plan):
+            statuses[result.status] += 1
+            yield result
+
+    table = Tabulator(plan.layout, target.explode, target.details)
+    if _is_folder(plan.kind, plan.layout, path):
+        sources = {str(record.row and record.row["_file"]): record.files for record in store.batches.records(plan)}
+        hashes = {sha256 for files in sources.values() for sha256 in files}
+        _write_texts(path, _text_names(list(sources)), hashes, counted(), plan.layout.columns)
+    else:
+        write_table(path, table.columns, table.rows(counted()))
+    return statuses
+
+
+def export_promised(store: Store, batch_id: str) -> None:
+    """Write a detached batch where its command asked, if it has ended and that is still to do."""
+    if target := store.batches.due_exports().get(batch_id):
+        export(store, store.batches.plan(batch_id), target)
+        store.batches.promise_export(batch_id, None)
+
+
+def _tokens(job: Job) -> int | str | None:
+    if job.usage and job.usage_is_share:
+        return f"{job.usage.total_tokens} (share)"
+    return job.usage.total_tokens if job.usage else None
+
+
+def _is_folder(kind: str, layout: Layout, path: Path) -> bool:
+    return kind == "extract" and layout.text and (path.is_dir() or path.suffix.lower() not in _TABLES)
+
+
+def _write_texts(
+    folder: Path, names: dict[str, PurePath], sources: set[str], found: Iterable[Result], columns: list[str]
+) -> None:
+    """A text is written only whole; a table beside the texts names what is missing."""
+    folder.mkdir(exist_ok=True)
+    unfinished = []
+    for label, group in groupby(found, key=lambda result: result.row["_file"]):
+        parts = list(group)
+        if missing := [part for part in parts if part.status != "ok"]:
+            unfinished += [part.row | {"_status": part.status, "_error": part.error} for part in missing]
+            continue
+        marked = (f"<!-- pages {part.row['_pages']} -->\n\n{part.value.strip()}\n" for part in parts)
+        target, text = folder / names[label], "\n".join(marked) if len(parts) > 1 else parts[0].value
+        # By content, since the command may run in another folder than the one that named the documents.
+        if target.is_file() and identify(target).sha256 in sources and target.read_bytes() != text.encode():
+            raise InvalidInput(
+                f"{target} is one of the batch's documents, and is left as it is. Choose another folder."
+            )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_text(target, text)
+    if unfinished:
+        write_table(folder / _UNFINISHED, [*columns, "_status", "_error"], unfinished)
+    else:
+        (folder / _UNFINISHED).unlink(missing_ok=True)
+
+
+def _text_names(labels: list[str]) -> dict[str, PurePath]:
+    """The inputs' own tree below their common folder, with no way out of the output folder and no two names alike."""
+    paths = [PurePath(*(part for part in PurePath(label).parts if part not in ("/", ".."))) for label in labels]
+    shared = len(PurePath(os.path.commonpath([path.parent for path in paths])).parts) if paths else 0
+    paths = [PurePath(*path.parts[shared:]) for path in paths]
+    stems = Counter(str(path.with_suffix("")).casefold() for path in paths)
+    names: dict[str, PurePath] = {}
+    taken = Counter[str]()
+    for label, path in zip(labels, paths, strict=True):
+        name = str(path if stems[str(path.with_suffix("")).casefold()] > 1 else path.with_suffix(""))
+        taken[name.casefold()] += 1
+        names[label] = PurePath(f"{name}.md" if taken[name.casefold()] == 1 else f"{name}~{taken[name.casefold()]}.md")
+    return names

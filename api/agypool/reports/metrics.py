@@ -1,0 +1,175 @@
+"""The pool as Prometheus sees it. Every figure comes from Redis, so no process has a count of its own to lose."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from itertools import product
+from typing import Any, get_args
+
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from agypool.model.fleet import WHOLE_SIGN_IN
+from agypool.model.job import Usage
+from agypool.model.outcome import CANCELLED, CODES, Outcome, State
+from agypool.model.quota import Gauge
+from agypool.model.spec import Priority
+from agypool.model.tier import GROUPS
+from agypool.store import Store
+from agypool.store.counters import ACTIONS, BOUNDS, EXACT_MODEL, labelled
+from agypool.store.stats import Census, Snapshot
+from agypool.version import VERSION
+
+_GROUP_GATES = ("quota", "reserve")
+_SIGN_IN_GATES = ("auth_check", "auth", "blocked")
+_WAITS = (*_GROUP_GATES, *_SIGN_IN_GATES, "paused", "no_worker", "backoff", "pace", "redis_full")
+_PAUSES = ("operator", "unattended", "budget", "failures", "cancel")
+_NO_GAUGE = ("api_key", "not_read", "not_shown")
+_ALL_GROUPS, _NO_ERROR = "all", "none"
+_ENDINGS = (
+    (State.SUCCEEDED, _NO_ERROR),
+    *((State.CANCELLED if code == CANCELLED else State.FAILED, code) for code in CODES),
+)
+
+
+class PoolCollector(Collector):
+    def __init__(self, open_store: Callable[[], AbstractContextManager[Store]], tiers: Iterable[str]) -> None:
+        self._open_store = open_store
+        self._tiers = [*tiers, EXACT_MODEL]
+
+    def collect(self) -> Iterator[Metric]:
+        with self._open_store() as store:
+            snapshot = Census(store.link).take()
+        yield from _jobs(snapshot)
+        yield from _totals(snapshot.counters, self._tiers)
+        yield from _quota(snapshot)
+        yield from _fleet(snapshot)
+
+
+def _jobs(now: Snapshot) -> Iterator[Metric]:
+    held, states, depths = now.held(), dict(now.stored), Counter[tuple[str, str]]()
+    moved = min(held.total(), states[State.QUEUED])
+    held["backoff"] = states[State.WAITING]
+    states[State.QUEUED] -= moved
+    states[State.WAITING] += moved
+    for lane, length in now.lanes.items():
+        depths[lane.priority, lane.group] += length
+    lanes = product(get_args(Priority), GROUPS)
+    yield _gauge("jobs", "Stored jobs. One that a gate or a pause holds is waiting.", "state", states)
+    yield _gauge("jobs_waiting", "Jobs that cannot start, by why.", "reason", held, _WAITS)
+    yield _gauge("queue_depth", "Jobs in the queues, held or not.", "priority group", depths, lanes)
+    yield _number("queue_oldest_age_seconds", "Age of the oldest job that is queued or waiting.", now.oldest_age)
+
+
+def _totals(fields: dict[str, str], tiers: list[str]) -> Iterator[Metric]:
+    ended = {(state, code or _NO_ERROR, tier): n for (state, code, tier), n in _split(fields, "ended", 3).items()}
+    endings = ((*ending, tier) for ending, tier in product(_ENDINGS, tiers))
+    tokens = {(_kind(kind), tier): n for (kind, tier), n in _split(fields, "tokens", 2).items()}
+    kinds = product(map(_kind, Usage.model_fields), tiers)
+    attempts, denials = _split(fields, "attempts", 2), labelled(fields, "denials")
+    yield _counter("jobs_ended", "Jobs that ended. A retried job ends again.", "state code tier", ended, endings)
+    yield _counter("attempts", "Runs of agy that ended.", "outcome tier", attempts, product(Outcome, tiers))
+    yield _counter("resumes", "Attempts that went on in an earlier conversation.", "", {(): fields.get("resumes", 0)})
+    yield _counter("reused", "Jobs that took another's answer, without a run.", "", {(): fields.get("reused", 0)})
+    yield _counter("denials", "Tool calls that were refused.", "action", denials, ACTIONS)
+    yield _counter("tokens", "Tokens that agy reported. The kinds overlap: choose one.", "kind tier", tokens, kinds)
+    yield _histogram("run_seconds", "How long attempts ran.", fields, "run", tiers)
+    yield _histogram("queue_wait_seconds", "From a job's submission to its first attempt.", fields, "wait", tiers)
+
+
+def _quota(now: Snapshot) -> Iterator[Metric]:
+    # A replaced key leaves its last gate and gauge behind, and they would keep an alert firing for ever.
+    sign_ins = {worker.sign_in for worker in now.fleet.workers}
+    sign_ins = sign_ins or {gate.sign_in for gate in now.fleet.gates} | {gauge.sign_in for gauge in now.gauges}
+    gauges = {gauge.sign_in: gauge for gauge in now.gauges if gauge.sign_in in sign_ins}
+    # The emptiest last, since several of agy's groups can be one of ours.
+    windows = {
+        (sign_in, window.group, window.window): window
+        for sign_in, gauge in gauges.items()
+        for window in sorted(gauge.windows, key=lambda window: -window.remaining)
+    }
+    remaining = {labels: window.remaining for labels, window in windows.items()}
+    resets = {labels: window.resets_at.timestamp() for labels, window in windows.items() if window.resets_at}
+    read = {sign_in: gauge.read_at.timestamp() for sign_in, gauge in gauges.items()}
+    missing = {(it, why): why == _why_no_gauge(it, gauges.get(it)) for it, why in product(sign_ins, _NO_GAUGE)}
+    yield _gauge("quota_remaining_ratio", "Share of a quota window that is left.", "sign_in group window", remaining)
+    yield _gauge("quota_reset_timestamp_seconds", "When a used quota window resets.", "sign_in group window", resets)
+    yield _gauge("quota_read_timestamp_seconds", "When the quota was last read.", "sign_in", read)
+    yield _gauge("quota_unknown", "1 for why a sign-in has no quota gauge.", "sign_in reason", missing)
+    yield _number("quota_reserve_ratio", "Share of each window that the pool leaves unused.", now.fleet.reserve)
+
+    gates = {
+        (gate.sign_in, _ALL_GROUPS if gate.group == WHOLE_SIGN_IN else gate.group, gate.reason): gate.until
+        for gate in now.fleet.gates
+        if gate.sign_in in sign_ins
+    }
+    every = [*product(sign_ins, GROUPS, _GROUP_GATES), *product(sign_ins, [_ALL_GROUPS], _SIGN_IN_GATES)]
+    opens = {labels: until.timestamp() for labels, until in gates.items() if until}
+    yield _gauge("gate_closed", "1 while a gate stops starts.", "sign_in group reason", dict.fromkeys(gates, 1), every)
+    yield _gauge("gate_opens_timestamp_seconds", "When a closed gate opens, if known.", "sign_in group reason", opens)
+
+
+def _fleet(now: Snapshot) -> Iterator[Metric]:
+    fleet = now.fleet
+    versions = Counter(worker.agy_version for worker in fleet.workers)
+    yield _number("paused", "1 while the whole pool is paused.", fleet.paused)
+    yield _gauge("batches_paused", "Paused batches.", "reason", Counter(now.pauses.values()), _PAUSES)
+    yield _number("workers", "Workers whose lease is alive.", len(fleet.workers))
+    yield _gauge("agy_workers", "Workers by the version of agy that they started with.", "version", versions)
+    yield _number("slots", "Slots of all workers together.", sum(worker.slots for worker in fleet.workers))
+    yield _number("slots_busy", "Jobs that hold a lease.", fleet.running)
+    yield _number("slots_limit", "The most jobs that may run at once.", fleet.limit)
+    yield _number("redis_memory_used_bytes", "Memory that Redis uses.", now.memory_used)
+    yield _number("redis_memory_limit_bytes", "Redis's maxmemory, or else its machine's memory.", now.memory_limit)
+    yield _gauge("build_info", "The version of the agypool that serves this.", "version", {VERSION: 1})
+
+
+def _why_no_gauge(sign_in: str, gauge: Gauge | None) -> str | None:
+    if gauge and gauge.windows:
+        return None
+    if sign_in.partition(":")[0] == "api-key":
+        return "api_key"
+    return "not_shown" if gauge else "not_read"
+
+
+def _bound(seconds: float) -> str:
+    return "+Inf" if seconds == math.inf else str(float(seconds))
+
+
+def _kind(field: str) -> str:
+    return field.removesuffix("_tokens")
+
+
+def _split(fields: dict[str, str], name: str, labels: int) -> dict[tuple[str, ...], int]:
+    """The last label is the tier, whose name is the operator's and may hold a bar."""
+    return {tuple(key.split("|", labels - 1)): n for key, n in labelled(fields, name).items()}
+
+
+def _number(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"agypool_{name}", meaning, value)
+
+
+def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, Any], zeros: Iterable[Any] = ()) -> Metric:
+    return _filled(GaugeMetricFamily(f"agypool_{name}", meaning, labels=labels.split()), values, zeros)
+
+
+def _counter(name: str, meaning: str, labels: str, values: Mapping[Any, Any], zeros: Iterable[Any] = ()) -> Metric:
+    return _filled(CounterMetricFamily(f"agypool_{name}", meaning, labels=labels.split()), values, zeros)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[Any, Any], zeros: Iterable[Any]) -> Metric:
+    """Series start at zero, since `increase` misses the first event of one that appears with it."""
+    for labels, value in sorted({**dict.fromkeys(zeros, 0), **values}.items()):
+        family.add_metric([labels] if isinstance(labels, str) else labels, float(value))
+    return family
+
+
+def _histogram(name: str, meaning: str, fields: dict[str, str], stored: str, tiers: list[str]) -> Metric:
+    family = HistogramMetricFamily(f"agypool_{name}", meaning, labels=["tier"])
+    counts, milliseconds = _split(fields, stored, 2), labelled(fields, f"{stored}_ms")
+    for tier in sorted({*tiers, *(tier for _, tier in counts)}):
+        own = [(float(bound), n) for (bound, its_tier), n in counts.items() if its_tier == tier]
+        buckets = [(_bound(le), sum(n for bound, n in own if bound <= le)) for le in BOUNDS[stored]]
+        family.add_metric([tier], buckets, milliseconds.get(tier, 0) / 1000)
+    return family

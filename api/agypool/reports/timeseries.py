@@ -1,0 +1,64 @@
+"""What the fleet's samples say about a stretch of time. Pure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Literal
+
+from agypool.model.history import SAMPLE_EVERY, Sample
+
+GAP = timedelta(seconds=3 * SAMPLE_EVERY)
+"""Workers take the samples, so a longer silence means that none was running."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A time in which jobs could not start."""
+
+    reason: str
+    """paused, no_worker, or a gate's."""
+    start: datetime
+    end: datetime
+
+
+def holds(samples: Sequence[Sample]) -> list[Hold]:
+    merged: list[Hold] = []
+    for hold in _pieces(samples):
+        if merged and (merged[-1].reason, merged[-1].end) == (hold.reason, hold.start):
+            hold = Hold(hold.reason, merged.pop().start, hold.end)
+        merged.append(hold)
+    return merged
+
+
+def gated_seconds(samples: Sequence[Sample]) -> float:
+    return sum((it.end - it.start).total_seconds() for it in holds(samples) if it.reason in ("quota", "reserve"))
+
+
+def per_minute(samples: Sequence[Sample], total: Literal["succeeded", "failed", "tokens"], bins: int) -> list[float]:
+    """How fast a total grew, in so many equal steps from the first sample to the last."""
+    amounts = [0.0] * bins
+    if len(samples) < 2:
+        return amounts
+    origin = samples[0].at
+    width = (samples[-1].at - origin) / bins
+    for earlier, later in pairwise(samples):
+        grown = getattr(later, total) - getattr(earlier, total)
+        # What shows after a gap was done before it, by the worker that then left.
+        begin, end = (earlier.at - origin) / width, (min(later.at, earlier.at + GAP) - origin) / width
+        if grown > 0 and end > begin:
+            for index in range(max(int(begin), 0), min(int(end) + 1, bins)):
+                amounts[index] += grown * (min(end, index + 1) - max(begin, index)) / (end - begin)
+    return [amount / (width / timedelta(minutes=1)) for amount in amounts]
+
+
+def _pieces(samples: Sequence[Sample]) -> Iterator[Hold]:
+    for sample, following in pairwise(samples):
+        end = following.at if following.at - sample.at <= GAP else sample.at + timedelta(seconds=SAMPLE_EVERY)
+        if sample.paused:
+            yield Hold("paused", sample.at, end)
+        elif sample.gates:
+            gate = max(sample.gates, key=lambda it: it.until or end)
+            yield Hold(gate.reason, sample.at, min(gate.until or end, end))
+        if end < following.at:
+            yield Hold("no_worker", end, following.at)

@@ -1,0 +1,5 @@
+"""The settings, and how they are loaded."""
+
+from agypool.settings.definition import Settings
+
+__all__ = ["Settings"]

@@ -1,0 +1,86 @@
+"""Reading settings from their sources, and saving the sign-in choice."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from agypool.model.base import explain
+from agypool.model.errors import InvalidInput
+from agypool.settings import Settings
+from agypool.settings.definition import Auth
+
+SIGN_IN_CHOICES = """\
+  api-key  GEMINI_API_KEY from Google AI Studio; may be billed (recommended)
+  cloud    Google Cloud Application Default Credentials (recommended)
+  login    the account that agy is signed in to; not for the sdk engine. Google does not support
+           third-party tools on consumer plans (Free, Pro, Ultra) and may suspend the account.
+Prompts and documents go to Google. Depending on the account, people may review them and
+they may be used for training."""
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="AGYPOOL_", env_ignore_empty=True)
+
+
+def load_settings(**options: Any) -> Settings:
+    """Options that are None are left to the other sources."""
+    try:
+        given = EnvSettingsSource(_Environment)() | {name: it for name, it in options.items() if it is not None}
+        home = Path(given.setdefault("home", platformdirs.user_state_dir("agypool"))).expanduser()
+        settings = Settings.model_validate(_read_file(home / "config.toml") | given)
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        variable = f"AGYPOOL_{name.upper()}"
+        source = "the option" if options.get(name) is not None else variable if name in given else home / "config.toml"
+        raise InvalidInput(f"Wrong setting in {source}: {explain(error, Settings)}", "INVALID_SETTING") from None
+    except RuntimeError:
+        raise InvalidInput(
+            "A path setting starts with ~ and names no user. Write ~/ for your home.", "INVALID_SETTING"
+        ) from None
+    except SettingsError as error:
+        raise InvalidInput(f"Wrong setting in the environment: {error}. It must be JSON.", "INVALID_SETTING") from None
+    if settings.simulate:
+        return settings.but(redis_url=None, files_url=None, engine="cli", agy=None, auth="login", account="simulated")
+    return settings
+
+
+def require_sign_in(settings: Settings) -> None:
+    """There is no default route: an inherited key must not start billing, nor a login be put at risk unasked."""
+    if settings.auth is None:
+        raise InvalidInput(
+            f"Choose how agy signs in: set AGYPOOL_AUTH to api-key, cloud or login.\n{SIGN_IN_CHOICES}\n"
+            "To try agypool without agy, add --simulate.",
+            "AUTH_NOT_CHOSEN",
+        )
+    if settings.engine == "sdk" and settings.auth == "login":
+        raise InvalidInput(
+            "The sdk engine cannot use agy's login. Set AGYPOOL_AUTH to api-key or cloud, or AGYPOOL_ENGINE to cli.",
+            "INVALID_SETTING",
+        )
+    if settings.auth == "api-key" and not os.environ.get("GEMINI_API_KEY"):
+        raise InvalidInput("Sign-in is by api-key, but GEMINI_API_KEY is not set. Export it.", "INVALID_SETTING")
+    address = os.environ.get("GOOGLE_GEMINI_BASE_URL", "").strip()
+    if settings.auth == "api-key" and address and not address.startswith(("http://", "https://")):
+        raise InvalidInput("GOOGLE_GEMINI_BASE_URL must start with https:// or http://.", "INVALID_SETTING")
+
+
+def save_sign_in(settings: Settings, auth: Auth) -> None:
+    settings.make_home()
+    file = settings.home / "config.toml"
+    # First, since a key after a [table] would belong to that table.
+    file.write_text(f'auth = "{auth}"\n' + (file.read_text("utf-8-sig") if file.exists() else ""), "utf-8")
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        found = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"{file} cannot be read as TOML: {error}.", "INVALID_SETTING") from None
+    if "home" in found:
+        raise InvalidInput(f"{file} cannot set the home that it is in. Set AGYPOOL_HOME.", "INVALID_SETTING")
+    return found

@@ -1,0 +1,143 @@
+"""Forgetting: results, the stored files that nothing else uses, and the conversations that the jobs left with agy."""
+
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+
+from redis import ResponseError
+
+from agypool.model.batch import in_a_batch
+from agypool.model.deletion import Erased
+from agypool.model.errors import Conflict
+from agypool.model.outcome import State
+from agypool.settings import Settings
+from agypool.store import Store, keys, rq_side
+from agypool.store.batches import CHUNK
+from agypool.store.transitions import Entry
+from agypool.store.write import Write
+from agypool.system.agy_home import agy_state, erase_conversation, host_id
+
+_SCRATCH_SECONDS = 3600
+
+
+class Eraser:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._redis = store.link.redis
+        self._settings = settings
+        self._counts = dict.fromkeys(Erased.model_fields, 0)
+
+    def forget_job(self, job_id: str) -> Erased:
+        job = self._store.jobs.get(job_id)
+        if job.batch:
+            raise Conflict(f"Job {job_id} is a row of batch {job.batch}. Forget the batch.")
+        if not job.state.ended:
+            raise Conflict(f"Job {job_id} is {job.state}. Cancel it first.")
+        self._forget_jobs([job_id])
+        return self._finish()
+
+    def forget_batch(self, batch_id: str) -> Erased:
+        if self._store.batches.get(batch_id).state != "ended":
+            raise Conflict(f"Batch {batch_id} has not ended. Cancel it first.")
+        self._forget_batch(batch_id)
+        return self._finish()
+
+    def prune(self, ended_before: datetime) -> Erased:
+        store, latest = self._store, ended_before.timestamp() * 1000
+        for batch_id in store.batches.latest(0):
+            if (ended_at := store.batches.get(batch_id).ended_at) and ended_at <= ended_before:
+                self._forget_batch(batch_id)
+        ended = store.jobs.ids([state for state in State if state.ended], latest)
+        old = (job_id for _, job_id in ended if not in_a_batch(job_id))
+        while job_ids := list(islice(old, CHUNK)):
+            self._forget_jobs(job_ids, ended_before)
+        self._remove_unused(store.files.hashes())
+        self._remove_scratch()
+        return self._finish()
+
+    def erase_conversations(self) -> None:
+        """Those that wait for this host."""
+        if not agy_state(self._settings).exists():
+            return
+        key = keys.ERASE + host_id(self._settings)
+        while conversations := self._redis.srandmember(key, CHUNK):
+            for conversation in conversations:
+                erase_conversation(self._settings, conversation.decode())
+            self._redis.srem(key, *conversations)
+
+    def _finish(self) -> Erased:
+        self.erase_conversations()
+        if self._counts["jobs"]:
+            # The log of writes still holds the text. A server may forbid this, or be at it already.
+            with suppress(ResponseError):
+                if self._redis.info("persistence").get("aof_enabled"):
+                    self._redis.bgrewriteaof()
+        return Erased(**self._counts)
+
+    def _forget_batch(self, batch_id: str) -> None:
+        batches, key = self._store.batches, keys.BATCH + batch_id
+        plan = batches.plan(batch_id)
+        # Its key first, so that no new run goes on with a batch that is half gone.
+        self._commit(("unset_if", keys.BATCH_KEYS, plan.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
+        for job_ids in batches.chunks(plan):
+            self._forget_jobs(job_ids)
+        self._commit(("UNLINK", key, f"{key}:lanes", f"{key}:ended"), ("ZREM", keys.BATCHES, batch_id))
+        self._counts["batches"] += 1
+
+    def _forget_jobs(self, job_ids: Sequence[str], ended_before: datetime | None = None) -> None:
+        gone: dict[str, Entry] = {}
+
+        def forgetting(entry: Entry) -> Write | None:
+            record, ended_at = entry.record, entry.record.job.ended_at
+            gone.pop(entry.id, None)
+            if not ended_at or (ended_before and ended_at > ended_before):
+                return None
+            write = entry.guarded()
+            rq_side.delete(write, record)
+            write.delete(entry.key, keys.EVENTS + entry.id)
+            write.zrem(keys.JOBS + record.job.state, entry.id)
+            write.step("hand_back", record.reuse or "", entry.id, record.job.reused_from or "")
+            for sha256 in record.stored_files:
+                write.count(keys.FILES, sha256, by=-1)
+            for conversation, host in _conversations(entry):
+                write.step("drop_conversation", conversation, entry.id, entry.thread, host)
+            for conversation, host in record.subagents.items():
+                write.step("drop_conversation", conversation, entry.id, "", host)
+            gone[entry.id] = entry
+            return write
+
+        self._counts["jobs"] += self._store.jobs.update(job_ids, forgetting)
+        self._counts["conversations"] += sum(bool(host) for it in gone.values() for _, host in _conversations(it))
+        self._store.files.remove(events=[(it.id, a.number) for it in gone.values() for a in it.record.job.attempts])
+        self._remove_unused({sha256 for entry in gone.values() for sha256 in entry.record.stored_files})
+
+    def _remove_unused(self, hashes: Iterable[str]) -> None:
+        pending = iter(hashes)
+        while chunk := list(islice(pending, CHUNK)):
+            if unused := [sha256.decode() for sha256 in self._store.link.run("files", "condemn", *chunk)]:
+                self._store.files.remove(unused)
+                self._redis.zrem(keys.FILES_GOING, *unused)
+                self._counts["files"] += len(unused)
+
+    def _remove_scratch(self) -> None:
+        """A command that was killed leaves the parts of the PDFs that it had split."""
+        for folder in self._settings.state.glob("scratch-*"):
+            with suppress(OSError):
+                if folder.stat().st_mtime < time.time() - _SCRATCH_SECONDS:
+                    shutil.rmtree(folder)
+
+    def _commit(self, *steps: tuple[str, ...]) -> None:
+        write = Write()
+        for step in steps:
+            write.step(*step)
+        self._store.link.commit(write)
+
+
+def _conversations(entry: Entry) -> set[tuple[str, str]]:
+    """Each conversation of the job with its host; no host for the one that a caller made outside the pool."""
+    foreign = not entry.thread.startswith("j-") and entry.record.turn.conversation
+    attempts = entry.record.job.attempts
+    return {(it, "" if it == foreign else attempt.host) for attempt in attempts if (it := attempt.conversation_id)}

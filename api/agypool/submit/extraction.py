@@ -1,0 +1,212 @@
+"""A batch from documents: one job for each, or for each part of a long PDF."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any, get_args
+
+from agypool.documents.discover import Source, find_documents
+from agypool.documents.identify import Document, inspect, page_texts, read_text, split_pdf
+from agypool.documents.media import pdf_excess
+from agypool.model.base import digest
+from agypool.model.batch import MAX_JOBS, Read
+from agypool.model.errors import InvalidInput
+from agypool.model.job import StoredFile
+from agypool.model.spec import MAX_PROMPT_BYTES
+from agypool.model.task import fenced
+from agypool.store.files import identify
+from agypool.submit.batch import Item, Submission
+from agypool.submit.extract_request import Request
+from agypool.submit.packing import SMALL
+from agypool.submit.prepare import Draft, Drafter
+
+_IS_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class _Piece:
+    source: Source
+    document: Document
+    file: StoredFile | None
+    pages: tuple[int, int] | None = None
+    """Set for a part of a PDF."""
+    layer: Path | None = None
+    """Holds the PDF's text, if that goes in the prompt in place of the file."""
+    packed: bool = False
+
+
+class Extraction:
+    """Everything is checked here; an unreadable document becomes a failed row, not an error."""
+
+    def __init__(
+        self,
+        drafter: Drafter,
+        request: Request,
+        options: Mapping[str, Any],
+        scratch: Path,
+        admit: Callable[[Source], Source] = lambda source: source,
+    ) -> None:
+        """`admit` sees each document before it is opened, and may refuse or rename it."""
+        self._request, self._scratch = request, scratch
+        self._base = request.base_job(drafter, options)
+        self._layout = request.layout(self._base.spec.schema)
+        self._work = request.identity(self._base)
+        # The parts of a PDF come one after another.
+        self._page_texts = lru_cache(maxsize=1)(page_texts)
+        self._read = cache(self._as_read)
+        sources = map(admit, find_documents(request.paths, request.exclude))
+        self._pieces = [piece for source in sources for piece in self._cut(source)]
+        if len(self._pieces) > MAX_JOBS:
+            raise InvalidInput(f"That makes {len(self._pieces):,} jobs, and a batch takes {MAX_JOBS:,}. Split it.")
+        readable = [piece for piece in self._pieces if piece.file]
+        self.readable = len(readable)
+        self._unreadable = [piece for piece in self._pieces if not piece.file]
+        if request.sample:
+            # Spread over the input, since neighbours tend to be alike.
+            count = min(request.sample, len(readable))
+            self._pieces = [readable[index * len(readable) // count] for index in range(count)] or self._pieces[:1]
+        if request.compare and not any(it.layer or it.packed for it in self._read("text")):
+            raise InvalidInput("No PDF in the sample has text on every page, so there is nothing to compare.")
+
+    def submissions(self) -> dict[Read, Submission]:
+        """The way that was asked for and then, for a comparison, the other."""
+        others = get_args(Read) if self._request.compare else ()
+        return {read: self.submission(read) for read in dict.fromkeys((self._request.read, *others))}
+
+    def submission(self, read: Read | None = None) -> Submission:
+        request = self._request
+        pieces = self._read(read := read or request.read)
+        rows = [(piece.source.label, self._reuse(piece) or piece.document.problem) for piece in pieces]
+        return Submission(
+            kind="extract",
+            name=batch_name(request.paths),
+            total=len(pieces),
+            fingerprint=digest([rows, self._work, self._layout.model_dump(), self._base.spec.metadata], 40),
+            layout=self._layout,
+            first=self._base,
+            needs=[self._base.need],
+            items=partial(self._items, pieces),
+            notes=list(self._notes(pieces, read)),
+            pack=request.pack,
+        )
+
+    def _notes(self, pieces: Sequence[_Piece], read: Read) -> Iterator[str]:
+        for piece in self._unreadable[:_NAMED]:
+            yield f"{piece.source.label} gets a failed row: {piece.document.problem}"
+        if (more := len(self._unreadable) - _NAMED) > 0:
+            yield f"So do {more:,} more."
+        if long := sum(it.document.kind == "text" and it.file.size > MAX_PROMPT_BYTES for it in pieces if it.file):
+            yield (
+                f"{long:,} text(s) are too long for one message. agy reads such a text in parts, which can cost many "
+                "times its size; the sdk engine sends it in one call."
+            )
+        files = sum(bool(it.file) and it.document.kind == "pdf" and not it.layer for it in pieces)
+        if files and read == "text":
+            yield f"{files:,} PDF(s) go as files, since a page has no text or the text is too long."
+        elif files and self._request.pack > 1 and not self._request.compare:
+            yield f"{files:,} PDF(s) go one to a run, since only text is packed. --read text packs them too."
+
+    def _cut(self, source: Source) -> list[_Piece]:
+        document, size = inspect(source.path), self._request.pages
+        try:
+            # Under a name of ours, so that its own can be neither instructions nor part of the answer.
+            file = None if document.problem else identify(source.path, f"document{document.suffix}")
+        except OSError as error:
+            document, file = document._replace(problem=f"The file is unreadable ({error.strerror})."), None
+        if not (file and size and document.pages and document.pages > size):
+            return [_Piece(source, document, file)]
+        firsts = range(1, document.pages + 1, size)
+        return [_Piece(source, document, file, (first, min(first + size - 1, document.pages))) for first in firsts]
+
+    def _as_read(self, read: Read) -> list[_Piece]:
+        """In a comparison, only the text side is packed."""
+        pieces = self._pieces
+        if read == "text":
+            pieces = [replace(it, layer=self._keep_layer(it, index)) for index, it in enumerate(pieces)]
+        if self._request.pack == 1 or (self._request.compare and read == "file"):
+            return pieces
+        return [replace(it, packed=_is_small(it)) for it in pieces]
+
+    def _keep_layer(self, piece: _Piece, index: int) -> Path | None:
+        """If every page has text and it fits a prompt. On disk, so that each PDF is read once and memory stays flat."""
+        if piece.file and piece.document.kind == "pdf":
+            with suppress(InvalidInput):  # the model may still make something of the file
+                texts = self._page_texts(piece.source.path)
+                first, last = piece.pages or (1, len(texts))
+                pages = dict(enumerate(texts[first - 1 : last], first))
+                text = "\n\n".join(f"[page {number}]\n{page}" for number, page in pages.items())
+                complete = all(any(map(str.isalnum, page)) for page in pages.values())
+                if complete and len(self._with_layer(text).encode()) <= MAX_PROMPT_BYTES:
+                    (path := self._scratch / f"layer-{index}").write_bytes(text.encode())
+                    return path
+        return None
+
+    def _with_layer(self, text: str) -> str:
+        return fenced(f"{self._base.task.prompt}\n{_IS_LAYER}", text)
+
+    def _reuse(self, piece: _Piece) -> str | None:
+        if not piece.file:
+            return None
+        pack = piece.packed and self._request.pack
+        return digest([self._work, piece.file.sha256, piece.pages, bool(piece.layer), pack], 32)
+
+    def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[Item]:
+        split: tuple[Path | None, dict[int, Path]] = (None, {})
+        for piece in pieces[start:]:
+            row, path = {"_file": piece.source.label}, piece.source.path
+            if self._request.pages:
+                first, last = piece.pages or (1, piece.document.pages)
+                row["_pages"] = f"{first}-{last}" if last else ""
+            try:
+                if piece.pages and split[0] != path:
+                    folder = Path(tempfile.mkdtemp(dir=self._scratch))
+                    split = (path, {it.first: it.path for it in split_pdf(path, self._request.pages or 1, folder)})
+                text = _text(piece)
+                draft = self._draft(piece, split[1][piece.pages[0]] if piece.pages else path, text)
+                yield Item(draft, row, self._reuse(piece), piece.document.problem, text if piece.packed else None)
+            except InvalidInput as error:  # it is too large, or has changed or gone since it was inspected
+                yield Item(self._base, row, problem=error.message)
+
+    def _draft(self, piece: _Piece, path: Path, text: str | None) -> Draft:
+        base, file = self._base, piece.file
+        if not file:
+            return base
+        prompt, (first, last) = base.task.prompt, piece.pages or (1, piece.document.pages or 1)
+        if piece.pages:
+            file = identify(path, file.name)
+            prompt += (
+                f"\nThe file holds pages {first} to {last} of {piece.document.pages}: its first page is page {first}. "
+                "Use those page numbers."
+            )
+        # Text that fits goes in the prompt, which saves the model call that would open it.
+        inline = text and (self._with_layer(text) if piece.layer else fenced(prompt, text))
+        if inline and len(inline.encode()) <= MAX_PROMPT_BYTES:
+            task = base.task.but(prompt=inline)
+        elif piece.document.kind == "pdf" and (excess := pdf_excess(file.size, last - first + 1)):
+            raise InvalidInput(f"The PDF {excess}. Give --pages a smaller number of pages to send at a time.")
+        else:
+            task = base.task.but(prompt=prompt, files=[file], must_read=True)
+        # The file is stored either way, for --verify and the console.
+        return replace(base, task=task, uploads={path: file})
+
+
+def batch_name(paths: Sequence[str | Path]) -> str:
+    return str(paths[0]).encode(errors="replace").decode()[-80:] + " ..." * (len(paths) > 1)
+
+
+def _is_small(piece: _Piece) -> bool:
+    if piece.layer:
+        return piece.layer.stat().st_size <= SMALL
+    return bool(piece.file and piece.document.kind == "text" and piece.file.size <= SMALL)
+
+
+def _text(piece: _Piece) -> str | None:
+    """What may stand in the prompt for the document."""
+    if piece.layer:
+        return piece.layer.read_bytes().decode()
+    short = piece.file and piece.document.kind == "text" and piece.file.size < MAX_PROMPT_BYTES
+    return read_text(piece.source.path) if short else None

@@ -1,0 +1,243 @@
+"""From a JobSpec to what is stored. Everything that can be wrong with a job is found here, before it is queued."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from agypool.documents.media import count_pages, pdf_excess, pdf_start, read_head, whole_name
+from agypool.model.base import digest, now
+from agypool.model.engine import Need, cli_option
+from agypool.model.errors import InvalidInput
+from agypool.model.job import Job, StoredFile
+from agypool.model.record import Lane, Record, Turn
+from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, check_prompt_size
+from agypool.model.task import Checkout, Task, with_attachments
+from agypool.model.tier import Choice, choose, quota_group
+from agypool.settings import Settings
+from agypool.store import Store
+from agypool.store.files import identify
+from agypool.store.transitions import Entry
+from agypool.system.agy_home import host_id
+from agypool.system.trust import check_trusted
+
+JobLike = JobSpec | Mapping[str, Any] | str
+
+_PASSED_ON = ("access", "allow", "sandbox", "mode", "project", "agent", "slash_commands", "trust_workspace")
+_INSTRUCTION_FILE = re.compile(r"(?i)(gemini|agents?|skill)\.md")
+_WORKSPACE_PATH = "." * 200
+"""Room in the prompt for the folder before each attached file's name."""
+
+
+@dataclass
+class Draft:
+    spec: JobSpec
+    choice: Choice
+    task: Task
+    uploads: dict[Path, StoredFile] = field(default_factory=dict)
+    left_out: Sequence[str] = ()
+
+    @property
+    def work(self) -> list[Any]:
+        """All that shapes the answer, as JSON."""
+        # The caller's PATH and host differ between two shells, or two callers, that mean the same job.
+        task = self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host"})
+        return [task, self.choice.model, self.choice.effort]
+
+    @property
+    def need(self) -> Need:
+        return Need(self.choice.model, self.choice.effort, cli_option(self.task))
+
+    @property
+    def fingerprint(self) -> str:
+        terms = self.spec.model_dump(
+            mode="json", include={"timeout", "priority", "max_attempts", "deadline", "metadata"}
+        )
+        return digest([self.work, terms])
+
+    def record(self, job_id: str, batch: str | None = None, **more: Any) -> Record:
+        spec, choice, task, at = self.spec, self.choice, self.task, now()
+        timeout = spec.timeout.total_seconds() if spec.timeout else choice.timeout
+        lines = [task.origin] if task.origin else []
+        if task.dir and task.may_write:
+            lines.append(f"d-{digest([task.host, task.dir])}")
+        job = Job(
+            id=job_id,
+            key=spec.key,
+            batch=batch,
+            tier=choice.tier,
+            model=choice.model,
+            timeout_seconds=timeout,
+            metadata=spec.metadata,
+            left_out=list(self.left_out),
+            created_at=at,
+        )
+        lane, turn = _start(spec.priority, choice.model, batch, task.host, timeout)
+        return Record(
+            job=job,
+            lane=lane,
+            turn=turn,
+            effort=choice.effort,
+            max_attempts=spec.max_attempts,
+            deadline=at + spec.deadline if isinstance(spec.deadline, timedelta) else spec.deadline,
+            lines=lines,
+            files=[file.sha256 for file in self.uploads.values()],
+            **more,
+        )
+
+
+class Drafter:
+    def __init__(self, settings: Settings, store: Callable[[], Store]) -> None:
+        """`store` is called only for a job that continues a conversation."""
+        self._settings = settings
+        self._store = store
+        self._tiers = settings.all_tiers
+        self._identified: dict[Path, StoredFile] = {}
+        self._pdf_excess = cache(_pdf_excess)
+        self._checkouts: dict[tuple[Path, str | None], tuple[Checkout, list[str]]] = {}
+
+    def spec(self, job: JobLike, defaults: Mapping[str, Any] | None = None) -> JobSpec:
+        """A job's own choices replace the defaults."""
+        if isinstance(job, JobSpec) and not defaults:
+            return job
+        own = own_fields(job)
+        rivals: tuple[str, ...] = ("tier", "model", "effort") if own.get("tier") or own.get("model") else ()
+        rivals += ("conversation", "follow") if own.get("conversation") or own.get("follow") else ()
+        fields = {name: value for name, value in (defaults or {}).items() if name not in rivals}
+        return JobSpec.parse({**fields, **own}, self._tiers)
+
+    def defaults(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Checked once, so that a wrong option is not blamed on a batch's first row."""
+        # A row may give the access that a default mode needs, or the model that takes a default effort.
+        spec = self.spec("-", {name: it for name, it in fields.items() if name not in ("mode", "effort")})
+        return {**fields, "schema": spec.schema} if spec.schema else dict(fields)
+
+    def draft(self, spec: JobSpec) -> Draft:
+        choice = choose(spec.tier, spec.model, spec.effort, self._tiers)
+        given = {name: value for name in _PASSED_ON if (value := getattr(spec, name))}
+        given |= {"conversation": spec.conversation, "host": spec.host}
+        if isinstance(spec.deadline, datetime) and spec.deadline <= now():
+            raise InvalidInput(f"The deadline {spec.deadline.isoformat()} has passed. Give a later one.")
+        if spec.dir:
+            given |= self._in_folder(spec, spec.dir)
+        left_out: list[str] = []
+        if spec.repo:
+            checkout, left_out = self._checkout(spec, spec.repo)
+            given |= {"checkout": checkout, "host": self.host, "path": os.environ.get("PATH")}
+        if spec.follow or spec.conversation:
+            earlier = self._store().jobs.earlier_turn(spec.follow, spec.conversation)
+            given |= self._continuing(spec, earlier)
+            if earlier and spec.follow and not (spec.tier or spec.model):
+                choice = self._inherited(spec, earlier.record)
+        uploads = self._attach(spec) if spec.files else {}
+        task = Task(prompt=spec.prompt, answer_schema=spec.schema, files=list(uploads.values()), **given)
+        return Draft(spec, choice, task, uploads, left_out)
+
+    @cached_property
+    def host(self) -> str:
+        return host_id(self._settings)
+
+    def _in_folder(self, spec: JobSpec, folder: Path) -> dict[str, Any]:
+        if spec.host and spec.host != self.host:
+            if not folder.is_absolute():
+                raise InvalidInput(f"dir {folder} must be an absolute path, since it is on host {spec.host}.")
+            return {"dir": str(folder)}
+        folder = Path(os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111 (it does not raise)
+        if not os.path.isdir(folder):  # noqa: PTH112 (likewise)
+            raise InvalidInput(f"dir {folder} is not a folder. Create it, or correct the path.")
+        if spec.access != "yolo" and not spec.trust_workspace:
+            check_trusted(folder)
+        return {"dir": str(folder), "host": self.host, "path": os.environ.get("PATH")}
+
+    def _checkout(self, spec: JobSpec, folder: Path) -> tuple[Checkout, list[str]]:
+        from agypool.submit.repository import Repository
+
+        if spec.host not in (None, self.host):
+            raise InvalidInput(f"A repository is read when the job is submitted. Submit it on host {spec.host}.")
+        if (folder, spec.ref) not in self._checkouts:
+            repository = Repository(folder)
+            checkout = Checkout(path=str(repository.path), commit=repository.commit(spec.ref or "HEAD"))
+            self._checkouts[folder, spec.ref] = (checkout, repository.uncommitted())
+        checkout, left_out = self._checkouts[folder, spec.ref]
+        if spec.access != "yolo" and not spec.trust_workspace:
+            Repository(folder).check_trusted(checkout.commit or "HEAD")
+        return checkout, left_out
+
+    def _continuing(self, spec: JobSpec, earlier: Entry | None) -> dict[str, Any]:
+        if not earlier:
+            hosts = {worker.host for worker in self._store().fleet.read().workers}
+            if len(hosts) > 1 and not (spec.host or spec.dir):
+                raise InvalidInput(
+                    f"The pool did not create conversation {spec.conversation}, so it cannot tell which host has it. "
+                    f"Set host to one of {', '.join(sorted(hosts))}."
+                )
+            return {"origin": f"c-{digest(spec.conversation)}"}
+        task = earlier.task or Task(prompt="")
+        inherits = (task.dir or task.checkout) and not spec.dir
+        folder = {name: getattr(task, name) for name in ("dir", "checkout", "host", "path")} if inherits else {}
+        return {"origin": earlier.thread, "follow": spec.follow and earlier.id, **folder}
+
+    def _inherited(self, spec: JobSpec, earlier: Record) -> Choice:
+        job = earlier.job
+        own = choose(None, job.model, spec.effort or earlier.effort, self._tiers)
+        return own._replace(tier=job.tier, timeout=self._tiers.get(job.tier or "", own).timeout)
+
+    def _attach(self, spec: JobSpec) -> dict[Path, StoredFile]:
+        uploads: dict[Path, StoredFile] = {}
+        runs_commands = spec.access == "yolo" or any(rule.startswith("command(") for rule in spec.allow)
+        for path in dict.fromkeys(spec.files):
+            if path not in self._identified:
+                self._identified[path] = _identify(path)
+            # A job that runs commands can take a large PDF apart by itself.
+            if not runs_commands and (excess := self._pdf_excess(path)):
+                raise InvalidInput(f"{path} {excess}. Split it, or use `agypool extract --pages`.")
+            taken = {file.name.casefold() for file in uploads.values()}
+            uploads[path] = self._identified[path].but(name=_harmless_name(path.name, taken))
+        paths = (_WORKSPACE_PATH + file.name for file in uploads.values())
+        check_prompt_size(len(with_attachments(spec.prompt, paths).encode()))
+        return uploads
+
+
+def own_fields(job: JobLike) -> Mapping[str, Any]:
+    """Those that the caller set."""
+    if isinstance(job, JobSpec):
+        return {name: getattr(job, name) for name in job.model_fields_set}
+    return job if isinstance(job, Mapping) else {"prompt": job}
+
+
+@lru_cache(maxsize=256)
+def _start(priority: Priority, model: str, batch: str | None, host: str | None, timeout: float) -> tuple[Lane, Turn]:
+    """The rows of a batch share these."""
+    return Lane(priority=priority, group=quota_group(model), batch=batch, host=host), Turn(timeout=timeout)
+
+
+def _identify(path: Path) -> StoredFile:
+    try:
+        if path.is_dir():
+            raise InvalidInput(f"{path} is a folder. Attach its files, or work in it with `dir` (--dir).")
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise InvalidInput(f"{path} has {size:,} bytes, and agy reads at most {MAX_FILE_BYTES:,}. Split it.")
+        if not path.is_file():
+            raise InvalidInput(f"{path} is not a regular file. Save it to one first.")
+        return identify(path, "file")
+    except (OSError, UnicodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "its name is not valid"
+        raise InvalidInput(f"The file {path} cannot be read: {reason}. Check the path.", "FILE_NOT_FOUND") from None
+
+
+def _pdf_excess(path: Path) -> str | None:
+    is_pdf = pdf_start(read_head(path), path.suffix.lower()) is not None
+    return pdf_excess(path.stat().st_size, count_pages(path)) if is_pdf else None
+
+
+def _harmless_name(name: str, taken: set[str]) -> str:
+    """Give a name that passes for no instructions, configuration or part of a text, and adds no line to a prompt."""
+    name = re.sub(r"[^\w.,()+=@ -]", "_", name).lstrip(". ").encode()[-150:].decode(errors="ignore") or "file"
+    if _INSTRUCTION_FILE.fullmatch(name) or whole_name(name) != name:
+        name += ".txt"
+    copies = (f"{number}-{name}" if number > 1 else name for number in range(1, len(taken) + 2))
+    return next(copy for copy in copies if copy.casefold() not in taken)

@@ -1,0 +1,1 @@
+"""Table files: reading and writing CSV, TSV, JSONL and XLSX."""

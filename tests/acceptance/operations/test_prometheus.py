@@ -1,0 +1,119 @@
+"""A real Prometheus, with the configuration that we ship, watches simulated work."""
+
+import re
+import shutil
+import subprocess
+import time
+
+import pytest
+import yaml
+
+from support.environment import ROOT, free_port, program, until
+from support.monitoring import DASHBOARD, OPS, QUERIES, Prometheus, as_grafana_sends, get, promtool, recorded
+
+pytestmark = pytest.mark.long
+
+FAULTS = [
+    {"match": "timeout", "script": ["timeout"]},
+    {"match": "unsafe", "script": ["content_filter"]},
+    {"match": "shell", "script": [{"do": "command", "line": "ls"}]},
+    {"match": "busy", "script": ["capacity", "crash"]},
+    {"match": "stuck", "script": ["hang"]},
+    {"match": "spent", "script": [{"do": "quota", "resets_in": 3600}]},
+]
+NEED_A_GAUGE = {"Quota left", "Quota over time", "Resets in"}
+
+
+class Watch(Prometheus):
+    def __init__(self, rig):
+        super().__init__(port := free_port())
+        self.began, self.server = time.time(), rig.serve()
+        self.instance = self.server.url.removeprefix("http://")
+        folder = shutil.copytree(OPS / "prometheus", rig.folder / "prometheus", ignore=shutil.ignore_patterns("data"))
+        (folder / "metrics-token").write_text(rig.cli("token", "--metrics").stdout)
+        config = folder / "local.yml"
+        config.write_text(config.read_text().replace("127.0.0.1:8484", self.instance).replace("15s", "1s"))
+        promtool("check", "config", config)
+        command = [program("prometheus"), f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}"]
+        with (log := folder / "log").open("wb") as stderr:
+            process = subprocess.Popen([*command, f"--storage.tsdb.path={folder}/data"], stderr=stderr)
+        process.log = log
+        rig.processes.append(process)
+        until(lambda: self.value("up"), 60)
+
+    def panel(self, title):
+        return sum(self.value(as_grafana_sends(it, self.instance)) for name, it in QUERIES if name == title)
+
+    def says(self, title):
+        """The words that a panel shows for its value."""
+        panel = next(panel for panel in DASHBOARD["panels"] if panel["title"] == title)
+        return panel["fieldConfig"]["defaults"]["mappings"][0]["options"][f"{self.panel(title):.0f}"]["text"]
+
+    def empty_panels(self):
+        """Those with a query that gives no number, asked as Grafana would ask it."""
+        empty = set()
+        for panel in DASHBOARD["panels"]:
+            for target in panel.get("targets", ()):
+                found = self.query(as_grafana_sends(target["expr"], self.instance), target["range"] and self.began)
+                if all(value == "NaN" for it in found for _, value in it.get("values") or [it["value"]]):
+                    empty.add(panel["title"])
+        return empty
+
+    def firing(self):
+        return {it["metric"]["alertname"] for it in self.query("ALERTS")}
+
+
+def test_every_panel_has_data_and_totals_equal_the_records_after_a_worker_is_killed(fleet):
+    fleet.setenv(AGYPOOL_TIME_SCALE=0.1, AGYPOOL_LEASE="4s")
+    fleet.scenario(rules=FAULTS, quota={"gemini": {"runs": 200}})
+    watch, pool = Watch(fleet), fleet.pool()
+    assert watch.says("Pool") == "No workers"
+
+    doomed = fleet.worker()
+    stuck = pool.submit("stuck")
+    until(lambda: stuck.get().conversation_id)
+    fleet.worker()
+    doomed.kill()
+    prompts = [f"{kind} {number}" for kind in ("plain", "timeout", "unsafe", "shell", "busy") for number in range(2)]
+    pool.submit_many([*prompts, {"prompt": "timeout again", "tier": "pro-3.1-hi", "max_attempts": 1}]).wait()
+    pool.extract(ROOT / "examples/invoices", fields="vendor").wait()
+    assert stuck.wait().attempts[0].outcome == "WORKER_LOST"
+    pool.refresh_quota()
+
+    jobs = list(pool.jobs())
+    until(lambda: watch.value("sum(agypool_jobs_ended_total)") == len(jobs))
+    for labels, totals in recorded(jobs).items():
+        assert totals
+        assert watch.by(*labels) == totals
+    assert watch.value("sum(agypool_attempts_total)") == len(fleet.launches())
+    assert watch.value("agypool_resumes_total") == sum(it.resumed for job in jobs for it in job.attempts) > 0
+    assert watch.value('sum(agypool_jobs_ended_total{state="failed"})') == 3
+    left = 'agypool_quota_remaining_ratio{group="gemini", window="5h"}'
+    until(lambda: watch.value(left) == pytest.approx(1 - len(fleet.launches()) / 200), 60)
+    assert promtool("check", "metrics", input=get(f"{watch.server.url}/metrics", watch.server.token).text) == ""
+
+    pool.submit("spent")
+    until(lambda: watch.panel("Time gated"))
+    assert watch.empty_panels() == set()
+    assert (watch.says("Pool"), watch.says("Quota gauge")) == ("Waiting for quota", "Read from agy")
+    # promtool's tests make up their series, and would not notice a name or a label that the pool does not have.
+    for rule in yaml.safe_load((OPS / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]:
+        for selector in re.findall(r"\b(?:up|agypool_\w+)(?:\{.*?\})?", rule["expr"]):
+            assert watch.query(selector), selector
+
+
+def test_with_an_api_key_the_dashboard_says_why_and_shows_tokens_errors_and_time_gated(fleet):
+    fleet.setenv(AGYPOOL_AUTH="api-key", GEMINI_API_KEY="a-key-for-the-simulator")
+    fleet.scenario(rules=FAULTS)
+    watch, pool = Watch(fleet), fleet.pool()
+    fleet.worker()
+    pool.submit_many(["plain", "unsafe", "shell"]).wait()
+    pool.submit("spent")
+    until(lambda: watch.panel("Time gated"))
+
+    assert watch.empty_panels() == NEED_A_GAUGE
+    assert watch.says("Quota gauge").startswith("An API key has no quota gauge")
+    assert watch.panel("Tokens used") > 0
+    assert watch.panel("Quota errors") > 0
+    until(lambda: "AgypoolQuotaOut" in watch.firing())
+    assert "a-key-for" not in get(f"{watch.server.url}/metrics", watch.server.token).text

@@ -1,0 +1,70 @@
+import tempfile
+from pathlib import PurePath
+
+import pytest
+
+from agypool import InvalidInput
+from agypool.documents.identify import texts_of
+from agypool.model.base import now
+from agypool.model.batch import Layout
+from agypool.model.fields import parse_fields
+from agypool.model.job import Job
+from agypool.model.row import Result
+from agypool.quality.completeness import uncovered
+from agypool.reports.export import Tabulator, _text_names
+from agypool.submit.schema_file import schema_columns
+from agypool.tables.write import write_table
+from support.documents import pdf
+
+JOB = Job(id="j-1", model="m", timeout_seconds=1, created_at=now())
+LAYOUT = Layout(columns=["name"], fields=schema_columns(parse_fields("name, items[name, qty int], tags[]")))
+ANSWER = {"name": "found", "items": [{"name": "a", "qty": 1}, {"name": "b", "qty": -2}], "tags": ["x", "y"]}
+RESULTS = [Result(JOB, {"name": "mine"}, "ok", value=ANSWER), Result(JOB, {"name": "lost"}, "failed", "CRASH: Oh.")]
+
+
+def table(**options):
+    tabulator = Tabulator(LAYOUT, **options)
+    return [tabulator.columns, *([row[column] for column in tabulator.columns] for row in tabulator.rows(RESULTS))]
+
+
+def test_an_answer_never_takes_the_callers_column_and_a_failure_keeps_its_row():
+    assert table(explode="items") == [
+        ["name", "answer.name", "items.name", "qty", "tags", "_status", "_error"],
+        ["mine", "found", "a", 1, ["x", "y"], "ok", None],
+        ["mine", "found", "b", -2, ["x", "y"], "ok", None],
+        ["lost", None, None, None, None, "failed", "CRASH: Oh."],
+    ]
+
+
+def test_a_list_of_values_explodes_in_its_own_column():
+    assert [row[3] for row in table(explode="tags")] == ["tags", "x", "y", None]
+
+
+def test_only_a_list_explodes():
+    with pytest.raises(InvalidInput, match="needs a list field"):
+        table(explode="name")
+
+
+def test_texts_get_distinct_names_inside_the_output_folder():
+    labels = ["/in/a.pdf", "/in/A.txt", "/in/x/b.pdf", "../in/x/b.pdf", "/in/c.pdf"]
+    names = ["a.pdf.md", "A.txt.md", "x/b.pdf.md", "x/b.pdf~2.md", "c.md"]
+    assert list(_text_names(labels).values()) == list(map(PurePath, names))
+
+
+def test_nothing_is_written_to_the_temporary_folder_that_agy_can_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    write_table(tmp_path / "out.xlsx", ["a"], [{"a": "private"}])
+    assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
+    assert texts_of(pdf([["one"], ["two"]])) == ["one", "two"]
+    assert texts_of("Größe".encode("utf-16")) == ["Größe"]
+    assert texts_of(b"GIF89a is no text") == []
+
+
+@pytest.mark.parametrize(("listed", "marked"), [(2, True), (20, True), (28, False), (30, False)])
+def test_a_list_is_marked_only_when_much_of_its_table_is_left(listed, marked):
+    names = [f"{colour} {thing}" for colour in ("Red", "Dark blue", "Green") for thing in "abcdefghij"]
+    lines = [f"{place} {name} 2 1.234,50" for place, name in enumerate(names, 1)]
+    pages = ["\n".join(["Invoice 17", *lines[:2]]), "\n".join([*lines[2:], "Net 100,00", "VAT 19 19,00", "Page 2"])]
+    reason = uncovered({"items": [{"name": name, "qty": 2} for name in names[:listed]]}, pages, first_page=11)
+    assert bool(reason) == marked
+    assert not marked or f"has {listed}, and 30 lines look like them (the first other one is on page 12)" in reason

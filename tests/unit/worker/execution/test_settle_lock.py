@@ -1,0 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from agypool_worker.execution.settle_lock import Turnstile
+
+
+def test_a_slot_that_is_stuck_in_its_turn_holds_nobody_up():
+    turnstile = Turnstile()
+
+    def passes():
+        with turnstile.turn():
+            return True
+
+    with ThreadPoolExecutor(3) as others, turnstile.turn():
+        assert all(it.result(30) for it in [others.submit(passes) for _ in range(6)])

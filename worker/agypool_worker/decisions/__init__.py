@@ -1,0 +1,1 @@
+"""Pure decisions: they read no clock and no Redis."""

@@ -1,0 +1,204 @@
+"""The retry policy: from an outcome to what the job and the fleet do next. It reads no clock and no Redis."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from agypool.model.duration import format_duration, next_timeout
+from agypool.model.fleet import Closure, Pace, Report
+from agypool.model.job import Job, JobError, Waiting
+from agypool.model.outcome import Outcome, State
+from agypool.model.record import Record
+from agypool.model.task import Task
+from agypool_worker.decisions import packs
+from agypool_worker.decisions.verdict import Verdict
+
+MAX_WORKERS_LOST = 3
+MAX_STRIKES = 20
+"""Free retries of one job while others succeed. High, so that luck alone fails no job when 40% of calls fail."""
+SIGN_IN_ERRORS_TO_CONFIRM = 3
+_WAITS_FOR_A_TOKEN = (2, 8)
+"""Seconds after the first sign-in errors. While one run renews a token, the others are refused."""
+
+FINAL = (Outcome.DENIED, Outcome.CONTENT_BLOCKED, Outcome.INVALID_MODEL, Outcome.INVALID_REQUEST)
+GATED = (Outcome.QUOTA, Outcome.AUTH, Outcome.ACCOUNT_BLOCKED)
+FREE = (*GATED, Outcome.CAPACITY, Outcome.INTERRUPTED, Outcome.WORKER_LOST)
+
+_REPAIR = "{} Give the complete answer again as structured output that matches the schema. Do not invent values."
+_ASK_AGAIN = "Your last turn ended without an answer. Give the complete final answer to the task now."
+_SIGN_IN_HELP = (
+    "Sign in again (renew the key or credentials, or run `agy` for a login); jobs go on when a probe passes."
+)
+_BLOCKED_HELP = "Nothing starts until you have sorted this out with Google and run `agypool resume`."
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    now: datetime
+    cancel: bool = False
+    stopped_by_pool: bool = False
+    successes: int = 0
+    """How many jobs this model had finished, fleet-wide, when the attempt began."""
+    quota_closures: int = 0
+    """Closures in a row of the gate that this job went first through; 0 if it was open."""
+    sign_in_closures: int = 0
+    jitter: float = 0.5
+    """Random, from 0 to 1."""
+    scale: float = 1
+
+
+def decide(record: Record, task: Task, verdict: Verdict, at: Circumstances) -> Record:
+    """The job's next state, given its record with the attempt written in."""
+    return packs.after_run(_decide(record, task, verdict, at), task, at.now)
+
+
+def _decide(record: Record, task: Task, verdict: Verdict, at: Circumstances) -> Record:
+    outcome = verdict.outcome
+    if outcome is Outcome.SUCCESS:
+        return record.with_job(state=State.SUCCEEDED, ended_at=at.now, response=verdict.response, data=verdict.data)
+    if halted := record.halted(at.cancel, at.now):
+        return halted
+    record = _charge(record, outcome, at)
+    if outcome in FINAL or (outcome is Outcome.CONVERSATION_LOST and task.continues):
+        return _fail(record, verdict, at)
+    # Aimed before it may fail, so that `retry` goes on from the same place.
+    record = _aim(record, task, verdict)
+    if record.spent >= record.max_attempts or record.strikes >= MAX_STRIKES or record.workers_lost >= MAX_WORKERS_LOST:
+        return _fail(record, verdict, at)
+    if delay := _delay(record, verdict, at):
+        return back_off(record, delay, verdict.message, at.now)
+    return record.but(setbacks=0).queued()
+
+
+def report(verdict: Verdict, at: Circumstances) -> Report:
+    """What the attempt means for other jobs of this sign-in."""
+    closure = _closure(verdict, at)
+    pace = None
+    if verdict.outcome in (Outcome.CAPACITY, Outcome.SUCCESS):
+        pace = Pace(verdict.outcome is Outcome.CAPACITY, 0.25 * at.scale, 30 * at.scale, halves_after=60 * at.scale)
+    scout = bool(at.quota_closures or at.sign_in_closures)
+    return Report(scout and verdict.progress.reached_model and not closure, closure, pace)
+
+
+def signed_out(message: str, in_a_row: int, confirmed: bool) -> Closure:
+    # A probe may pass on a key that the model's server refuses, so repeated errors confirm too.
+    confirmed = confirmed or in_a_row >= SIGN_IN_ERRORS_TO_CONFIRM
+    advice = _SIGN_IN_HELP if confirmed else "Checking the sign-in."
+    return Closure("auth" if confirmed else "auth_check", f"{message.rstrip('.')}. {advice}", None, in_a_row)
+
+
+def after_probe(in_a_row: int, scale: float) -> float:
+    """Seconds from a probe that passed until one job tries again."""
+    if in_a_row < SIGN_IN_ERRORS_TO_CONFIRM:
+        return _WAITS_FOR_A_TOKEN[max(in_a_row - 1, 0)] * scale
+    return _doubling(15, in_a_row - SIGN_IN_ERRORS_TO_CONFIRM, 300) * scale
+
+
+def backoff_seconds(record: Record, at: Circumstances) -> float:
+    return _doubling(2, record.setbacks, 300) * (0.5 + at.jitter / 2) * at.scale
+
+
+def back_off(record: Record, seconds: float, message: str, now: datetime) -> Record:
+    waiting = Waiting(reason="backoff", until=now + timedelta(seconds=seconds), message=message)
+    return record.but(setbacks=record.setbacks + 1).waiting(waiting)
+
+
+def beside_twin(record: Record, twin: Job, now: datetime) -> Record:
+    """An extraction whose document and options another job has: take that job's answer, or wait for it."""
+    if twin.state is State.SUCCEEDED:
+        return record.reusing(twin, now)
+    return back_off(record, _doubling(0.25, record.setbacks, 15), f"Job {twin.id} has the same document.", now)
+
+
+def for_other_engine(record: Record, engine: str, now: datetime) -> Record:
+    """Hand back a job that needs a running worker with another engine."""
+    return back_off(record, _doubling(0.1, record.setbacks, 2), f"It waits for a worker on the {engine} engine.", now)
+
+
+def when_due(record: Record, task: Task | None, cancel: bool, host_gone: bool, now: datetime) -> Record:
+    """What becomes of a job that no worker holds, when one of its times has come; the same record if nothing."""
+    if halted := record.halted(cancel, now):
+        return halted
+    if host_gone and may_move(record, task):
+        record = record.started_again(None)
+    waiting = record.job.waiting
+    return record.queued() if waiting and waiting.until and waiting.until <= now else record
+
+
+def may_move(record: Record, task: Task | None) -> bool:
+    """Whether only the pool's own resume ties the job to a host."""
+    return bool(record.lane.host and task and not task.host and not task.continues)
+
+
+def _charge(record: Record, outcome: Outcome, at: Circumstances) -> Record:
+    if outcome not in FREE:
+        return record.but(spent=record.spent + 1)
+    if outcome is Outcome.WORKER_LOST:
+        return record.but(workers_lost=record.workers_lost + 1)
+    # Any job in flight meets a wall. Only one that went first through the gate may itself be the cause.
+    if at.stopped_by_pool or (outcome is Outcome.QUOTA and not at.quota_closures):
+        return record
+    # In an outage nothing succeeds, and nothing is held against the job.
+    others_succeeded = record.successes_seen is not None and at.successes > record.successes_seen
+    return record.but(strikes=record.strikes + others_succeeded, successes_seen=at.successes)
+
+
+def _aim(record: Record, task: Task, verdict: Verdict) -> Record:
+    outcome, turn = verdict.outcome, record.turn
+    if outcome is Outcome.TIMEOUT:
+        turn = turn.but(timeout=next_timeout(turn.timeout))
+    elif outcome is Outcome.SCHEMA:
+        turn = turn.but(message=_REPAIR.format(verdict.message.rstrip(".") + "."))
+    elif outcome is Outcome.EMPTY:
+        turn = turn.but(message=_ASK_AGAIN)
+    if outcome in (Outcome.SCHEMA, Outcome.EMPTY) and not verdict.progress.conversation_id:
+        turn = record.turn
+    record = record.but(turn=turn, default_agent=record.default_agent or verdict.default_agent)
+    # A new conversation that the model never answered in holds nothing worth a resume, or a tie to its host.
+    refused = outcome in (*GATED, Outcome.CAPACITY) and not verdict.progress.reached_model
+    # A conversation may keep the agent that it began with.
+    worthless = outcome in (Outcome.UNREAD, Outcome.CONVERSATION_LOST) or verdict.default_agent
+    worthless |= refused and not record.job.attempts[-1].resumed
+    if not turn.conversation or (worthless and not task.continues):
+        return record.started_again(task.host)
+    return record.but(lane=record.lane.but(host=record.host or record.lane.host))
+
+
+def _delay(record: Record, verdict: Verdict, at: Circumstances) -> float:
+    outcome = verdict.outcome
+    if outcome in (Outcome.CRASH, Outcome.CAPACITY) or (outcome is Outcome.INTERRUPTED and not at.stopped_by_pool):
+        return max(backoff_seconds(record, at), (verdict.resets_in or 0) * at.scale)
+    # A job that went first and closed the gate again may itself be the cause: let another go first next time.
+    if (closure := _closure(verdict, at)) and closure.in_a_row > 1:
+        return (closure.seconds or after_probe(closure.in_a_row, at.scale)) + 2 * at.scale
+    return 0
+
+
+def _closure(verdict: Verdict, at: Circumstances) -> Closure | None:
+    if verdict.outcome is Outcome.QUOTA:
+        # agy drops the fraction of a second from its hint.
+        hinted = verdict.resets_in and verdict.resets_in + 1
+        seconds = hinted or _doubling(60, at.quota_closures, 1800) * at.scale
+        return Closure("quota", verdict.message, seconds, at.quota_closures + 1)
+    if verdict.outcome is Outcome.AUTH:
+        return signed_out(verdict.message, at.sign_in_closures + 1, confirmed=False)
+    if verdict.outcome is Outcome.ACCOUNT_BLOCKED:
+        return Closure("blocked", f"{verdict.message.rstrip('.')}. {_BLOCKED_HELP}", None)
+    return None
+
+
+def _fail(record: Record, verdict: Verdict, at: Circumstances) -> Record:
+    error, attempt = JobError(code=verdict.outcome, message=verdict.message), record.job.attempts[-1]
+    if verdict.outcome is Outcome.TIMEOUT:
+        suggested = format_duration(record.turn.timeout)
+        error = error.but(
+            message=f"No answer within {format_duration(attempt.timeout_seconds)}. A retry resumes with {suggested}.",
+            timeout_seconds=attempt.timeout_seconds,
+            duration_seconds=attempt.duration_seconds,
+            conversation_id=record.turn.conversation,
+            suggested_next_timeout=suggested,
+        )
+    return record.failed(error, at.now)
+
+
+def _doubling(first: float, times: int, most: float) -> float:
+    return min(first * 2.0 ** min(times, 20), most)

@@ -1,0 +1,1 @@
+"""One lease, from its claim until it is settled."""
