@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from support.environment import ROOT, Rig, program
+from support.environment import ROOT, Environment, program
 
 
 def pytest_configure(config):
@@ -24,9 +24,9 @@ def pytest_runtest_makereport():
 @pytest.fixture
 def bare(tmp_path, monkeypatch):
     """Settings and folders, for what needs no server."""
-    rig = Rig(tmp_path, monkeypatch)
-    yield rig
-    rig.close()
+    environment = Environment(tmp_path, monkeypatch)
+    yield environment
+    environment.close()
 
 
 @pytest.fixture

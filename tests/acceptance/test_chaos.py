@@ -21,12 +21,12 @@ SCHEMA = {"type": "object", "properties": {"job": {"type": "integer"}}}
 """The answer comes from the conversation's first prompt, whatever a later one says."""
 
 
-class Census(threading.Thread):
+class StatsReader(threading.Thread):
     """Counts this rig's agy runs in the process table, which also shows those that were killed and logged no end."""
 
-    def __init__(self, rig):
+    def __init__(self, environment):
         super().__init__(daemon=True)
-        self._home, self._runs, self._others = str(rig.home / "work"), {}, set()
+        self._home, self._runs, self._others = str(environment.home / "work"), {}, set()
         self.peak = self.seen = 0
         self.over = threading.Event()
 
@@ -50,7 +50,7 @@ class Census(threading.Thread):
                 self._others.add(pid)
 
 
-def patiently(call):
+def retry_through_outage(call):
     def attempt():
         with suppress(PoolUnavailable):
             return call()
@@ -58,13 +58,15 @@ def patiently(call):
     return until(attempt, 60)
 
 
-def processes_of(rig):
+def processes_of(environment):
     """Whatever runs on this rig's settings: agy, its probes, guards and workers."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             env = process.environ()
-            if env.get("AGY_SIM_STATE") == str(rig.folder / "account") and (TAG in env or "AGYPOOL_HOME" in env):
+            if env.get("AGY_SIM_STATE") == str(environment.folder / "account") and (
+                TAG in env or "AGYPOOL_HOME" in env
+            ):
                 found += [process.pid] if "agy" in " ".join(process.cmdline()[1:]) else []
     return [pid for pid in found if pid != os.getpid()]
 
@@ -72,19 +74,19 @@ def processes_of(rig):
 @pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(bare, record_property):
-    rig, chance = bare, random.Random(int(os.environ.get("CHAOS_SEED", 1)))
-    servers = Sentinels(rig, down_after=5)
-    rig.setenv(AGYPOOL_LEASE="3s", AGYPOOL_TIME_SCALE=0.2)
-    rig.scenario(delay=[0, 0.15], rules=[{"chance": 0.03, "script": [it]} for it in ("timeout", "crash")])
-    pool, census, batches = rig.pool(), Census(rig), []
+    environment, chance = bare, random.Random(int(os.environ.get("CHAOS_SEED", 1)))
+    servers = Sentinels(environment, down_after=5)
+    environment.setenv(AGYPOOL_LEASE="3s", AGYPOOL_TIME_SCALE=0.2)
+    environment.scenario(delay=[0, 0.15], rules=[{"chance": 0.03, "script": [it]} for it in ("timeout", "crash")])
+    pool, census, batches = environment.pool(), StatsReader(environment), []
     pool.limit(LIMIT)
     census.start()
-    workers = [rig.worker("--slots", SLOTS, wait=False) for _ in range(3)]
+    workers = [environment.worker("--slots", SLOTS, wait=False) for _ in range(3)]
 
     def submit_up_to(count):
         while (first := len(batches) * BATCH) < min(count, JOBS):
             prompts = [f"Job {number}" for number in range(first, first + BATCH)]
-            batches.append(patiently(lambda it=prompts: pool.submit_many(it, key=it[0], schema=SCHEMA)))
+            batches.append(retry_through_outage(lambda it=prompts: pool.submit_many(it, key=it[0], schema=SCHEMA)))
 
     def is_up(worker):
         assert worker.poll() is None, worker.log.read_text()
@@ -110,7 +112,7 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
             turn = chance.sample(workers, 3)
             victim = until(lambda turn=turn: next(filter(runs_agy, turn), None))
             victim.kill()
-            workers[workers.index(victim)] = rig.worker("--slots", SLOTS, wait=False)
+            workers[workers.index(victim)] = environment.worker("--slots", SLOTS, wait=False)
             continue
         old = servers.primary
         old.kill()
@@ -126,7 +128,7 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
         "run", {"seen": census.seen, "peak": census.peak, "attempts": {str(it): n for it, n in ends.items()}}
     )
     client = servers.primary.client
-    began_with = {it["conversation_id"]: it["prompt"] for it in rig.launches() if not it["resumed"]}
+    began_with = {it["conversation_id"]: it["prompt"] for it in environment.launches() if not it["resumed"]}
     assert len(jobs) == done() == JOBS
     for number, job in enumerate(jobs):
         assert client.xlen(f"rq:results:{job.id}") == 1
@@ -149,10 +151,10 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
     census.over.set()
     assert census.seen > JOBS / 2
     assert 1 < census.peak <= LIMIT
-    assert rig.peak() <= LIMIT
+    assert environment.peak() <= LIMIT
     until(lambda: all(map(is_up, workers)), 120)
     for worker in workers:
         stop(worker)
-    assert (survivors(rig), processes_of(rig), folders(rig.home)) == ([], [], [])
-    assert list(rig.home.glob("attempts/*/*")) == []
+    assert (survivors(environment), processes_of(environment), folders(environment.home)) == ([], [], [])
+    assert list(environment.home.glob("attempts/*/*")) == []
     assert [client.zcard(f"agypool:{name}") for name in ("leases", "due")] == [0, 0]

@@ -22,10 +22,10 @@ SCENARIO = {
 
 def night(system):
     prompts = [f"Job-{number}" for number in range(JOBS)]
-    with stage() as rig:
-        (answers := rig.folder / "answers").mkdir()
-        rig.setenv(BENCH_TIMEOUT=TIMEOUT, BENCH_ANSWERS=answers)
-        rig.scenario(**SCENARIO)
+    with stage() as environment:
+        (answers := environment.folder / "answers").mkdir()
+        environment.setenv(BENCH_TIMEOUT=TIMEOUT, BENCH_ANSWERS=answers)
+        environment.scenario(**SCENARIO)
         call = Path(__file__).with_name("peers") / "call.py"
         parallel = [
             "parallel",
@@ -38,10 +38,14 @@ def night(system):
             ":::",
             *prompts,
         ]
-        batch = None if system == "GNU parallel" else enqueue(rig, system, prompts, SLOTS, timeout=f"{TIMEOUT}s")
+        batch = (
+            None if system == "GNU parallel" else enqueue(environment, system, prompts, SLOTS, timeout=f"{TIMEOUT}s")
+        )
 
         def work():
-            return start(rig, parallel) if system == "GNU parallel" else start_worker(rig, system, SLOTS)
+            return (
+                start(environment, parallel) if system == "GNU parallel" else start_worker(environment, system, SLOTS)
+            )
 
         def await_answers(count):
             while (
@@ -61,16 +65,16 @@ def night(system):
             found = {file.name: file.read_text() for file in answers.iterdir()}
         right = sum((found.get(prompt) or "").strip() == f"Simulated answer to: {prompt}" for prompt in prompts)
         wrong = sum(map(bool, found.values())) - right
-        tokens = sum(end["tokens"] for end in rig.log("end"))
+        tokens = sum(end["tokens"] for end in environment.log("end"))
         assert right + wrong == JOBS, f"{system} had {right + wrong} answers after {GIVE_UP} s"
-        wasted = thrown_away(rig)
+        wasted = thrown_away(environment)
         at_walls = sum(launch["action"] == "quota" for launch in wasted)
-        return right, wrong, len(rig.launches()) - right, len(wasted), at_walls, tokens / 1e6, seconds
+        return right, wrong, len(environment.launches()) - right, len(wasted), at_walls, tokens / 1e6, seconds
 
 
-def thrown_away(rig):
+def thrown_away(environment):
     """The launches that did no paid work in the conversation that gave their job's answer."""
-    ends, launches = {end["launch"]: end for end in rig.log("end")}, rig.launches()
+    ends, launches = {end["launch"]: end for end in environment.log("end")}, environment.launches()
     paid = [it for it in launches if ends.get(it["launch"], {}).get("tokens")]
     answered_in = {it["job"]: it["conversation_id"] for it in paid if ends[it["launch"]]["exit"] == 0}
     kept = {it["launch"] for it in paid if answered_in.get(it["job"]) == it["conversation_id"]}

@@ -12,34 +12,34 @@ from support.documents import put
 class Cli:
     name = "CLI"
 
-    def __init__(self, rig, stack):
-        self.rig = rig
+    def __init__(self, environment, stack):
+        self.environment = environment
 
     def __getattr__(self, command):
         if command not in ("status", "pause", "resume", "cancel", "retry", "forget"):
             raise AttributeError(command)
-        return lambda batch: self.rig.cli(command, batch)
+        return lambda batch: self.environment.cli(command, batch)
 
     def _detached(self, *arguments):
-        return self.rig.json(*arguments, "--detach")["id"]
+        return self.environment.json(*arguments, "--detach")["id"]
 
     def submit_many(self, prompts):
-        return self._detached("batch", put(self.rig.folder / "prompts.csv", "\n".join(["prompt", *prompts])))
+        return self._detached("batch", put(self.environment.folder / "prompts.csv", "\n".join(["prompt", *prompts])))
 
     def export(self, batch):
-        self.rig.cli("export", batch, "-o", "out.csv")
+        self.environment.cli("export", batch, "-o", "out.csv")
 
     def extract(self, folder, fields, options):
         return self._detached("extract", folder, "--fields", fields, *(f"--{k}={v}" for k, v in options.items()))
 
     def attach(self, path):
-        return self.rig.json("run", "Hi", "--file", path)["id"]
+        return self.environment.json("run", "Hi", "--file", path)["id"]
 
     def events(self, job):
-        self.rig.cli("logs", job, "--follow")
+        self.environment.cli("logs", job, "--follow")
 
     def delegate(self, repo):
-        self.rig.cli("delegate", "Hi", "--repo", repo)
+        self.environment.cli("delegate", "Hi", "--repo", repo)
 
     def review(self, repo):
         self._detached("review", "--repo", repo, "--unstaged")
@@ -48,8 +48,8 @@ class Cli:
 class Python:
     name = "Python"
 
-    def __init__(self, rig, stack):
-        self.rig, self.pool = rig, rig.pool()
+    def __init__(self, environment, stack):
+        self.environment, self.pool = environment, environment.pool()
         self.forget = self.pool.forget
 
     def __getattr__(self, method):
@@ -70,7 +70,7 @@ class Python:
         assert all(self.pool.jobs(batch=batch))
 
     def export(self, batch):
-        self.pool.batch(batch).export(self.rig.folder / "out.csv")
+        self.pool.batch(batch).export(self.environment.folder / "out.csv")
 
     def extract(self, folder, fields, options):
         return self.pool.extract(folder, fields=fields, **options).id
@@ -91,8 +91,8 @@ class Python:
 class Http:
     name = "HTTP"
 
-    def __init__(self, rig, stack):
-        self.api = stack.enter_context(client_of(rig.serve("--root", rig.folder)))
+    def __init__(self, environment, stack):
+        self.api = stack.enter_context(client_of(environment.serve("--root", environment.folder)))
 
     def __getattr__(self, action):
         if action not in ("pause", "resume", "cancel", "retry"):
@@ -146,9 +146,9 @@ class Http:
 class Mcp:
     name = "MCP"
 
-    def __init__(self, rig, stack):
+    def __init__(self, environment, stack):
         self.portal = stack.enter_context(start_blocking_portal())
-        self.client = stack.enter_context(self.portal.wrap_async_context_manager(mcp_client(rig.folder)))
+        self.client = stack.enter_context(self.portal.wrap_async_context_manager(mcp_client(environment.folder)))
 
     def __getattr__(self, tool):
         if tool not in ("resume", "cancel", "retry", "forget"):
@@ -189,8 +189,8 @@ class Console:
 
     name = "Console"
 
-    def __init__(self, rig, stack):
-        server = rig.serve()
+    def __init__(self, environment, stack):
+        server = environment.serve()
         options = {"headers": {"Origin": server.url}, "timeout": 90, "trust_env": False}
         self.web = stack.enter_context(httpx.Client(base_url=server.url, **options))
         self.web.get(server.console)

@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from support.environment import BIN, Rig
+from support.environment import BIN, Environment
 
 WARM_UP = 3
 
@@ -56,14 +56,14 @@ def spread(seconds):
     return f"{median:6.1f} ms ({low:.1f} to {high:.1f})"
 
 
-def measure(rig, rounds, local):
-    rig.script({"do": "slow", "text": "word " * 20, "delay": 0.2}, repeat=True)
+def measure(environment, rounds, local):
+    environment.script({"do": "slow", "text": "word " * 20, "delay": 0.2}, repeat=True)
     if local:
-        rig.pool().run("Start the worker")
+        environment.pool().run("Start the worker")
     else:
-        rig.use_redis()
-        rig.worker()
-    server = rig.serve()
+        environment.use_redis()
+        environment.worker()
+    server = environment.serve()
     connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
     print(f"Medians (quartiles) of {rounds} rounds, on {'the local pool' if local else 'Redis over TCP'}")
     for kind in ("first turn", "later turn"):
@@ -75,10 +75,10 @@ def measure(rig, rounds, local):
                 history.append({"role": "user", "content": "Go on"})
                 time.sleep(0.05)
             served = through_endpoint(connection, server.token, history)
-            launch = rig.launches()[-1]
+            launch = environment.launches()[-1]
             assert launch["resumed"] == (kind == "later turn")
             time.sleep(0.05)  # the pool's tidying up is not to slow the direct run
-            pairs.append((served, directly(launch, rig.folder)))
+            pairs.append((served, directly(launch, environment.folder)))
         served, direct = zip(*pairs[WARM_UP:], strict=True)
         added = [one - other for one, other in pairs[WARM_UP:]]
         print(f"{kind}: endpoint {spread(served)}, agy alone {spread(direct)}, added {spread(added)}")
@@ -90,8 +90,8 @@ if __name__ == "__main__":
     parser.add_argument("--local", action="store_true", help="use the local pool, not a Redis and worker of its own")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
-        rig = Rig(Path(folder), monkeypatch)
+        environment = Environment(Path(folder), monkeypatch)
         try:
-            measure(rig, options.rounds, options.local)
+            measure(environment, options.rounds, options.local)
         finally:
-            rig.close()
+            environment.close()

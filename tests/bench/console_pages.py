@@ -14,16 +14,16 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from support.browser import chromium
-from support.environment import ROOT, Rig
+from support.environment import ROOT, Environment
 from support.seed import stock_batch, stock_history
 
 LIMIT_MS = 300
 FIELDS = "vendor, number, date date, total float: amount due, items [description, qty int, price float]"
 
 
-def stock(rig, jobs):
+def stock(environment, jobs):
     """Gives the pages to load, by name."""
-    pool, worker = rig.pool(), rig.worker()
+    pool, worker = environment.pool(), environment.worker()
     invoices = pool.extract(ROOT / "examples/invoices", fields=FIELDS, verify="vendor,total")
     invoices.wait()
     pool.pause()  # the worker stays, and leaves the queued jobs alone
@@ -69,10 +69,10 @@ def main():
     parser.add_argument("--loads", type=int, default=9)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch, chromium() as browser:
-        rig = Rig(Path(folder), patch)
+        environment = Environment(Path(folder), patch)
         try:
-            rig.use_redis()
-            pages, server, page = stock(rig, options.jobs), rig.serve(), browser.new_page()
+            environment.use_redis()
+            pages, server, page = stock(environment, options.jobs), environment.serve(), browser.new_page()
             page.goto(server.console)
             print(f"{'page':22}{'server':>9}{'load':>9}{'slowest':>9}   (ms; medians of {options.loads} loads)")
             medians = []
@@ -82,7 +82,7 @@ def main():
                 medians.append(statistics.median(loaded))
                 print(f"{name:22}{statistics.median(served):9.0f}{medians[-1]:9.0f}{max(loaded):9.0f}")
         finally:
-            rig.close()
+            environment.close()
     return max(medians) >= LIMIT_MS
 
 

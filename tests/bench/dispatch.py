@@ -10,29 +10,29 @@ from support.environment import until
 SYSTEMS = ("agypool", "RQ, default worker", "RQ, SimpleWorker", "Dramatiq", "Taskiq")
 
 
-def await_spans(rig, count):
+def await_spans(environment, count):
     """Each child logs a line of 36 bytes."""
-    until(lambda: rig.spans.stat().st_size >= count * 36 or time.sleep(0.1), 300)
-    return [tuple(map(float, line.split())) for line in rig.spans.read_text().splitlines()]
+    until(lambda: environment.spans.stat().st_size >= count * 36 or time.sleep(0.1), 300)
+    return [tuple(map(float, line.split())) for line in environment.spans.read_text().splitlines()]
 
 
 def drain(system, jobs=2000, slots=16):
     """Jobs a second, once the workers are warm."""
-    with stage(0) as rig:
-        enqueue(rig, system, [f"Job {number}" for number in range(jobs)], slots)
-        start_worker(rig, system, slots)
-        ends = sorted(end for _, end in await_spans(rig, jobs))[jobs // 5 :]
+    with stage(0) as environment:
+        enqueue(environment, system, [f"Job {number}" for number in range(jobs)], slots)
+        start_worker(environment, system, slots)
+        ends = sorted(end for _, end in await_spans(environment, jobs))[jobs // 5 :]
         return (len(ends) - 1) / (ends[-1] - ends[0])
 
 
 def saturation(system, rounds=8, slots=64):
     """The share of slot time in which a child ran, from the second round to the last start; and the memory then."""
-    with stage(1000) as rig:
-        enqueue(rig, system, [f"Job {number}" for number in range(slots * rounds)], slots)
-        worker = start_worker(rig, system, slots)
-        await_spans(rig, slots * (rounds - 1))
+    with stage(1000) as environment:
+        enqueue(environment, system, [f"Job {number}" for number in range(slots * rounds)], slots)
+        worker = start_worker(environment, system, slots)
+        await_spans(environment, slots * (rounds - 1))
         used = memory(worker)
-        spans = sorted(await_spans(rig, slots * rounds))
+        spans = sorted(await_spans(environment, slots * rounds))
         begin, end = spans[2 * slots][0], spans[-slots][0]
         busy = sum(max(0, min(last, end) - max(first, begin)) for first, last in spans)
         return 100 * busy / (end - begin) / slots, used
@@ -40,10 +40,10 @@ def saturation(system, rounds=8, slots=64):
 
 def latency(system, trips=150):
     """Milliseconds from submit to result, on an idle pool."""
-    with stage(0) as rig:
-        start_worker(rig, system, 4)
+    with stage(0) as environment:
+        start_worker(environment, system, 4)
         if system == "agypool":
-            pool = rig.pool()
+            pool = environment.pool()
             trip = lambda: pool.run("Hi").response  # noqa: E731
         else:
             from bench.peers.on_rq import round_trips

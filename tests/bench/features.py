@@ -39,9 +39,9 @@ def code(folder, count):
     return folder
 
 
-def steps(rig, door, folder, size):
+def steps(environment, door, folder, size):
     """Each feature's name, and the call to time. What comes between two is set-up."""
-    (jobs, papers, octets, files), pool = size, rig.pool()
+    (jobs, papers, octets, files), pool = size, environment.pool()
     pool.pause()
     prompts = [f"Summarise {os.urandom(20).hex()}" for _ in range(jobs)]
     queued = yield f"Submit {jobs:,} jobs", "submit_many", prompts
@@ -77,12 +77,12 @@ def main(runs, doors=(Cli, Python, Http, Mcp, Console)):
     for name, size in SIZES.items():
         times = defaultdict(lambda: defaultdict(list))
         for kind in doors:
-            with stage(0) as rig, ExitStack() as stack:
-                start_worker(rig, "agypool", 4)
-                door = kind(rig, stack)
+            with stage(0) as environment, ExitStack() as stack:
+                start_worker(environment, "agypool", 4)
+                door = kind(environment, stack)
                 for run in range(runs):
-                    (folder := Path(rig.folder, f"run-{run}")).mkdir()
-                    _time(steps(rig, door, folder, size), door, times)
+                    (folder := Path(environment.folder, f"run-{run}")).mkdir()
+                    _time(steps(environment, door, folder, size), door, times)
         rows = [
             (label, *(f"{statistics.median(it):,.0f}" if (it := found[kind]) else "" for kind in doors))
             for label, found in times.items()

@@ -29,10 +29,10 @@ def command(*arguments, stdin=""):
     subprocess.run([BIN / "agypool", *arguments], input=stdin.encode(), check=True, capture_output=True)
 
 
-def cold(rig):
+def cold(environment):
     times = []
     for _ in range(5):
-        rig.pool().down()
+        environment.pool().down()
         began = time.perf_counter()
         command("run", "Hi")
         times.append(1000 * (time.perf_counter() - began))
@@ -60,13 +60,16 @@ def main(runs):
 
 
 def measure(engine):
-    with stage(0, redis=False) as rig, asyncio.Runner() as runner:
+    with stage(0, redis=False) as environment, asyncio.Runner() as runner:
         if engine == "sdk":
-            rig.use_sdk()
-        rows = [("`agypool --help`", timed(lambda: command("--help"), 10), ""), ("`agypool run`, cold", cold(rig), "")]
-        pool, later = rig.pool(), AsyncPool()
-        headers = {"Authorization": f"Bearer {rig.cli('token').stdout.strip()}"}
-        web = httpx.Client(base_url=rig.json("up", "--port", 0)["url"], headers=headers, trust_env=False)
+            environment.use_sdk()
+        rows = [
+            ("`agypool --help`", timed(lambda: command("--help"), 10), ""),
+            ("`agypool run`, cold", cold(environment), ""),
+        ]
+        pool, later = environment.pool(), AsyncPool()
+        headers = {"Authorization": f"Bearer {environment.cli('token').stdout.strip()}"}
+        web = httpx.Client(base_url=environment.json("up", "--port", 0)["url"], headers=headers, trust_env=False)
 
         def through_http(prompt):
             job = web.post("/v1/jobs", params={"wait": 10}, json={"prompt": prompt}).raise_for_status().json()

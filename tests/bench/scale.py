@@ -7,15 +7,15 @@ SIZES, FORMATS = (100, 10_000, 100_000), ("csv", "jsonl", "xlsx")
 
 
 def measure(count, runs):
-    with stage(redis=False) as rig:
-        rig.setenv(AGYPOOL_IDLE="1h")
-        pool, rows = rig.pool(), write_rows(rig.folder / "rows.csv", count)
+    with stage(redis=False) as environment:
+        environment.setenv(AGYPOOL_IDLE="1h")
+        pool, rows = environment.pool(), write_rows(environment.folder / "rows.csv", count)
         with pool.session(work=True):
             pool.pause()
         done = finished_batch(pool, rows)
         commands = [
             ("batch", rows, "--prompt", TEMPLATE, "--detach", "--fresh"),
-            *(("export", done, "-o", rig.folder / f"out.{it}") for it in FORMATS),
+            *(("export", done, "-o", environment.folder / f"out.{it}") for it in FORMATS),
             ("status", done),
         ]
         for command in commands:

@@ -18,13 +18,13 @@ INVOICES = sorted((ROOT / "examples/invoices").iterdir())
 SLOTS, ROUNDS = (1, 4, 8, 32), 20
 
 
-def script(rig, file):
+def script(environment, file):
     peer = Path(__file__).with_name("peers") / "on_sdk.py"
-    return [sys.executable, peer, file, json.dumps(parse_fields(FIELDS)), rig.folder / "script-state"]
+    return [sys.executable, peer, file, json.dumps(parse_fields(FIELDS)), environment.folder / "script-state"]
 
 
-def by_script(rig, file):
-    return json.loads(subprocess.run(script(rig, file), check=True, capture_output=True, timeout=60).stdout)
+def by_script(environment, file):
+    return json.loads(subprocess.run(script(environment, file), check=True, capture_output=True, timeout=60).stdout)
 
 
 def by_pool(pool, file):
@@ -35,20 +35,20 @@ def by_pool(pool, file):
 
 def on_the_wire(way):
     """Right totals, model calls and characters for each PDF, and the seconds of each of many further PDFs."""
-    with stage() as rig:
-        rig.use_sdk()
+    with stage() as environment:
+        environment.use_sdk()
         if way == "pool":
-            rig.worker()
-        pool = rig.pool()
+            environment.worker()
+        pool = environment.pool()
 
         def extract(file):
-            return by_pool(pool, file) if way == "pool" else by_script(rig, file)
+            return by_pool(pool, file) if way == "pool" else by_script(environment, file)
 
         expected = csv.DictReader((ROOT / "examples/invoices.expected.csv").read_text("utf-8").splitlines())
         right = sum(extract(file)["total"] == float(row["total"]) for file, row in zip(INVOICES, expected, strict=True))
-        calls, seconds = rig.log("call"), []
+        calls, seconds = environment.log("call"), []
         for number in range(ROUNDS):
-            file, began = put(rig.folder / f"in/{number}.pdf", invoice(number)), time.perf_counter()
+            file, began = put(environment.folder / f"in/{number}.pdf", invoice(number)), time.perf_counter()
             extract(file)
             seconds.append(time.perf_counter() - began)
         characters = sum(call["characters"] for call in calls) / len(INVOICES)
@@ -57,20 +57,20 @@ def on_the_wire(way):
 
 def busy_memory(way, slots):
     """MiB for each slot while the model thinks, and what the idle worker takes besides."""
-    with stage() as rig:
-        rig.use_sdk()
-        rig.script("hang")
-        files = [put(rig.folder / f"in/{number}.pdf", invoice(number)) for number in range(slots)]
+    with stage() as environment:
+        environment.use_sdk()
+        environment.script("hang")
+        files = [put(environment.folder / f"in/{number}.pdf", invoice(number)) for number in range(slots)]
         idle = 0
         if way == "pool":
-            pool, processes = rig.pool(), [start_worker(rig, "agypool", slots)]
+            pool, processes = environment.pool(), [start_worker(environment, "agypool", slots)]
             pool.limit(slots)
             until(lambda: [worker for worker in pool.limit().workers if worker.models])
             idle = memory(processes[0])
             pool.extract(files, fields=FIELDS)
         else:
-            processes = [start(rig, script(rig, file)) for file in files]
-        until(lambda: len(rig.launches()) == slots, 180)
+            processes = [start(environment, script(environment, file)) for file in files]
+        until(lambda: len(environment.launches()) == slots, 180)
         return (sum(map(memory, processes)) - idle) / slots, idle
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.environment import BIN, ROOT, Rig
+from support.environment import BIN, ROOT, Environment
 
 _BUILD = tempfile.TemporaryDirectory()
 """Removed only at exit: for minutes after many files are deleted, ext4 can be slow to make new ones."""
@@ -41,40 +41,42 @@ def child():
 def stage(milliseconds=None, redis=True):
     """With `milliseconds`, agy is the compiled child and takes so long; otherwise it is the simulator."""
     with pytest.MonkeyPatch.context() as patch:
-        rig = Rig(Path(tempfile.mkdtemp(dir=_BUILD.name)), patch)
-        rig.spans = rig.folder / "spans"
-        rig.spans.touch()
-        rig.setenv(PYTHONPATH=ROOT / "tests")
+        environment = Environment(Path(tempfile.mkdtemp(dir=_BUILD.name)), patch)
+        environment.spans = environment.folder / "spans"
+        environment.spans.touch()
+        environment.setenv(PYTHONPATH=ROOT / "tests")
         if redis:
-            rig.use_redis()
+            environment.use_redis()
         if milliseconds is not None:
-            rig.setenv(AGYPOOL_AGY=child(), AGY_SIM_MILLISECONDS=milliseconds, AGY_SIM_SPANS=rig.spans)
+            environment.setenv(AGYPOOL_AGY=child(), AGY_SIM_MILLISECONDS=milliseconds, AGY_SIM_SPANS=environment.spans)
         try:
-            yield rig
+            yield environment
         finally:
-            for process in rig.processes:
+            for process in environment.processes:
                 kill_tree(process)
-            rig.close()
+            environment.close()
 
 
-def start(rig, command):
-    log = rig.folder / f"process-{len(rig.processes)}.log"
+def start(environment, command):
+    log = environment.folder / f"process-{len(environment.processes)}.log"
     with log.open("wb") as output:
-        process = subprocess.Popen(command, cwd=rig.folder, stdout=output, stderr=output, start_new_session=True)
+        process = subprocess.Popen(
+            command, cwd=environment.folder, stdout=output, stderr=output, start_new_session=True
+        )
     process.log = log
-    rig.processes.append(process)
+    environment.processes.append(process)
     return process
 
 
-def start_worker(rig, system, slots):
-    program, *arguments = WORKERS[system].format(url=rig.server.url, slots=slots).split()
-    return start(rig, [BIN / program, *arguments])
+def start_worker(environment, system, slots):
+    program, *arguments = WORKERS[system].format(url=environment.server.url, slots=slots).split()
+    return start(environment, [BIN / program, *arguments])
 
 
-def enqueue(rig, system, prompts, slots, **options):
+def enqueue(environment, system, prompts, slots, **options):
     if system == "agypool":
-        rig.pool().limit(slots)
-        return rig.pool().submit_many(prompts, **options)
+        environment.pool().limit(slots)
+        return environment.pool().submit_many(prompts, **options)
     # In a process of its own, since each library reads the server's address once.
     module = f"bench.peers.on_{system.partition(',')[0].lower()}"
     code = f"import sys, {module} as peer; peer.enqueue(sys.stdin.read().splitlines())"

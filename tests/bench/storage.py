@@ -26,12 +26,12 @@ def timed(call, count=100):
 
 def a_long_run(jobs=100_000):
     """Real jobs through one worker, with the shipped configuration."""
-    with stage(0) as rig:
-        pool, client = rig.pool(), rig.server.client
+    with stage(0) as environment:
+        pool, client = environment.pool(), environment.server.client
         pool.limit(16)
         empty = client.info("memory")["used_memory"]
         batch = pool.submit_many([f"Job {number}" for number in range(jobs)])
-        worker, rows = start_worker(rig, "agypool", 16), []
+        worker, rows = start_worker(environment, "agypool", 16), []
         for done in (jobs // 20, jobs // 4, jobs // 2, 3 * jobs // 4, jobs):
             while batch.get().done < done:
                 time.sleep(0.5)
@@ -45,12 +45,12 @@ def a_long_run(jobs=100_000):
 def many_stored(runs, sizes=(1000, 1_000_000)):
     """The jobs are stored as finished without having run, and the log of writes is off to fill Redis sooner."""
     rows = []
-    with stage(redis=False) as rig:
-        rig.use_redis("--appendonly", "no")
-        pool, server, stored = rig.pool(), rig.serve(), 0
+    with stage(redis=False) as environment:
+        environment.use_redis("--appendonly", "no")
+        pool, server, stored = environment.pool(), environment.serve(), 0
         store = pool.session.store()
         me = WorkerInfo(name="w-0", host="h-0", hostname="bench", pid=0, sign_in="login", slots=1, agy_version="0")
-        leases = LeaseStore(store.link, store.jobs, me, 3600)
+        leases = LeaseStore(store.scripts, store.jobs, me, 3600)
         web = httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {server.token}"}, trust_env=False)
         pool.limit(100_000)
 
@@ -58,14 +58,14 @@ def many_stored(runs, sizes=(1000, 1_000_000)):
             pool.submit_many([f"Job {number}" for number in range(300)])
             return (
                 timed(lambda: leases.claim(1)[0][0], 300),
-                timed(lambda: rig.cli("status"), 7),
+                timed(lambda: environment.cli("status"), 7),
                 timed(lambda: web.get("/metrics").raise_for_status()),
             )
 
         for size in sizes:
             while stored < size:
                 count = min(_BATCH, size - stored)
-                finished_batch(pool, write_rows(rig.folder / "rows.csv", count))
+                finished_batch(pool, write_rows(environment.folder / "rows.csv", count))
                 stored += count
             rows.append((f"{size:,}", *spreads([figures() for _ in range(runs)], (2, 0, 1))))
     table("With many jobs stored, in milliseconds", ("Jobs", "Claim", "`agypool status`", "Scrape"), rows)

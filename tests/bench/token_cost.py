@@ -34,18 +34,18 @@ def write_documents(folder, ending):
 
 
 def per_row(ending, script=None, options=()):
-    with stage(redis=False) as rig:
-        totals = write_documents(folder := rig.folder / "in", ending)
+    with stage(redis=False) as environment:
+        totals = write_documents(folder := environment.folder / "in", ending)
         if script:
             (folder / "schema.json").write_text(json.dumps(parse_fields(FIELDS)))
             subprocess.run(["parallel", "-j4", script, ":::", *totals], cwd=folder, check=True, capture_output=True)
             found = {it: json.loads((folder / f"{it}.json").read_text())["structured_output"]["total"] for it in totals}
         else:
-            rig.cli("extract", "in", "--fields", FIELDS, "-o", "out.csv", *options)
-            rows = csv.DictReader((rig.folder / "out.csv").read_text().splitlines())
+            environment.cli("extract", "in", "--fields", FIELDS, "-o", "out.csv", *options)
+            rows = csv.DictReader((environment.folder / "out.csv").read_text().splitlines())
             found = {row["_file"].removeprefix("in/"): float(row["total"]) for row in rows}
         right = sum(found[name] == total for name, total in totals.items())
-        return f"{right}/{DOCUMENTS}", sum(end["tokens"] for end in rig.log("end")) / right
+        return f"{right}/{DOCUMENTS}", sum(end["tokens"] for end in environment.log("end")) / right
 
 
 def main(runs):

@@ -22,7 +22,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from agypool.system.processes import raise_file_limit
-from support.environment import Rig, until
+from support.environment import Environment, until
 
 PAUSE = 0.02
 """Between submits, so that they span the server's periodic look at all that wait."""
@@ -56,10 +56,10 @@ def time_submits(server, count):
     }
 
 
-def measure(rig, clients, submits):
-    rig.use_redis()
+def measure(environment, clients, submits):
+    environment.use_redis()
     # With no place to spare, a refusal shows that every client is waiting.
-    server = rig.serve("--max-waiting", clients)
+    server = environment.serve("--max-waiting", clients)
     job_ids = [submit(server) for _ in range(clients)]
     alone, address = time_submits(server, submits), urlsplit(server.url)
 
@@ -88,9 +88,9 @@ def main():
     with (
         tempfile.TemporaryDirectory() as folder,
         pytest.MonkeyPatch.context() as monkeypatch,
-        closing(Rig(Path(folder), monkeypatch)) as rig,
+        closing(Environment(Path(folder), monkeypatch)) as environment,
     ):
-        alone, beside = measure(rig, options.clients, options.submits)
+        alone, beside = measure(environment, options.clients, options.submits)
     added = {name: beside[name] - alone[name] for name in alone}
     print(f"{'submit, ms':<16}" + "".join(f"{name:>8}" for name in alone))
     for label, row in (("none waiting", alone), (f"{options.clients:,} waiting", beside), ("added", added)):

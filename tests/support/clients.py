@@ -8,21 +8,21 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from support.environment import BIN, Rig, program
+from support.environment import BIN, Environment, program
 
 NUMBER = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
 
 
 @contextmanager
-def shared_rig(tmp_path_factory):
+def shared_environment(tmp_path_factory):
     """A server and a worker for a whole module, since each start costs most of a second."""
     with pytest.MonkeyPatch.context() as monkeypatch:
-        rig = Rig(tmp_path_factory.mktemp("rig"), monkeypatch)
+        environment = Environment(tmp_path_factory.mktemp("environment"), monkeypatch)
         try:
-            rig.use_redis()
-            rig.setenv(AGYPOOL_TIME_SCALE=0.1)
-            rig.worker(wait=False)
-            rig.scenario(
+            environment.use_redis()
+            environment.setenv(AGYPOOL_TIME_SCALE=0.1)
+            environment.worker(wait=False)
+            environment.scenario(
                 rules=[
                     {"match": "HANG", "script": ["hang"], "repeat": True},
                     {"match": "REFUSED ONCE", "script": ["content_filter"]},
@@ -30,20 +30,20 @@ def shared_rig(tmp_path_factory):
                     {"match": "WRITE", "script": [{"do": "write", "path": "new é.html", "text": "<p>\n"}]},
                 ]
             )
-            yield rig
+            yield environment
         finally:
-            rig.close()
+            environment.close()
 
 
-def start(rig, *command, **options):
+def start(environment, *command, **options):
     """Another program, which the rig ends like its own."""
-    log, pipe = rig.folder / f"process-{len(rig.processes)}.log", subprocess.PIPE
+    log, pipe = environment.folder / f"process-{len(environment.processes)}.log", subprocess.PIPE
     with log.open("wb") as stderr:
         process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=stderr, text=True, cwd=rig.folder, **options
+            command, stdin=pipe, stdout=pipe, stderr=stderr, text=True, cwd=environment.folder, **options
         )
     process.log = log
-    rig.processes.append(process)
+    environment.processes.append(process)
     return process
 
 

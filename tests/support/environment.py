@@ -88,7 +88,7 @@ class Server:
             return self.client.ping()
 
 
-class Rig:
+class Environment:
     """One pool's worth of folders and settings. Without `use_redis`, commands use a local pool."""
 
     def __init__(self, folder, monkeypatch):

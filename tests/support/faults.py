@@ -47,23 +47,23 @@ def succeeded(pool, batch, timeout=120):
     return jobs
 
 
-def survivors(rig):
+def survivors(environment):
     """The simulator's processes and their children that are still there."""
 
     def same(entry):  # a pid may have been given out again
         with suppress(psutil.Error):
             return alive(entry["pid"]) and psutil.Process(entry["pid"]).create_time() < entry["time"] + 2
 
-    return [entry["pid"] for entry in rig.launches() + rig.log("child") if same(entry)]
+    return [entry["pid"] for entry in environment.launches() + environment.log("child") if same(entry)]
 
 
-def engine_processes(rig):
+def engine_processes(environment):
     """Whatever the rig's workers have started on either engine, by the tag that it carries."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             env = process.environ()
-            if TAG in env and env.get("AGY_SIM_STATE") == str(rig.folder / "account") and alive(process.pid):
+            if TAG in env and env.get("AGY_SIM_STATE") == str(environment.folder / "account") and alive(process.pid):
                 found.append(process)
     return found
 
@@ -135,25 +135,25 @@ class Proxy:
 class Sentinels:
     """A primary, a replica and one Sentinel, which the rig's commands then use."""
 
-    def __init__(self, rig, down_after):
+    def __init__(self, environment, down_after):
         quick = ("--repl-diskless-sync-delay", 0, "--replica-announce-ip", "127.0.0.1")
-        self.primary, self.replica = rig.start_server(*quick), rig.start_server(*quick)
+        self.primary, self.replica = environment.start_server(*quick), environment.start_server(*quick)
         self.replica.client.replicaof("127.0.0.1", self.primary.port)
         self.replica.client.config_rewrite()
         until(self.in_step)
-        port, config = free_port(), rig.folder / "sentinel.conf"
+        port, config = free_port(), environment.folder / "sentinel.conf"
         config.write_text(
             f"port {port}\nbind 127.0.0.1\nlogfile sentinel.log\n"
             f"sentinel monitor pool 127.0.0.1 {self.primary.port} 1\n"
             f"sentinel down-after-milliseconds pool {int(down_after * 1000)}\nsentinel failover-timeout pool 5000\n"
         )
         command = [program("valkey-server", "redis-server"), config, "--sentinel"]
-        process = subprocess.Popen(command, cwd=rig.folder, env={"LC_ALL": "C"})
-        process.log = rig.folder / "sentinel.log"
-        rig.processes.append(process)
+        process = subprocess.Popen(command, cwd=environment.folder, env={"LC_ALL": "C"})
+        process.log = environment.folder / "sentinel.log"
+        environment.processes.append(process)
         self.client = redis.Redis(host="127.0.0.1", port=port, protocol=2)
         until(self._knows_replica)
-        rig.setenv(AGYPOOL_REDIS_URL=f"redis+sentinel://127.0.0.1:{port}/pool")
+        environment.setenv(AGYPOOL_REDIS_URL=f"redis+sentinel://127.0.0.1:{port}/pool")
 
     def in_step(self):
         return self.primary.client.info("replication").get("slave0", {}).get("state") == "online"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agypool.model.base import now
-from agypool.model.batch import Plan
+from agypool.model.batch import BatchHeader
 from agypool.model.job import Attempt, Usage
 from agypool.model.outcome import Outcome, State
 
@@ -56,7 +56,7 @@ def finished_batch(pool, path):
 
 def store_finished(pool, submission, data=None):
     at = now()
-    plan = Plan(
+    header = BatchHeader(
         id=f"b-{os.urandom(5).hex()}",
         kind=submission.kind,
         fingerprint=submission.fingerprint,
@@ -72,17 +72,23 @@ def store_finished(pool, submission, data=None):
     }
     who = {"worker": "w-00000000", "host": "h-0000000000", "agy_version": "1.5.19"}
     attempt = Attempt(
-        number=1, outcome=Outcome.SUCCESS, timeout_seconds=600, duration_seconds=8.2, exit_code=0, **spent, **who
+        number=1,
+        outcome=Outcome.SUCCESS,
+        timeout_seconds=600,
+        duration_seconds=8.2,
+        exit_code=0,
+        **spent,
+        **who,
     )
 
     def jobs():
         for index, item in enumerate(submission.items(0)):
-            record = item.draft.record(plan.job_id(index), plan.id, row=item.row)
+            record = item.prepared.record(header.job_id(index), header.id, row=item.row)
             ended = {"state": State.SUCCEEDED, "response": f"{ANSWER}{index}", "attempts": [attempt], "ended_at": at}
-            store.attach(item.draft.uploads)
-            yield record.with_job(**ended, **spent, data=data), item.draft.task
+            store.attach(item.prepared.uploads)
+            yield record.with_job(**ended, **spent, data=data), item.prepared.task
 
     with pool.session() as store:
-        store.batches.begin(plan)
-        store.batches.fill(plan, 0, jobs())
-    return plan.id
+        store.batches.begin(header)
+        store.batches.fill(header, 0, jobs())
+    return header.id

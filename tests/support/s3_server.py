@@ -15,9 +15,9 @@ def _free_ports(count):
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
-def use_s3(rig):
+def use_s3(environment):
     """Start the server, and make a bucket of it the rig's file store."""
-    weed, folder = program("weed"), rig.folder / "seaweed"
+    weed, folder = program("weed"), environment.folder / "seaweed"
     folder.mkdir()
     user = {"name": "test", "credentials": [{"accessKey": _KEY, "secretKey": _SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
@@ -32,9 +32,9 @@ def use_s3(rig):
         command = [weed, "server", *(f"-{name}={value}" for name, value in options.items())]
         server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, env={"HOME": str(folder)})
     server.log = log
-    rig.processes.append(server)
+    environment.processes.append(server)
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-    rig.setenv(
+    environment.setenv(
         AGYPOOL_FILES_URL="s3://pool/files",
         AWS_ENDPOINT_URL=endpoint,
         AWS_ACCESS_KEY_ID=_KEY,

@@ -4,7 +4,7 @@ import secrets
 from datetime import timedelta
 
 from agypool.model.base import now
-from agypool.model.batch import Layout, Plan
+from agypool.model.batch import BatchHeader, TableLayout
 from agypool.model.fleet import Gate
 from agypool.model.history import Sample
 from agypool.model.job import Attempt, JobError, Usage
@@ -14,30 +14,30 @@ from agypool.store import keys
 
 def stock_batch(pool, name, total, fate):
     """`fate(index)` is "ok", an error code, or None for a job that stays queued. Gives the batch's id."""
-    drafter = pool.drafter()
-    draft = drafter.draft(drafter.spec("Which team should take this ticket?", {}))
-    layout = Layout(columns=["ticket", "subject"], text=True)
+    preparer = pool.preparer()
+    prepared = preparer.prepare(preparer.spec("Which team should take this ticket?", {}))
+    layout = TableLayout(columns=["ticket", "subject"], text=True)
     batch_id = f"b-{secrets.token_hex(5)}"
     fixed = {"kind": "jobs", "fingerprint": batch_id, "group": "gemini", "created_at": now(), "layout": layout}
-    plan = Plan(id=batch_id, name=name, total=total, **fixed)
+    header = BatchHeader(id=batch_id, name=name, total=total, **fixed)
     usage = Usage(input_tokens=15_200, output_tokens=90, total_tokens=15_290)
     ran = {"started_at": now(), "timeout_seconds": 600, "duration_seconds": 8, "usage": usage}
     attempt = Attempt(number=1, outcome="SUCCESS", worker="w-stock", host="h-stock", agy_version="1.5.19", **ran)
 
     def job(index):
         row = {"ticket": f"T-{index + 1}", "subject": f"Order {index * 7 + 1000} has not arrived"}
-        record, end = draft.record(plan.job_id(index), plan.id, row=row), fate(index)
+        record, end = prepared.record(header.job_id(index), header.id, row=row), fate(index)
         if end == "ok":
             answer = {"response": "Shipping", "attempts": [attempt], "usage": usage}
             record = record.with_job(state=State.SUCCEEDED, ended_at=now(), **answer)
         elif end:
             record = record.failed(JobError(code=end, message=f"Row {index + 1} was stored as failed."), now())
-        return record, draft.task
+        return record, prepared.task
 
     with pool.session() as store:
-        store.batches.begin(plan)
-        store.batches.fill(plan, 0, map(job, range(total)))
-    return plan.id
+        store.batches.begin(header)
+        store.batches.fill(header, 0, map(job, range(total)))
+    return header.id
 
 
 def stock_history(pool, minutes, gauged=True):
@@ -52,4 +52,4 @@ def stock_history(pool, minutes, gauged=True):
         samples.append(Sample(at=at, running=4, paused=False, gates=gates, remaining=left if gauged else {}, **totals))
         done += 0 if gates else 24 + minute * 7 % 11
     with pool.session() as store:
-        store.link.redis.lpush(keys.HISTORY, *(sample.model_dump_json() for sample in reversed(samples)))
+        store.scripts.redis.lpush(keys.HISTORY, *(sample.model_dump_json() for sample in reversed(samples)))

@@ -4,52 +4,52 @@ import secrets
 from datetime import timedelta
 
 from agypool.model.base import now
-from agypool.model.batch import Layout, Plan
-from agypool.model.fleet import Report, WorkerInfo
+from agypool.model.batch import BatchHeader, TableLayout
+from agypool.model.fleet import AccountUpdate, WorkerInfo
+from agypool.model.ids import new_job_id
 from agypool.model.job import JobError, Usage
 from agypool.model.outcome import Outcome, State
-from agypool.model.record import id_for_key
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.leases import LeaseStore
-from agypool.submit.prepare import Drafter
+from agypool.submit.prepare import JobPreparer
 from agypool_worker.decisions import policy, record_attempt
 from agypool_worker.decisions.verdict import Verdict
 
 
-class Desk:
+class StoreDriver:
     def __init__(self, client, folder):
         self.redis = client
         self.store = Store(client, str(folder / "files"))
         self.jobs, self.batches, self.fleet = self.store.jobs, self.store.batches, self.store.fleet
-        self._drafter = Drafter(Settings(home=folder), lambda: self.store)
+        self._preparer = JobPreparer(Settings(home=folder), lambda: self.store)
 
-    def draft(self, prompt="Hello", **fields):
-        return self._drafter.draft(self._drafter.spec(prompt, fields))
+    def prepare(self, prompt="Hello", **fields):
+        return self._preparer.prepare(self._preparer.spec(prompt, fields))
 
     def submit(self, prompt="Hello", **fields):
-        draft = self.draft(prompt, **fields)
-        job_id = id_for_key(fields["key"]) if "key" in fields else f"j-{secrets.token_hex(8)}"
-        self.jobs.submit(draft.record(job_id, fingerprint=draft.fingerprint), draft.task)
+        prepared = self.prepare(prompt, **fields)
+        job_id = new_job_id(fields.get("key"))
+        self.jobs.submit(prepared.record(job_id, fingerprint=prepared.fingerprint), prepared.task)
         return job_id
 
     def batch(self, total, **fields):
-        draft, name = self.draft(**fields), f"b-{secrets.token_hex(5)}"
-        plan = Plan(
-            id=name, kind="jobs", fingerprint="", total=total, group="gemini", created_at=now(), layout=Layout()
+        prepared, name = self.prepare(**fields), f"b-{secrets.token_hex(5)}"
+        header = BatchHeader(
+            id=name, kind="jobs", fingerprint="", total=total, group="gemini", created_at=now(), layout=TableLayout()
         )
-        self.batches.begin(plan)
-        jobs = ((draft.record(plan.job_id(index), name), draft.task) for index in range(total))
-        self.batches.fill(plan, 0, jobs)
+        self.batches.begin(header)
+        jobs = ((prepared.record(header.job_id(index), name), prepared.task) for index in range(total))
+        self.batches.fill(header, 0, jobs)
         return name
 
     def worker(self, host="h-a", sign_in="login", lease=60):
         name = f"w-{secrets.token_hex(4)}"
         info = WorkerInfo(name=name, host=host, hostname=host, pid=1, sign_in=sign_in, slots=8, agy_version="1")
-        return Hand(LeaseStore(self.store.link, self.jobs, info, lease), info)
+        return ManualWorker(LeaseStore(self.store.scripts, self.jobs, info, lease), info)
 
 
-class Hand:
+class ManualWorker:
     """A worker whose every step the test takes."""
 
     def __init__(self, leases, info):
@@ -60,32 +60,32 @@ class Hand:
         """Claim and start."""
         leases, _ = self.leases.claim(wanted)
         for lease in leases:
-            self.leases.step(lease, record_attempt.begin(lease.entry.record, self.info, "1", now()))()
+            self.leases.step(lease, record_attempt.begin(lease.loaded.record, self.info, "1", now()))()
         return leases
 
     def closed(self, lease, outcome):
-        return record_attempt.close(lease.entry.record, Verdict(outcome, usage=Usage(total_tokens=10)), now())
+        return record_attempt.close(lease.loaded.record, Verdict(outcome, usage=Usage(total_tokens=10)), now())
 
     def succeeding(self, lease, response="Done"):
         after = self.closed(lease, Outcome.SUCCESS).with_job(state=State.SUCCEEDED, response=response, ended_at=now())
-        return self.leases.step(lease, after, Report(reached_model=lease.is_scout))
+        return self.leases.step(lease, after, AccountUpdate(reached_model=lease.is_trial_job))
 
     def succeed(self, lease, response="Done"):
         self.succeeding(lease, response)()
-        return lease.entry.id
+        return lease.loaded.id
 
     def fail(self, lease):
         after = self.closed(lease, Outcome.DENIED).failed(JobError(code="DENIED", message="No."), now())
         self.leases.step(lease, after)()
 
     def give_back(self, lease, outcome=Outcome.QUOTA, **report):
-        self.leases.step(lease, self.closed(lease, outcome).queued(), Report(**report))()
+        self.leases.step(lease, self.closed(lease, outcome).queued(), AccountUpdate(**report))()
 
     def back_off(self, lease, seconds):
         self.leases.step(lease, policy.back_off(self.closed(lease, Outcome.CAPACITY), seconds, "503", now()))()
 
     def wake_due(self, ahead=timedelta(0)):
-        return self.leases.attend_due(
+        return self.leases.process_due(
             lambda it: (policy.when_due(it.record, it.task, it.cancel, False, now() + ahead), None)
         )
 
@@ -95,4 +95,4 @@ class Hand:
 
 
 def ids(leases):
-    return [lease.entry.id for lease in leases]
+    return [lease.loaded.id for lease in leases]

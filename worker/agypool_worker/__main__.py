@@ -27,17 +27,17 @@ def main(role: str, *arguments: str) -> int:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execve(binary.command[0], [*binary.command, *binary.sign_in_flags(), *arguments], binary.env)
 
-    from agypool.store.connection import reaching
+    from agypool.store.connection import wrap_redis_errors
     from agypool_worker.worker import Worker
 
     assert settings.redis_url
     logs.configure(settings)
     local = role == "work-locally"
-    with reaching(settings.redis_url):
+    with wrap_redis_errors(settings.redis_url):
         worker = Worker(settings, settings.redis_url, local)
     if local:
         stop_with_parent()
-    with reaching(settings.redis_url):
+    with wrap_redis_errors(settings.redis_url):
         return 0 if worker.run() else 3
 
 

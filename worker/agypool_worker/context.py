@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from agypool.model.base import now
 from agypool.model.fleet import WorkerInfo
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.settings import Settings
 from agypool.store import Store
@@ -20,8 +20,8 @@ from agypool.system.redact import Redactor
 from agypool_worker.decisions import policy
 from agypool_worker.engine.base import Engine
 from agypool_worker.engine.models import ModelList
-from agypool_worker.execution.settle_lock import Turnstile
-from agypool_worker.services.heartbeat import Keeper
+from agypool_worker.execution.settle_lock import SettleLock
+from agypool_worker.services.heartbeat import Heartbeat
 
 _Value = TypeVar("_Value")
 
@@ -32,19 +32,19 @@ class Context:
     me: WorkerInfo
     store: Store
     leases: LeaseStore
-    keeper: Keeper
+    heartbeat: Heartbeat
     engine: Engine
     models: ModelList
     redact: Redactor
     workspaces: Path
     private: Path
     """This worker's folder for agy's logs, which hold the account's address."""
-    ends: Turnstile = field(default_factory=Turnstile)
+    settle_lock: SettleLock = field(default_factory=SettleLock)
 
-    def circumstances(self, lease: Lease, stopped_by_pool: bool = False) -> policy.Circumstances:
-        return policy.Circumstances(
+    def policy_context(self, lease: Lease, stopped_by_pool: bool = False) -> policy.PolicyContext:
+        return policy.PolicyContext(
             now=now(),
-            cancel=lease.entry.cancel,
+            cancel=lease.loaded.cancel,
             stopped_by_pool=stopped_by_pool,
             successes=lease.successes,
             quota_closures=lease.quota_closures,
@@ -53,14 +53,14 @@ class Context:
             scale=self.settings.time_scale,
         )
 
-    def look_at(self, record: Record, task: Task | None) -> datetime | None:
+    def check_at(self, record: JobRecord, task: Task | None) -> datetime | None:
         """When to see whether the host that the job waits for is still there."""
         if not policy.may_move(record, task):
             return None
         return now() + max(self.settings.host_patience / 4, timedelta(seconds=1))
 
 
-def patiently(call: Callable[[], _Value]) -> _Value:
+def retry_through_outage(call: Callable[[], _Value]) -> _Value:
     """Call until Redis answers. A finished result is held for as long as that takes."""
     while True:
         try:

@@ -28,9 +28,9 @@ from agypool_worker.engine.choice import make_engine
 from agypool_worker.engine.models import ModelList
 from agypool_worker.execution.slot import Slot
 from agypool_worker.guard import TAG, Guard
-from agypool_worker.services.account_monitor import Lookout
+from agypool_worker.services.account_monitor import AccountMonitor
 from agypool_worker.services.chores import Chores
-from agypool_worker.services.heartbeat import BEAT, Keeper, Run
+from agypool_worker.services.heartbeat import RENEW_EVERY, Heartbeat, Run
 
 log = structlog.get_logger()
 
@@ -72,13 +72,13 @@ class Worker:
         workspaces, private = settings.state / "work" / store.id, settings.state / "attempts" / store.id / me.name
         for folder in (workspaces, private):
             folder.mkdir(parents=True, exist_ok=True)
-        leases = LeaseStore(store.link, store.jobs, me, lease)
+        leases = LeaseStore(store.scripts, store.jobs, me, lease)
         engine.on_warnings = lambda warnings: leases.announce(warnings=warnings)
         models = ModelList(engine, lambda found: leases.announce(models=found))
         self._guard = Guard(me.name, private)
-        self._keeper = Keeper(leases, self._guard, lease)
+        self._heartbeat = Heartbeat(leases, self._guard, lease)
         self._context = Context(
-            settings, me, store, leases, self._keeper, engine, models, redactor(settings), workspaces, private
+            settings, me, store, leases, self._heartbeat, engine, models, redactor(settings), workspaces, private
         )
         self._slots = ThreadPoolExecutor(settings.slots, "slot")
         self._freed = threading.Event()
@@ -94,13 +94,13 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._count_signal)
-        chores, lookout = Chores(context), Lookout(context)
-        self._keeper.beat()
-        keeping = self._repeat(self._keeper.beat, BEAT)
+        chores, monitor = Chores(context), AccountMonitor(context)
+        self._heartbeat.renew()
+        keeping = self._repeat(self._heartbeat.renew, RENEW_EVERY)
         if context.store.fleet.read().reserve:
-            lookout.look()  # before any job starts
+            monitor.look()  # before any job starts
         self._repeat(chores.do, 0)
-        self._repeat(lookout.look, BEAT / 2)
+        self._repeat(monitor.look, RENEW_EVERY / 2)
         log.info("worker_started", **context.me.model_dump())
         while not self._signals:
             self._guarded(self._dispatch)
@@ -111,14 +111,14 @@ class Worker:
             context.leases.leave()
             chores.sweep()
         self._guard.close()
-        log.info("worker_stopped", unsettled=len(self._keeper.runs))
-        return not self._keeper.runs
+        log.info("worker_stopped", unsettled=len(self._heartbeat.runs))
+        return not self._heartbeat.runs
 
     def _dispatch(self) -> None:
-        context, runs = self._context, self._keeper.runs
+        context, runs = self._context, self._heartbeat.runs
         self._freed.clear()
         free = context.settings.slots - len(runs)
-        if not free or not self._keeper.in_contact:
+        if not free or not self._heartbeat.in_contact:
             self._freed.wait(0.1)
             return
         context.engine.version()  # while the engine is missing, the jobs are left to other workers
@@ -127,27 +127,27 @@ class Worker:
             runs.add(run := Run(lease))
             self._slots.submit(self._work, run)
         if len(leases) < free:
-            context.leases.await_work(BEAT if again is None else min(again, BEAT))
+            context.leases.await_work(RENEW_EVERY if again is None else min(again, RENEW_EVERY))
 
     def _work(self, run: Run) -> None:
         try:
             Slot(self._context, run).work()
         except Exception:  # the lease lapses, and the job is adopted
-            log.exception("slot_broke", job_id=run.lease.entry.id)
+            log.exception("slot_broke", job_id=run.lease.loaded.id)
         finally:
-            self._keeper.runs.discard(run)
+            self._heartbeat.runs.discard(run)
             self._freed.set()
 
     def _drain(self) -> None:
         """Runs get a set time to finish, or until a second signal; then they are interrupted, to resume later."""
-        log.info("worker_draining", running=len(self._keeper.runs))
+        log.info("worker_draining", running=len(self._heartbeat.runs))
         self._wait_for_runs(self._context.settings.drain.total_seconds(), signals=2)
-        self._keeper.stop_all("shutdown")
+        self._heartbeat.stop_all("shutdown")
         self._wait_for_runs(_SETTLING_AT_EXIT, signals=max(self._signals, 2) + 1)
 
     def _wait_for_runs(self, seconds: float, signals: int) -> None:
         until = elapsed() + seconds
-        while self._keeper.runs and self._signals < signals and elapsed() < until:
+        while self._heartbeat.runs and self._signals < signals and elapsed() < until:
             time.sleep(0.02)
 
     def _count_signal(self, number: int, frame: object) -> None:
@@ -168,10 +168,10 @@ class Worker:
             step()
         except StoreError as error:
             log.debug("redis_error", error=str(error))
-            time.sleep(BEAT / 2)
+            time.sleep(RENEW_EVERY / 2)
         except PoolUnavailable as error:
             log.error("cannot_work", error=error.message)
             time.sleep(2)
         except Exception:
             log.exception("loop_broke")
-            time.sleep(BEAT)
+            time.sleep(RENEW_EVERY)

@@ -75,7 +75,7 @@ def watch_batch(handle: BatchHandle, time_scale: float) -> Batch:
         if bar:
             end = f"; ends about {views.when(batch.forecast.ends_at)}" if batch.forecast else ""
             bar.update(bar.task_ids[0], total=batch.total, completed=batch.done, description=plain(text + end))
-        elif text != last and time.monotonic() > line_at and not batch.halted:
+        elif text != last and time.monotonic() > line_at and not batch.is_finished:
             say(text)
             line_at, last = time.monotonic() + _LINE_EVERY, text
 

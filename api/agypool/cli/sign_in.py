@@ -21,4 +21,4 @@ def ask_sign_in(settings: Settings) -> Settings:
             if answer.strip().lower() == auth:
                 save_sign_in(settings, auth)
                 say(f"Saved in {settings.home / 'config.toml'}.")
-                return settings.but(auth=auth)
+                return settings.replace(auth=auth)

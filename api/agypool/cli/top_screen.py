@@ -66,11 +66,11 @@ def _head(overview: Overview, width: int, simulated: bool, trouble: str | None) 
 
 
 def _quota(overview: Overview, bar: int) -> Iterator[Row]:
-    for gauge in overview.gauges:
-        whose = f"{gauge.sign_in} " if len(overview.gauges) > 1 else ""
-        if not gauge.windows:
-            yield [f"{whose}{gauge.unknown or 'No gauge.'}"]
-        for it in gauge.windows:
+    for reading in overview.gauges:
+        whose = f"{reading.sign_in} " if len(overview.gauges) > 1 else ""
+        if not reading.windows:
+            yield [f"{whose}{reading.unknown or 'No reading.'}"]
+        for it in reading.windows:
             colour = "red" if it.remaining < 0.1 else "yellow" if it.remaining < 0.25 else "green"
             resets = _text(f"resets {views.when(it.resets_at)}" if it.resets_at else "", "dim")
             name = f"{whose}{GROUP_NAMES[it.group]} {it.window}"

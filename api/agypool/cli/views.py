@@ -14,7 +14,7 @@ from agypool.model.event import Event
 from agypool.model.fleet import Fleet, Gate
 from agypool.model.job import Job, Usage, Waiting
 from agypool.model.outcome import State
-from agypool.model.quota import Gauge
+from agypool.model.quota import QuotaReading
 from agypool.reports.overview import GROUP_NAMES, Overview, Spending, will_end
 
 _BAR = 20
@@ -132,7 +132,7 @@ def overview(it: Overview) -> str:
         "gates": "\n".join(f"{GROUP_NAMES[gate.group]}: {waiting(gate)}" for gate in it.fleet.gates),
         "jobs": counted(it.counts.items()) or "none",
         "failures": counted([*((each.code, each.jobs) for each in it.failures), ("older", it.ungrouped)]),
-        "quota": "\n".join(map(gauge, it.gauges)),
+        "quota": "\n".join(map(reading, it.gauges)),
         "spent": not it.gauged and (it.gauges or it.spending.tokens) and spending(it.spending),
     }
     rows = [
@@ -155,7 +155,7 @@ def spending(it: Spending) -> str:
     return f"{it.tokens:,} tokens, {it.quota_errors:,} quota errors; gated for {gated} of the last {it.hours:g}h"
 
 
-def gauge(it: Gauge) -> str:
+def reading(it: QuotaReading) -> str:
     rows = [
         (
             GROUP_NAMES[window.group],
@@ -171,7 +171,7 @@ def gauge(it: Gauge) -> str:
 
 
 def quota(it: Quota) -> str:
-    lines = list(map(gauge, it.gauges)) or ["Quota unknown: no worker has read it yet. `agypool up` starts one."]
+    lines = list(map(reading, it.gauges)) or ["Quota unknown: no worker has read it yet. `agypool up` starts one."]
     lines += [f"{GROUP_NAMES[gate.group]} ({gate.sign_in}): {waiting(gate)}" for gate in it.gates]
     return "\n".join([*lines, *([f"reserve {it.reserve:.0%}"] if it.reserve else [])])
 

@@ -10,11 +10,11 @@ from agypool.client.session import Session
 from agypool.model.base import Model, now
 from agypool.model.batch import Batch
 from agypool.model.deletion import Erased
-from agypool.model.doctor import Check, Checkup
+from agypool.model.doctor import Checkup, DoctorCheck
 from agypool.model.duration import parse_span
 from agypool.model.errors import AgypoolError, InvalidInput, NotFound, PoolUnavailable
 from agypool.model.fleet import REDIS_IS_FULL, Fleet, Gate
-from agypool.model.quota import Gauge
+from agypool.model.quota import QuotaReading
 from agypool.reports.overview import Overview, read_overview
 from agypool.settings.definition import parse_share
 from agypool.settings.loading import require_sign_in
@@ -27,7 +27,7 @@ _NEARLY_FULL = 0.8
 
 class Quota(Model):
     reserve: float
-    gauges: list[Gauge]
+    gauges: list[QuotaReading]
     gates: list[Gate]
 
 
@@ -115,7 +115,7 @@ class Admin:
         require_sign_in(self.settings)
         if self.session.local:
             self.session.local.ensure()
-        return self.settings.but(redis_url=self.session.url).launch("agypool_worker", "work")
+        return self.settings.replace(redis_url=self.session.url).launch("agypool_worker", "work")
 
     def agy_command(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """The command and environment that run agy as a worker here would."""
@@ -134,43 +134,47 @@ class Admin:
     def doctor(self) -> Checkup:
         checkup = self.examine_agy()
         checks = dict.fromkeys([*checkup.checks, *self._check_choice(), *self._check_store()])
-        return checkup.but(checks=list(checks))
+        return checkup.replace(checks=list(checks))
 
-    def _check_choice(self) -> Iterator[Check]:
+    def _check_choice(self) -> Iterator[DoctorCheck]:
         try:
             require_sign_in(self.settings)
         except InvalidInput as error:
-            yield Check(name="sign-in", status="fail", detail=error.message, code=error.code)
+            yield DoctorCheck(name="sign-in", status="fail", detail=error.message, code=error.code)
 
-    def _check_store(self) -> Iterator[Check]:
+    def _check_store(self) -> Iterator[DoctorCheck]:
         try:
             with self.session() as store:
                 (server, risks), fleet = store.fleet.server(), store.fleet.read()
                 where = "the local pool" if self.session.local else "AGYPOOL_REDIS_URL"
                 detail = "\n".join((f"{server}, {where}", *risks))
-                yield Check(name="redis", status="warn" if risks else "ok", detail=detail)
+                yield DoctorCheck(name="redis", status="warn" if risks else "ok", detail=detail)
                 yield from _check_memory(*store.fleet.memory())
-                yield Check(name="files", status="ok", detail=store.files.url)
+                yield DoctorCheck(name="files", status="ok", detail=store.files.url)
                 if foreign := store.fleet.set_aside():
-                    yield Check(name="queues", status="warn", detail=f"{foreign} entries were not ours, and never ran")
+                    yield DoctorCheck(
+                        name="queues", status="warn", detail=f"{foreign} entries were not ours, and never ran"
+                    )
         except AgypoolError as error:
             name = "files" if error.code.startswith("FILE") else "redis"
-            yield Check(name=name, status="fail", detail=error.message, code=error.code)
+            yield DoctorCheck(name=name, status="fail", detail=error.message, code=error.code)
             return
         if fleet.workers or self.session.local:
             detail = f"{len(fleet.workers)} running" if fleet.workers else "one starts when there is work"
-            yield Check(name="workers", status="ok", detail=detail)
+            yield DoctorCheck(name="workers", status="ok", detail=detail)
         else:
-            yield Check(name="workers", status="warn", detail="none is running; start one with `agypool worker`")
+            yield DoctorCheck(name="workers", status="warn", detail="none is running; start one with `agypool worker`")
         for warning in fleet.warnings:
-            yield Check(name="agent", status="warn", detail=warning)
+            yield DoctorCheck(name="agent", status="warn", detail=warning)
         for gate in fleet.gates:
             stops = gate.reason in ("auth", "blocked")
-            yield Check(name="gate", status="fail" if stops else "warn", detail=gate.message, code=gate.reason.upper())
+            yield DoctorCheck(
+                name="gate", status="fail" if stops else "warn", detail=gate.message, code=gate.reason.upper()
+            )
 
 
-def _check_memory(used: int, limit: int) -> Iterator[Check]:
+def _check_memory(used: int, limit: int) -> Iterator[DoctorCheck]:
     if limit and used >= limit:
-        yield Check(name="memory", status="fail", detail=REDIS_IS_FULL, code="REDIS_FULL")
+        yield DoctorCheck(name="memory", status="fail", detail=REDIS_IS_FULL, code="REDIS_FULL")
     elif limit and used > _NEARLY_FULL * limit:
-        yield Check(name="memory", status="warn", detail=f"Redis uses {used / limit:.0%} of its memory")
+        yield DoctorCheck(name="memory", status="warn", detail=f"Redis uses {used / limit:.0%} of its memory")

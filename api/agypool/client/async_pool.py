@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from agypool.client.batch_handle import BatchHandle
 from agypool.client.job_handle import Handle, JobHandle
-from agypool.client.notifier import Bell
+from agypool.client.notifier import Notifier
 from agypool.client.pool import Pool
-from agypool.client.waiting import Patience, Timeout
+from agypool.client.waiting import Timeout, WaitDeadline
 from agypool.model.batch import Batch
 from agypool.model.event import START, Event
 from agypool.model.job import Job
@@ -51,12 +51,12 @@ class _AsyncHandle(Generic[_Sync]):
     retry = _in_thread(Handle.retry)
 
     async def _watch(self, look: Callable[[], _Value], timeout: Timeout) -> AsyncGenerator[_Value, None]:
-        patience = Patience(self.id, timeout)
-        with self._pool.bell.on([self.id]) as rung:
+        deadline = WaitDeadline(self.id, timeout)
+        with self._pool.notifier.on([self.id]) as subscription:
             while True:
-                with patience.outlasting():
+                with deadline.tolerate_outage():
                     yield await asyncio.to_thread(look)
-                await rung.next(patience.left())
+                await subscription.next(deadline.left())
 
 
 class AsyncJobHandle(_AsyncHandle[JobHandle]):
@@ -101,7 +101,7 @@ class AsyncBatchHandle(_AsyncHandle[BatchHandle]):
     async def wait(self, timeout: Timeout = None) -> Batch:
         async with aclosing(self._watch(self.sync.get, timeout)) as looks:
             async for batch in looks:
-                if batch.halted:
+                if batch.is_finished:
                     break
                 await asyncio.sleep(0.02)  # many jobs may end in a moment; one look serves them all
         return batch
@@ -115,7 +115,7 @@ class AsyncBatchHandle(_AsyncHandle[BatchHandle]):
                 if more is None:
                     return
                 if more:
-                    self._pool.bell.ring([self.id])
+                    self._pool.notifier.notify([self.id])
 
 
 class AsyncPool:
@@ -123,7 +123,7 @@ class AsyncPool:
 
     def __init__(self, settings: Settings | None = None, **options: Any) -> None:
         self.sync = Pool(settings, **options)
-        self.bell = Bell(self.sync.session)
+        self.notifier = Notifier(self.sync.session)
 
     async def __aenter__(self) -> Self:
         return self
@@ -173,13 +173,13 @@ class AsyncPool:
     async def as_completed(self, handles: Iterable[AsyncJobHandle], timeout: Timeout = None) -> AsyncIterator[Job]:
         """Each job as it ends, those that already have first."""
         pending = {handle.id for handle in handles}
-        patience, due = Patience("A job", timeout), set(pending)
-        with self.bell.on(pending) as rung:
+        deadline, due = WaitDeadline("A job", timeout), set(pending)
+        with self.notifier.on(pending) as subscription:
             while pending:
-                with patience.outlasting():
+                with deadline.tolerate_outage():
                     for job in await asyncio.to_thread(self.sync.ended, list(due & pending)):
                         pending.remove(job.id)
-                        self.bell.off(job.id, rung)
+                        self.notifier.off(job.id, subscription)
                         yield job
                     due.clear()
-                due |= await rung.next(patience.left()) if pending else set()
+                due |= await subscription.next(deadline.left()) if pending else set()

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from agypool.client.job_handle import Handle
 from agypool.client.waiting import Timeout
-from agypool.model.batch import Batch, Comparison, Forecast, Read, Target, check_budget
+from agypool.model.batch import Batch, Comparison, ExportTarget, Forecast, ReadMode, check_budget
 from agypool.model.errors import InvalidInput
 from agypool.model.forecast import forecast
 from agypool.model.job import Job
@@ -26,7 +26,7 @@ class BatchHandle(Handle):
     """If set, `results` gives instances of it."""
     already_done = 0
     """Jobs that had succeeded when this submission went on with an earlier batch."""
-    ways: "Mapping[Read, BatchHandle] | None" = None
+    ways: "Mapping[ReadMode, BatchHandle] | None" = None
     """With `compare`, the sample's two batches; this is one of them."""
 
     def get(self) -> Batch:
@@ -52,13 +52,13 @@ class BatchHandle(Handle):
 
         for batch in self._watch(look, timeout):
             watch(batch)
-            if batch.halted:
+            if batch.is_finished:
                 break
         with self._session() as store:
             if self._session.local and self.id in store.batches.due_exports():
-                from agypool.reports.export import export_promised
+                from agypool.reports.export import write_scheduled_export
 
-                export_promised(store, self.id)
+                write_scheduled_export(store, self.id)
         return batch
 
     def as_completed(self, timeout: Timeout = None) -> Iterator[Job]:
@@ -77,12 +77,12 @@ class BatchHandle(Handle):
             nonlocal cursor
             with self._session() as store:
                 batch = store.batches.get(self.id)
-                job_ids, after = store.batches.ended_since(self.id, cursor, 0 if batch.halted else seconds)
+                job_ids, after = store.batches.ended_since(self.id, cursor, 0 if batch.is_finished else seconds)
                 jobs = [it.job for it in store.jobs.records(list(dict.fromkeys(job_ids))) if it.job.state.ended]
             warn(batch)
             jobs, cursor = [job for job in jobs if job.id not in given], after
             given.update(job.id for job in jobs)
-            return jobs, None if batch.halted and not job_ids else bool(job_ids)
+            return jobs, None if batch.is_finished and not job_ids else bool(job_ids)
 
         return look
 
@@ -91,7 +91,7 @@ class BatchHandle(Handle):
         from agypool.reports.results import results
 
         with self._session() as store:
-            yield from map(self._typed, results(store, store.batches.plan(self.id), start, count))
+            yield from map(self._typed, results(store, store.batches.header(self.id), start, count))
 
     def rows(self, explode: str | None = None, details: bool = False) -> Iterator[dict[str, Any]]:
         """The rows that `export` would write."""
@@ -99,15 +99,17 @@ class BatchHandle(Handle):
         from agypool.reports.results import results
 
         with self._session() as store:
-            plan = store.batches.plan(self.id)
-            yield from Tabulator(plan.layout, explode, details).rows(results(store, plan))
+            header = store.batches.header(self.id)
+            yield from Tabulator(header.layout, explode, details).rows(results(store, header))
 
     def export(self, path: str | Path, explode: str | None = None, details: bool = False) -> Counter[str]:
         """Write CSV, TSV, JSONL or XLSX, atomically, at any time. Gives the number of inputs in each status."""
         from agypool.reports.export import export
 
         with self._session() as store:
-            return export(store, store.batches.plan(self.id), Target(path=str(path), explode=explode, details=details))
+            return export(
+                store, store.batches.header(self.id), ExportTarget(path=str(path), explode=explode, details=details)
+            )
 
     def comparison(self, timeout: Timeout = None) -> Comparison:
         """Of an extraction with `compare`, once both ways have ended. `timeout` is for each."""
@@ -120,10 +122,10 @@ class BatchHandle(Handle):
         with self._session() as store:
             return compare(store, self.ways["file"].id, self.ways["text"].id)
 
-    def withdraw_export(self) -> None:
+    def unschedule_export(self) -> None:
         """The local pool need not write this batch when it ends."""
         with self._session() as store:
-            store.batches.promise_export(self.id, None)
+            store.batches.schedule_export(self.id, None)
 
     def pause(self) -> Batch:
         """Running jobs are interrupted, and resume their conversations later."""
@@ -150,7 +152,7 @@ class BatchHandle(Handle):
             return self.get()
 
     def job_ids(self, store: Store) -> Iterator[list[str]]:
-        return store.batches.chunks(store.batches.plan(self.id))
+        return store.batches.chunks(store.batches.header(self.id))
 
     def _after_retry(self, store: Store) -> None:
         """An operator's pause and a spent budget stand."""
@@ -169,13 +171,13 @@ class BatchHandle(Handle):
 def read_batch(store: Store, batch_id: str) -> Batch:
     """With its forecast."""
     batch = store.batches.get(batch_id)
-    return batch.but(forecast=_forecast(store, batch, batch.total - batch.done))
+    return batch.replace(forecast=_forecast(store, batch, batch.total - batch.done))
 
 
 def _forecast(store: Store, batch: Batch, jobs: int) -> Forecast | None:
     if not (jobs and batch.ran):
         return None
-    fleet, group = store.fleet.read(), store.batches.plan(batch.id).group
+    fleet, group = store.fleet.read(), store.batches.header(batch.id).group
     # By one sign-in: the pool never spreads work over accounts to get past a limit.
-    gauges = [gauge for gauge in store.fleet.gauges() if any(it.sign_in == gauge.sign_in for it in fleet.workers)]
-    return forecast(batch, jobs, fleet, [it for gauge in gauges[:1] for it in gauge.windows if it.group == group])
+    gauges = [reading for reading in store.fleet.gauges() if any(it.sign_in == reading.sign_in for it in fleet.workers)]
+    return forecast(batch, jobs, fleet, [it for reading in gauges[:1] for it in reading.windows if it.group == group])

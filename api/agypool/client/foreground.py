@@ -45,4 +45,4 @@ class Foreground:
     def _renew(self) -> None:
         while self.id and not self._left.wait(_RENEW_EVERY):
             with suppress(AgypoolError), self._session() as store:
-                store.fleet.attend(self.id)
+                store.fleet.renew_foreground(self.id)

@@ -7,10 +7,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from agypool.client.waiting import Patience, Timeout
+from agypool.client.waiting import Timeout, WaitDeadline
 from agypool.model.batch import Batch
 from agypool.model.duration import parse_timeout
-from agypool.model.engine import Need
+from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.event import EVENT_ID, START, Event
 from agypool.model.job import PATCH, Job, Waiting
@@ -54,7 +54,7 @@ class Handle:
         choice = choose(tier, model, effort, self._session.settings.all_tiers) if tier or model else None
         seconds = None if timeout is None else parse_timeout(timeout)
         with self._session(work=True) as store:
-            if choice and (refusal := store.fleet.refusal([Need(choice.model, choice.effort)])):
+            if choice and (refusal := store.fleet.refusal([Requirement(choice.model, choice.effort)])):
                 raise refusal
             count = sum(store.jobs.retry(ids, wanted or CODES, choice, seconds) for ids in self.job_ids(store))
             self._after_retry(store)
@@ -69,13 +69,13 @@ class Handle:
 
     def _watch(self, look: Callable[[Store, float], _Seen], timeout: Timeout) -> Iterator[_Seen]:
         """Look until the caller has seen enough. `look` may block for the seconds that it is given."""
-        patience = Patience(self.id, timeout)
+        deadline = WaitDeadline(self.id, timeout)
         while True:
-            with patience.outlasting(pause=_LOOK_EVERY / 4):
+            with deadline.tolerate_outage(pause=_LOOK_EVERY / 4):
                 with self._session() as store:
-                    seen = look(store, patience.slice(_LOOK_EVERY))
+                    seen = look(store, deadline.slice(_LOOK_EVERY))
                 yield seen
-            patience.left()
+            deadline.left()
 
     def _warn_once(self) -> Callable[[Job | Batch], None]:
         """A script that waits would otherwise hang without a word."""

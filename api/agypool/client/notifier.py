@@ -13,7 +13,7 @@ from agypool.model.errors import PoolUnavailable
 _CHECK_EVERY = 2.0
 
 
-class Bell:
+class Notifier:
     """Rings the waits on an id when it changes."""
 
     def __init__(self, session: Session) -> None:
@@ -23,23 +23,23 @@ class Bell:
         self._listener: threading.Thread | None = None
 
     @contextmanager
-    def on(self, ids: Iterable[str]) -> Iterator["Rung"]:
-        rung, ids = Rung(), list(ids)
+    def on(self, ids: Iterable[str]) -> Iterator["Subscription"]:
+        subscription, ids = Subscription(), list(ids)
         with self._lock:
             for it in ids:
-                self._waits[it].add(rung.ring)
+                self._waits[it].add(subscription.notify)
             if not self._listener:
                 self._listener = threading.Thread(target=self._listen, daemon=True)
                 self._listener.start()
         try:
-            yield rung
+            yield subscription
         finally:
             for it in ids:
-                self.off(it, rung)
+                self.off(it, subscription)
 
-    def off(self, name: str, rung: "Rung") -> None:
+    def off(self, name: str, subscription: "Subscription") -> None:
         with self._lock:
-            self._waits[name].discard(rung.ring)
+            self._waits[name].discard(subscription.notify)
             if not self._waits[name]:
                 del self._waits[name]
 
@@ -47,17 +47,17 @@ class Bell:
         while self._wanted():
             try:
                 with self._session() as store, closing(store.events.subscribe()) as changes:
-                    self.ring(self._ids())  # for what changed before the subscription
+                    self.notify(self._ids())  # for what changed before the subscription
                     while True:
                         until = time.monotonic() + _CHECK_EVERY
                         while (left := until - time.monotonic()) > 0:
-                            self.ring(changes.next(left))
+                            self.notify(changes.next(left))
                         if not (ids := self._ids()):
                             break
-                        self.ring(store.events.settled(ids))
+                        self.notify(store.events.settled(ids))
             except PoolUnavailable:
                 time.sleep(_CHECK_EVERY / 2)
-                self.ring(self._ids())
+                self.notify(self._ids())
 
     def _wanted(self) -> bool:
         with self._lock:
@@ -68,20 +68,20 @@ class Bell:
         with self._lock:
             return list(self._waits)
 
-    def ring(self, ids: Iterable[str]) -> None:
+    def notify(self, ids: Iterable[str]) -> None:
         with self._lock:
-            rings = [(ring, it) for it in ids for ring in self._waits.get(it, ())]
-        for ring, it in rings:
-            ring(it)
+            rings = [(notify, it) for it in ids for notify in self._waits.get(it, ())]
+        for notify, it in rings:
+            notify(it)
 
 
-class Rung:
+class Subscription:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._event = asyncio.Event()
         self._ids: set[str] = set()
 
-    def ring(self, name: str) -> None:
+    def notify(self, name: str) -> None:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._note, name)
 

@@ -1,6 +1,5 @@
 """The client. The CLI and every other door go through it."""
 
-import secrets
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,18 +14,18 @@ from agypool.client.foreground import Foreground
 from agypool.client.job_handle import JobHandle
 from agypool.client.session import Session
 from agypool.model.base import now
-from agypool.model.batch import Batch, Read, Target, budget_share, check_budget
+from agypool.model.batch import Batch, ExportTarget, ReadMode, budget_share, check_budget
 from agypool.model.deletion import Erased
 from agypool.model.errors import InvalidInput, NotFound
+from agypool.model.ids import new_job_id
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.record import id_for_key
 from agypool.model.spec import JobSpec
 from agypool.settings import Settings
 from agypool.settings.loading import load_settings
 from agypool.store import pagination
 from agypool.store.deletion import Eraser
-from agypool.submit.prepare import Draft, Drafter, JobLike
+from agypool.submit.prepare import JobLike, JobPreparer, PreparedJob
 
 if TYPE_CHECKING:
     from agypool.submit.batch import Submission
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class BatchOptions:
     """How a batch is run, apart from what is in it."""
 
     key: str | None = None
@@ -45,7 +44,7 @@ class Terms:
     Otherwise a key only makes a repeated request harmless, and undoes no cancel, pause or budget."""
     fresh: bool = False
     max_tokens: int | None = None
-    target: Target | None = None
+    target: ExportTarget | None = None
     """On the local pool, where the batch is written when it ends."""
     foreground: Foreground | None = None
 
@@ -71,10 +70,10 @@ class Pool(Admin):
         return self.submit(prompt, **fields).wait()
 
     def submit(self, prompt: JobLike, *, foreground: Foreground | None = None, **fields: Any) -> JobHandle:
-        drafter = self.drafter()
-        with self.session.translating():
-            draft = drafter.draft(drafter.spec(prompt, fields))
-        return self.queue(draft, foreground)
+        preparer = self.preparer()
+        with self.session.wrap_redis_errors():
+            prepared = preparer.prepare(preparer.spec(prompt, fields))
+        return self.queue(prepared, foreground)
 
     def delegate(self, prompt: str, repo: str | Path, **fields: Any) -> JobHandle:
         """A job that edits its own clone of `repo`, and ends with a `patch`. The repository is never touched."""
@@ -91,24 +90,24 @@ class Pool(Admin):
         **fields: Any,
     ) -> JobHandle:
         """A job whose `data` has `findings`. For an empty diff it has ended already, with status `no_changes`."""
-        from agypool.submit.code_review import NO_CHANGES, draft_review
+        from agypool.submit.code_review import NO_CHANGES, prepare_review
 
         with self.scratch_folder() as scratch:
-            draft, changed = draft_review(self.drafter(), Path(repo), staged, unstaged, base, fields, scratch)
-            return self.queue(draft, foreground) if changed else self.queue(draft, known=NO_CHANGES)
+            prepared, changed = prepare_review(self.preparer(), Path(repo), staged, unstaged, base, fields, scratch)
+            return self.queue(prepared, foreground) if changed else self.queue(prepared, known=NO_CHANGES)
 
-    def queue(self, draft: Draft, foreground: Foreground | None = None, known: Any = None) -> JobHandle:
+    def queue(self, prepared: PreparedJob, foreground: Foreground | None = None, known: Any = None) -> JobHandle:
         """Store a checked job. One whose answer is `known` is stored as succeeded."""
-        key = draft.spec.key
-        job_id = id_for_key(key) if key else f"j-{secrets.token_hex(8)}"
-        record = draft.record(job_id, fingerprint=draft.fingerprint if key else None)
+        key = prepared.spec.key
+        job_id = new_job_id(key)
+        record = prepared.record(job_id, fingerprint=prepared.fingerprint if key else None)
         if known:
             record = record.with_job(state=State.SUCCEEDED, data=known, response=known["status"], ended_at=now())
         with self.session(work=not known) as store:
-            if draft.need.cli_option and (refusal := store.fleet.refusal([draft.need])):
+            if prepared.need.cli_option and (refusal := store.fleet.refusal([prepared.need])):
                 raise refusal
-            store.attach(draft.uploads)
-            store.jobs.submit(record, draft.task, attended=foreground is not None)
+            store.attach(prepared.uploads)
+            store.jobs.submit(record, prepared.task, in_foreground=foreground is not None)
         if foreground:
             foreground.hold(job_id)
         return JobHandle(self, job_id)
@@ -121,9 +120,9 @@ class Pool(Admin):
 
         if isinstance(jobs, str | Mapping | JobSpec):
             raise InvalidInput("submit_many takes a list of jobs. For one, use submit.")
-        with self.session.translating():
-            submission = from_jobs(self.drafter(), jobs, defaults)
-        return self.start(submission, Terms(key=key, max_tokens=max_tokens))
+        with self.session.wrap_redis_errors():
+            submission = from_jobs(self.preparer(), jobs, defaults)
+        return self.start(submission, BatchOptions(key=key, max_tokens=max_tokens))
 
     def extract(
         self,
@@ -136,7 +135,7 @@ class Pool(Admin):
         check: str | Sequence[str] = (),
         verify: str | Sequence[str] = (),
         sample: int | None = None,
-        read: Read = "file",
+        read: ReadMode = "file",
         compare: bool = False,
         pack: int = 1,
         fresh: bool = False,
@@ -151,7 +150,7 @@ class Pool(Admin):
         request = Request.of(paths, schema, fields=fields, check=check, verify=verify, **plain)
         with self.read_documents(request, options) as extraction:
             submissions = extraction.submissions()
-            terms = Terms(rerun=not key, fresh=fresh, max_tokens=budget_share(max_tokens, len(submissions)))
+            terms = BatchOptions(rerun=not key, fresh=fresh, max_tokens=budget_share(max_tokens, len(submissions)))
             keys = {way: key if way == read else key and f"{key}/{way}" for way in submissions}
             ways = {way: self.start(it, replace(terms, key=keys[way])) for way, it in submissions.items()}
         for batch in ways.values():
@@ -163,8 +162,8 @@ class Pool(Admin):
         """A batch file, checked whole and ready to `start`."""
         from agypool.submit.rows import from_file
 
-        with self.session.translating():
-            return from_file(self.drafter(), path, template, defaults)
+        with self.session.wrap_redis_errors():
+            return from_file(self.preparer(), path, template, defaults)
 
     @contextmanager
     def read_documents(self, request: "Request", options: Mapping[str, Any]) -> Iterator["Extraction"]:
@@ -172,12 +171,12 @@ class Pool(Admin):
         from agypool.submit.extraction import Extraction
 
         with self.scratch_folder() as scratch:
-            yield Extraction(self.drafter(), request, options, scratch)
+            yield Extraction(self.preparer(), request, options, scratch)
 
-    def start(self, submission: "Submission", terms: Terms) -> BatchHandle:
+    def start(self, submission: "Submission", terms: BatchOptions) -> BatchHandle:
         """Queue a batch, or give the one that its key names."""
         from agypool.reports.export import check_target
-        from agypool.submit.batch import check_runnable, go_on, submit
+        from agypool.submit.batch import check_runnable, resume_existing, submit
 
         check_budget(terms.max_tokens)
         if terms.key and terms.fresh:
@@ -189,7 +188,7 @@ class Pool(Admin):
 
             def begun(batch_id: str, new: bool) -> None:
                 batch.id = batch_id
-                (store.fleet.attend if terms.foreground else store.fleet.detach)(batch_id)
+                (store.fleet.renew_foreground if terms.foreground else store.fleet.detach)(batch_id)
                 if terms.foreground:
                     terms.foreground.hold(batch_id)
                 if new or terms.rerun:
@@ -197,13 +196,13 @@ class Pool(Admin):
                 if terms.rerun and not new:
                     earlier = store.batches.get(batch_id)
                     batch.already_done = earlier.counts[State.SUCCEEDED] - earlier.reused
-                    go_on(store, submission, batch_id, earlier.errors)
+                    resume_existing(store, submission, batch_id, earlier.errors)
 
             key = terms.key or (submission.fingerprint if terms.rerun else None)
             check_runnable(store, submission, key, terms.fresh)
             submit(store, submission, key, terms.fresh, begun)
             if self.session.local and terms.target:
-                store.batches.promise_export(batch.id, terms.target)
+                store.batches.schedule_export(batch.id, terms.target)
         return batch
 
     def foreground(self) -> Foreground:
@@ -278,5 +277,5 @@ class Pool(Admin):
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.settings.state) as scratch:
             yield Path(scratch)
 
-    def drafter(self) -> Drafter:
-        return Drafter(self.settings, self.session.store)
+    def preparer(self) -> JobPreparer:
+        return JobPreparer(self.settings, self.session.store)

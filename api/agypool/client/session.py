@@ -7,14 +7,14 @@ from contextlib import AbstractContextManager, contextmanager
 from agypool.local.control import LocalPool
 from agypool.settings import Settings
 from agypool.store import Store
-from agypool.store.connection import connect, reaching
+from agypool.store.connection import connect, wrap_redis_errors
 
 
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.local = None if settings.redis_url else LocalPool(settings)
-        self.url = self.local.place.caller_url if self.local else str(settings.redis_url)
+        self.url = self.local.paths.caller_url if self.local else str(settings.redis_url)
         self._store: Store | None = None
         self._lock = threading.Lock()
 
@@ -23,7 +23,7 @@ class Session:
         """The store, with Redis's errors as ours. Only `work` starts a worker."""
         if work and self.local:
             self.local.ensure(work=True)
-        with self.translating():
+        with self.wrap_redis_errors():
             store = self.store()
             if work:
                 store.check_files()
@@ -32,9 +32,9 @@ class Session:
                 store.fleet.set_reserve(self.settings.reserve)
             yield store
 
-    def translating(self) -> AbstractContextManager[None]:
+    def wrap_redis_errors(self) -> AbstractContextManager[None]:
         """For code that may or may not come to need the store."""
-        return reaching(self.url)
+        return wrap_redis_errors(self.url)
 
     def store(self) -> Store:
         with self._lock:

@@ -15,7 +15,7 @@ _OUTAGE = 600.0
 """Seconds without Redis that a wait outlasts."""
 
 
-class Patience:
+class WaitDeadline:
     """How long a wait goes on: until its timeout, and through a restart of Redis."""
 
     def __init__(self, what: str, timeout: Timeout) -> None:
@@ -36,7 +36,7 @@ class Patience:
         return None if self._seconds is None else self.slice(math.inf)
 
     @contextmanager
-    def outlasting(self, pause: float = 0) -> Iterator[None]:
+    def tolerate_outage(self, pause: float = 0) -> Iterator[None]:
         try:
             yield
         except PoolUnavailable as error:

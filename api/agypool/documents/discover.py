@@ -14,19 +14,19 @@ _CLUTTER = re.compile(r"\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx|icon\r", re.
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     path: Path
     label: str
 
 
-def find_documents(paths: Sequence[str | Path], exclude: Collection[Path] = ()) -> list[Source]:
+def find_documents(paths: Sequence[str | Path], exclude: Collection[Path] = ()) -> list[SourceFile]:
     """Each document once, in the order of the arguments. Nothing in or under `exclude` is taken."""
     walk = _Walk(exclude)
-    found: list[Source] = []
+    found: list[SourceFile] = []
     for argument in paths:
         try:
             for path in walk.files(_expand(argument)):
-                found.append(Source(path, _label(path)))
+                found.append(SourceFile(path, _label(path)))
                 if len(found) > MAX_JOBS:
                     raise InvalidInput(f"There are more than {MAX_JOBS:,} documents. Split them over several runs.")
         except OSError as error:

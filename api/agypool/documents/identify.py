@@ -32,7 +32,7 @@ class Document(NamedTuple):
     problem: str | None = None
 
 
-class Part(NamedTuple):
+class PdfPart(NamedTuple):
     first: int
     last: int
     path: Path
@@ -79,7 +79,7 @@ def texts_of(content: bytes) -> list[str]:
     return []
 
 
-def split_pdf(path: Path, size: int, folder: Path) -> list[Part]:
+def split_pdf(path: Path, size: int, folder: Path) -> list[PdfPart]:
     """Write the PDF into `folder` in parts of `size` pages. The bytes of a part differ from one call to the next."""
     import tempfile
 
@@ -95,7 +95,7 @@ def split_pdf(path: Path, size: int, folder: Path) -> list[Part]:
             home = Path(tempfile.mkdtemp(prefix="parts-", dir=folder))
             for start in range(0, len(pdf), size):
                 last = min(start + size, len(pdf))
-                part = Part(start + 1, last, home / f"pages-{start + 1}-{last}.pdf")
+                part = PdfPart(start + 1, last, home / f"pages-{start + 1}-{last}.pdf")
                 with closing(pypdfium2.PdfDocument.new()) as piece:
                     piece.import_pages(pdf, list(range(start, last)))
                     piece.save(part.path)

@@ -13,17 +13,17 @@ from starlette.responses import Response
 from agypool.http import api, console, metrics
 from agypool.http.openai import routes as openai_routes
 from agypool.http.problems import problem, status_of
-from agypool.http.security import Guard
-from agypool.http.state import Door
+from agypool.http.security import SecurityMiddleware
+from agypool.http.state import AppContext
 from agypool.model.errors import AgypoolError
-from agypool.remote.service import make_room
+from agypool.remote.service import enlarge_executor
 from agypool.version import VERSION
 
 
-def build(door: Door, hosts: Collection[str] = (), any_address: bool = False) -> FastAPI:
+def build(context: AppContext, hosts: Collection[str] = (), any_address: bool = False) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        make_room()
+        enlarge_executor()
         async with AsyncExitStack() as stack:
             for enter in app.state.lifespans:
                 await stack.enter_async_context(enter())
@@ -38,12 +38,12 @@ def build(door: Door, hosts: Collection[str] = (), any_address: bool = False) ->
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.door, app.state.lifespans = door, []
+    app.state.context, app.state.lifespans = context, []
     for part in (api, openai_routes, metrics, console):
-        part.mount(app, door)
+        part.mount(app, context)
     for kind in (AgypoolError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _report)
-    app.add_middleware(Guard, tokens=door.tokens, hosts=hosts, any_address=any_address)
+    app.add_middleware(SecurityMiddleware, tokens=context.tokens, hosts=hosts, any_address=any_address)
     return app
 
 

@@ -4,14 +4,14 @@ from fastapi import FastAPI
 from prometheus_client import generate_latest
 from starlette.responses import Response
 
-from agypool.http.state import Door
+from agypool.http.state import AppContext
 from agypool.reports.metrics import PoolCollector
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def mount(app: FastAPI, door: Door) -> None:
-    collector = PoolCollector(door.pool.sync.session, door.pool.sync.settings.all_tiers)
+def mount(app: FastAPI, context: AppContext) -> None:
+    collector = PoolCollector(context.pool.sync.session, context.pool.sync.settings.all_tiers)
 
     @app.get("/metrics", include_in_schema=False)
     def metrics() -> Response:

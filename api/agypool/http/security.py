@@ -26,7 +26,7 @@ def cookie_name(tokens: Tokens) -> str:
     return f"agypool-{hmac.new(tokens.console.encode(), b'cookie', 'sha256').hexdigest()[:8]}"
 
 
-class Guard:
+class SecurityMiddleware:
     def __init__(self, app: ASGIApp, tokens: Tokens, hosts: Collection[str], any_address: bool) -> None:
         """With `any_address`, a Host that is an IP address is ours too: only a name can be rebound."""
         self._app = app

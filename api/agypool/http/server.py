@@ -9,8 +9,8 @@ import uvicorn
 
 from agypool.client.async_pool import AsyncPool
 from agypool.http.app import build
-from agypool.http.state import MAX_WAITING, Door
-from agypool.local.paths import Place
+from agypool.http.state import MAX_WAITING, AppContext
+from agypool.local.paths import LocalPaths
 from agypool.model.errors import InvalidInput
 from agypool.remote.grants import Grants
 from agypool.settings import Settings
@@ -28,8 +28,8 @@ def serve(
     listener = _listen(settings.bind, settings.port)
     address, port = listener.getsockname()[:2]
     ip = ipaddress.ip_address(address)
-    door = Door(AsyncPool(settings), load_tokens(settings), grants, max_waiting)
-    app = build(door, [*settings.allowed_hosts, settings.bind], any_address=not ip.is_loopback)
+    context = AppContext(AsyncPool(settings), load_tokens(settings), grants, max_waiting)
+    app = build(context, [*settings.allowed_hosts, settings.bind], any_address=not ip.is_loopback)
     # No access log: the console's sign-in link holds a key.
     config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=2, ws="none")
     shown = "127.0.0.1" if ip.is_unspecified else f"[{address}]" if ip.version == 6 else address
@@ -55,4 +55,4 @@ def _listen(bind: str, port: int | None) -> socket.socket:
 if __name__ == "__main__":
     handed = Settings.handed_over()
     stop_with_parent()
-    serve(handed, Grants(), Place(handed).address.write_text)
+    serve(handed, Grants(), LocalPaths(handed).address.write_text)

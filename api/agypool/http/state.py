@@ -19,7 +19,7 @@ MAX_WAITING = 2000
 
 
 @dataclass
-class Door:
+class AppContext:
     pool: AsyncPool
     tokens: Tokens
     grants: Grants = field(default_factory=Grants)
@@ -50,9 +50,9 @@ async def hung_up(receive: Receive) -> None:
         pass
 
 
-async def _door(request: Request) -> Door:
-    door: Door = request.app.state.door
-    return door
+async def _context(request: Request) -> AppContext:
+    context: AppContext = request.app.state.context
+    return context
 
 
-AtDoor = Annotated[Door, Depends(_door)]
+Context = Annotated[AppContext, Depends(_context)]

@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import closing, suppress
 
-from agypool.local.paths import Place, Running, has_work
+from agypool.local.paths import LocalPaths, Running, has_work
 from agypool.model.base import digest
 from agypool.model.errors import PoolUnavailable
 from agypool.settings import Settings
@@ -25,28 +25,28 @@ _SHAPING = ("AGY_SIM_", "GOOGLE_", "CLOUDSDK_CONFIG")
 class LocalPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.place = Place(settings)
+        self.paths = LocalPaths(settings)
 
     def ensure(self, work: bool = False, keep: bool = False) -> None:
         """Have the server up and, only if there is `work`, a worker."""
         terms = self._terms() if work else None
         self._settings.make_home()
-        self.place.make()
-        with locked(self.place.door):
-            self.place.door.touch()
-            running = self.place.running()
+        self.paths.make()
+        with locked(self.paths.startup_lock):
+            self.paths.startup_lock.touch()
+            running = self.paths.running()
             serving = self._settings if keep else None
             if running and terms and running.terms != terms:
                 self._refuse_if_busy(running, terms)
-                serving = serving or self.place.kept()
+                serving = serving or self.paths.kept()
                 self._stop(running)
                 running = None
             if not running:
-                self.place.keep.unlink(missing_ok=True)
-                self.place.address.unlink(missing_ok=True)
+                self.paths.keep.unlink(missing_ok=True)
+                self.paths.address.unlink(missing_ok=True)
                 self._start(terms)
-            if serving and not self.place.keep.exists():
-                self.place.keep_up(serving)
+            if serving and not self.paths.keep.exists():
+                self.paths.keep_up(serving)
             elif serving and serving.port and not (address := self.address()).endswith(f":{serving.port}"):
                 raise PoolUnavailable(
                     f"The local pool serves at {address}. For another port, end it with `agypool down` first; its jobs "
@@ -57,19 +57,19 @@ class LocalPool:
     def address(self) -> str:
         """Of the `serve` that goes with a kept pool."""
         for _ in range(1000):
-            if self.place.address.exists() and (address := self.place.address.read_text()):
+            if self.paths.address.exists() and (address := self.paths.address.read_text()):
                 return address
             time.sleep(0.02)
-        raise PoolUnavailable(f"The local pool is up, but its `serve` did not start. See {self.place.log}.")
+        raise PoolUnavailable(f"The local pool is up, but its `serve` did not start. See {self.paths.log}.")
 
     def down(self) -> bool:
         """False if it was not up. Running jobs are interrupted, and resume when it next has work."""
-        if not self.place.folder.exists():
+        if not self.paths.folder.exists():
             return False
-        with locked(self.place.door):
-            if running := self.place.running():
+        with locked(self.paths.startup_lock):
+            if running := self.paths.running():
                 self._stop(running)
-            elif last := self.place.last_run():
+            elif last := self.paths.last_run():
                 from agypool.local.supervisor import end_leftovers
 
                 end_leftovers(last)
@@ -82,7 +82,7 @@ class LocalPool:
         passed = {name: it for name, it in os.environ.items() if name.startswith(_SHAPING) or name in settings.pass_env}
         return {
             "agypool version": VERSION,
-            "sign-in": sign_in_id(settings.but(account=None)),
+            "sign-in": sign_in_id(settings.replace(account=None)),
             "engine": find_engine(settings),
             "agy home": str(agy_home(settings)),
             "file store": settings.file_store,
@@ -93,7 +93,7 @@ class LocalPool:
     def _refuse_if_busy(self, running: Running, terms: dict[str, str]) -> None:
         if not running.terms:
             return
-        with closing(Store(connect(self.place.url), self._settings.file_store)) as store:
+        with closing(Store(connect(self.paths.url), self._settings.file_store)) as store:
             if not has_work(store):
                 return
         name = next(name for name in (*terms, *running.terms) if terms.get(name) != running.terms.get(name))
@@ -108,11 +108,11 @@ class LocalPool:
 
         command, env = self._settings.launch("agypool.local.supervisor", find_server(), json.dumps(terms))
         with (
-            self.place.log.open("ab") as log,
+            self.paths.log.open("ab") as log,
             subprocess.Popen(
                 command,
                 env=env,
-                cwd=self.place.folder,
+                cwd=self.paths.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -123,10 +123,10 @@ class LocalPool:
             assert starter.stdout
             code, _, message = starter.stdout.read().strip().partition(" ")
         if code != "ready":
-            raise PoolUnavailable(message or f"The local pool did not start. See {self.place.log}.", code or None)
+            raise PoolUnavailable(message or f"The local pool did not start. See {self.paths.log}.", code or None)
 
     def _stop(self, running: Running) -> None:
         with suppress(ProcessLookupError):
             os.kill(running.pid, signal.SIGTERM)
-        with locked(self.place.alive):
+        with locked(self.paths.alive):
             pass

@@ -26,10 +26,10 @@ class Running(Model):
     """Start times by pid, for whoever must end them after a crash."""
 
 
-class Place:
+class LocalPaths:
     def __init__(self, settings: Settings) -> None:
         self.folder = settings.state / "pool"
-        self.door = self.folder / "door.lock"
+        self.startup_lock = self.folder / "door.lock"
         """Held while the pool is being started or ended. Its time is that of the last knock."""
         self.alive = self.folder / "supervisor.lock"
         self.record = self.folder / "supervisor.json"
@@ -54,7 +54,7 @@ class Place:
         """Ask the supervisor to stay, and to run `serve` with these settings."""
         draft = self.keep.with_suffix(".new")
         draft.touch(mode=0o600)
-        draft.write_text(settings.but(redis_url=self.url).model_dump_json())
+        draft.write_text(settings.replace(redis_url=self.url).model_dump_json())
         draft.replace(self.keep)
 
     def kept(self) -> Settings | None:

@@ -15,7 +15,7 @@ from importlib.resources import files
 import psutil
 import structlog
 
-from agypool.local.paths import CALLER, Place, Running, has_work
+from agypool.local.paths import CALLER, LocalPaths, Running, has_work
 from agypool.model.errors import AgypoolError, PoolUnavailable
 from agypool.settings import Settings
 from agypool.store import Store
@@ -46,7 +46,7 @@ def end_leftovers(last: Running) -> None:
 class Supervisor:
     def __init__(self, settings: Settings, server: str, terms: dict[str, str] | None) -> None:
         self._settings = settings
-        self._place = Place(settings)
+        self._paths = LocalPaths(settings)
         self._server = server
         self._terms = terms
         self._children: dict[str, subprocess.Popen[bytes]] = {}
@@ -56,7 +56,7 @@ class Supervisor:
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, self._ask_to_stop)
-        with ExitStack() as held, locked(self._place.alive):
+        with ExitStack() as held, locked(self._paths.alive):
             try:
                 store = self._start()
                 _answer("ready")
@@ -67,7 +67,7 @@ class Supervisor:
                 self._stop_children()
 
     def _start(self) -> Store:
-        if last := self._place.last_run():
+        if last := self._paths.last_run():
             end_leftovers(last)
         self._spawn("server")
         store = self._await_server()
@@ -76,31 +76,31 @@ class Supervisor:
             while worker.pid not in (info.pid for info in store.fleet.read().workers):
                 if worker.poll() is not None:
                     code, _, message = worker.communicate()[0].decode().strip().partition(" ")
-                    raise PoolUnavailable(message or f"The worker did not start. See {self._place.log}.", code or None)
+                    raise PoolUnavailable(message or f"The worker did not start. See {self._paths.log}.", code or None)
                 time.sleep(0.01)
         log.info("pool_started", worker=bool(self._terms))
         return store
 
     def _await_server(self) -> Store:
-        client = connect(self._place.url)
+        client = connect(self._paths.url)
         while self._children["server"].poll() is None and not self._stopping:
             with suppress(StoreError):  # not listening yet, or still loading
                 return Store(client, self._settings.file_store)
             time.sleep(0.01)
-        raise PoolUnavailable(f"{self._server} did not start. See {self._place.log}.", "REDIS_UNAVAILABLE")
+        raise PoolUnavailable(f"{self._server} did not start. See {self._paths.log}.", "REDIS_UNAVAILABLE")
 
     def _spawn(self, role: str) -> "subprocess.Popen[bytes]":
         if role == "server":
-            self._place.make()
+            self._paths.make()
             command = [self._server, str(files(__package__) / "redis.conf"), "--port", "0", "--loglevel", "warning"]
-            command += ["--unixsocket", str(self._place.socket), "--unixsocketperm", "600"]
+            command += ["--unixsocket", str(self._paths.socket), "--unixsocketperm", "600"]
             # Not the caller's locale, which the server refuses to start with if it is not installed.
             child = subprocess.Popen(command, env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL, stdout=sys.stderr)
         elif role == "serve":
-            command, env = (self._place.kept() or self._settings).launch("agypool.http.server")
+            command, env = (self._paths.kept() or self._settings).launch("agypool.http.server")
             child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=sys.stderr)
         else:
-            own = self._settings.but(redis_url=self._place.url, slots=_SLOTS, drain=timedelta(0))
+            own = self._settings.replace(redis_url=self._paths.url, slots=_SLOTS, drain=timedelta(0))
             command, env = own.launch("agypool_worker", "work-locally")
             child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._children[role] = child
@@ -108,15 +108,15 @@ class Supervisor:
         for it in self._children.values():
             with suppress(psutil.Error):
                 started[it.pid] = psutil.Process(it.pid).create_time()
-        draft = self._place.record.with_suffix(".new")
+        draft = self._paths.record.with_suffix(".new")
         draft.write_text(Running(pid=os.getpid(), terms=self._terms, children=started).model_dump_json())
-        draft.replace(self._place.record)
+        draft.replace(self._paths.record)
         return child
 
     def _supervise(self, store: Store, held: ExitStack) -> None:
         # A home that has been deleted takes its pool with it.
-        while self._pause(0.5) and self._place.folder.exists():
-            if "serve" not in self._children and self._place.keep.exists():
+        while self._pause(0.5) and self._paths.folder.exists():
+            if "serve" not in self._children and self._paths.keep.exists():
                 self._spawn("serve")
             for role, child in list(self._children.items()):
                 if child.poll() is not None and self._pause(1):
@@ -126,7 +126,11 @@ class Supervisor:
                 self._trim_log()
                 self._export(store)
                 # With the door held to the end, so that no caller hands work to a pool that is leaving.
-                if self._idle(store) and held.enter_context(locked(self._place.door, wait=False)) and self._idle(store):
+                if (
+                    self._idle(store)
+                    and held.enter_context(locked(self._paths.startup_lock, wait=False))
+                    and self._idle(store)
+                ):
                     log.info("pool_idle")
                     return
             except (StoreError, AgypoolError, OSError) as error:
@@ -136,9 +140,9 @@ class Supervisor:
     def _idle(self, store: Store) -> bool:
         limit = self._settings.idle.total_seconds()
         exporting = self._exporter and self._exporter.is_alive()
-        if self._place.keep.exists() or exporting or (self._terms and has_work(store)):
+        if self._paths.keep.exists() or exporting or (self._terms and has_work(store)):
             self._busy_at = time.time()
-        quiet = time.time() - max(self._busy_at, self._place.door.stat().st_mtime)
+        quiet = time.time() - max(self._busy_at, self._paths.startup_lock.stat().st_mtime)
         return quiet > limit and not store.fleet.callers_active(CALLER, limit)
 
     def _export(self, store: Store) -> None:
@@ -147,9 +151,9 @@ class Supervisor:
             self._exporter.start()
 
     def _trim_log(self) -> None:
-        if self._place.log.stat().st_size > _LOG_BYTES:
-            shutil.copyfile(self._place.log, self._place.log.with_suffix(".old"))
-            os.truncate(self._place.log, 0)
+        if self._paths.log.stat().st_size > _LOG_BYTES:
+            shutil.copyfile(self._paths.log, self._paths.log.with_suffix(".old"))
+            os.truncate(self._paths.log, 0)
 
     def _pause(self, seconds: float) -> bool:
         """False once the supervisor must stop."""
@@ -162,26 +166,26 @@ class Supervisor:
         self._stopping = True
 
     def _stop_children(self) -> None:
-        self._place.keep.unlink(missing_ok=True)
+        self._paths.keep.unlink(missing_ok=True)
         # The server last, so that the worker can record its interrupted runs.
         for child in reversed(self._children.values()):
             child.terminate()
             with suppress(subprocess.TimeoutExpired):
                 child.wait(30)
             child.kill()
-        if self._place.socket.parent != self._place.folder:
-            shutil.rmtree(self._place.socket.parent, ignore_errors=True)
+        if self._paths.socket.parent != self._paths.folder:
+            shutil.rmtree(self._paths.socket.parent, ignore_errors=True)
 
 
 def _write_due_exports(store: Store) -> None:
-    from agypool.reports.export import export_promised
+    from agypool.reports.export import write_scheduled_export
 
     for batch_id in store.batches.due_exports():
         try:
-            export_promised(store, batch_id)
+            write_scheduled_export(store, batch_id)
         except (AgypoolError, OSError) as error:
             log.error("export_failed", batch=batch_id, error=str(error))
-            store.batches.promise_export(batch_id, None)
+            store.batches.schedule_export(batch_id, None)
 
 
 def _answer(line: str) -> None:

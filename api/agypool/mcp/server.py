@@ -21,7 +21,7 @@ from agypool.mcp.tools import Tools, Waiting
 from agypool.model.base import Input, explain
 from agypool.model.errors import AgypoolError, InvalidInput, did_you_mean
 from agypool.remote.grants import Grants
-from agypool.remote.service import Remote, make_room
+from agypool.remote.service import Remote, enlarge_executor
 from agypool.version import VERSION
 
 _INSTRUCTIONS = (
@@ -91,7 +91,7 @@ def _failure(error: AgypoolError) -> CallToolResult:
 
 def run_stdio(pool: AsyncPool, grants: Grants) -> None:
     async def run() -> None:
-        make_room()
+        enlarge_executor()
         await Server(Remote(pool, grants)).run_stdio_async()
 
     # The thread that reads stdin cannot be interrupted, so an orderly exit would wait for the host's next line.

@@ -11,7 +11,7 @@ from agypool.client.async_pool import AsyncJobHandle
 from agypool.mcp import paging
 from agypool.mcp.paging import Cursor, Reply
 from agypool.model.base import Model
-from agypool.model.batch import Batch, Read
+from agypool.model.batch import Batch, ReadMode
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.remote.requests import BatchRequest, ExtractRequest, RetryRequest, ReviewRequest
@@ -101,7 +101,7 @@ class Tools:
         verify: Annotated[list[str] | None, Field(description="Fields that must occur in the document.")] = None,
         pages: Annotated[int | None, Field(description="Split PDFs into parts of so many pages.")] = None,
         sample: Annotated[int | None, Field(description="Try only so many documents.")] = None,
-        read: Annotated[Read, Field(description="text sends a PDF's text layer, which costs less.")] = "file",
+        read: Annotated[ReadMode, Field(description="text sends a PDF's text layer, which costs less.")] = "file",
         pack: Annotated[int, Field(description="Small texts in one run: cheaper, but perhaps less exact.")] = 1,
         fresh: Annotated[bool, Field(description="Pay again, and reuse no earlier answer.")] = False,
         tier: Tier = None,

@@ -19,7 +19,7 @@ class Model(BaseModel):
     # Most commands use few of the models, and building them all would slow every start.
     model_config = ConfigDict(defer_build=True, frozen=True)
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 
@@ -48,7 +48,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> InvalidInput:
     return InvalidInput(f"{name}: {first['msg']}." if name else f"{first['msg']}.")
 
 
-def whole_characters(value: Any) -> Any:
+def replace_surrogates(value: Any) -> Any:
     """A JSON value with ? for each half of a surrogate pair, which JSON allows and UTF-8 cannot hold."""
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 

@@ -9,15 +9,16 @@ from agypool.model.base import Model
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
+from agypool.model.reasons import PauseReason, WaitReason
 
 MAX_JOBS = 1_000_000
 MAX_FAILURES_IN_A_ROW = 10
 
-Read = Literal["file", "text"]
+ReadMode = Literal["file", "text"]
 """How a PDF reaches the model."""
 
 
-class Layout(Model):
+class TableLayout(Model):
     """How a batch's results become a table."""
 
     columns: list[str] = Field(default_factory=list)
@@ -30,7 +31,7 @@ class Layout(Model):
     verify: list[str] = Field(default_factory=list)
 
 
-class Plan(Model):
+class BatchHeader(Model):
     """What is fixed when a batch is submitted."""
 
     id: str
@@ -42,7 +43,7 @@ class Plan(Model):
     group: str
     """The quota group of its first job, for the forecast."""
     created_at: datetime
-    layout: Layout
+    layout: TableLayout
 
     def job_id(self, index: int) -> str:
         return f"j-{self.id[2:]}-{index + 1}"
@@ -57,7 +58,7 @@ def row_number(job_id: str) -> int:
     return int(job_id.rpartition("-")[2])
 
 
-class Target(Model):
+class ExportTarget(Model):
     """Where an export goes."""
 
     path: str
@@ -76,7 +77,7 @@ class Forecast(Model):
     """Resets that it must wait for; None where the quota, or what a job takes of it, is unknown."""
 
 
-class Way(Model):
+class ReadModeStats(Model):
     """What one way of reading gave and cost."""
 
     batch: str
@@ -101,8 +102,8 @@ class Comparison(Model):
     agreement: dict[str, int]
     """For each field, on how many of them the answers are equal."""
     differences: list[Difference]
-    file: Way
-    text: Way
+    file: ReadModeStats
+    text: ReadModeStats
 
 
 class Batch(Model):
@@ -113,8 +114,7 @@ class Batch(Model):
     total: int
     counts: dict[State, int]
     waiting: Waiting | None = None
-    paused: str | None = None
-    """operator, unattended, budget, failures or cancel."""
+    paused: PauseReason | None = None
     errors: dict[str, int] = Field(default_factory=dict)
     denials: dict[str, int] = Field(default_factory=dict)
     usage: Usage | None = None
@@ -132,7 +132,7 @@ class Batch(Model):
         return sum(count for state, count in self.counts.items() if state.ended)
 
     @property
-    def halted(self) -> bool:
+    def is_finished(self) -> bool:
         """It has ended, or has paused itself and come to rest."""
         return self.state == "ended" or (self.paused in ("budget", "failures") and not self.counts[State.RUNNING])
 
@@ -154,4 +154,4 @@ def pause_notice(batch_id: str, reason: str) -> Waiting:
         "budget": ", because it has reached its token budget",
         "failures": f", because {MAX_FAILURES_IN_A_ROW} jobs in a row failed with {code}",
     }.get(kind, "")
-    return Waiting(reason="paused", message=f"The batch is paused{why}. `agypool resume {batch_id}` goes on.")
+    return Waiting(reason=WaitReason.PAUSED, message=f"The batch is paused{why}. `agypool resume {batch_id}` goes on.")

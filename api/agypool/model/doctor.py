@@ -7,7 +7,7 @@ from pydantic import Field
 from agypool.model.base import Model
 
 
-class Check(Model):
+class DoctorCheck(Model):
     name: str
     status: Literal["ok", "warn", "fail"]
     detail: str
@@ -15,10 +15,10 @@ class Check(Model):
 
 
 class Checkup(Model):
-    checks: list[Check]
+    checks: list[DoctorCheck]
     models: dict[str, str] = Field(default_factory=dict)
     """Labels by slug."""
 
     @property
-    def failure(self) -> Check | None:
+    def failure(self) -> DoctorCheck | None:
         return next((check for check in self.checks if check.status == "fail"), None)

@@ -11,7 +11,7 @@ EngineName = Literal["cli", "sdk"]
 _CLI_RULES = ("mcp", "execute_url", "unsandboxed")
 
 
-class Need(NamedTuple):
+class Requirement(NamedTuple):
     """The model that a job asks for, and an option of the job that only the `cli` engine has."""
 
     model: str

@@ -6,13 +6,13 @@ from datetime import datetime
 from pydantic import Field
 
 from agypool.model.base import Model
-from agypool.model.engine import Need, lists_model, model_refusal, option_refusal
+from agypool.model.engine import Requirement, lists_model, model_refusal, option_refusal
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Waiting
-from agypool.model.record import Lane
+from agypool.model.reasons import WaitReason
+from agypool.model.record import QueueKey
 
 DEFAULT_LIMIT = 4
-PACE = "pace"
 REDIS_IS_FULL = "Redis is out of memory. Raise its maxmemory, or free some with `agypool prune`."
 WHOLE_SIGN_IN = "*"
 """The group of a gate that stops every model."""
@@ -37,7 +37,7 @@ class WorkerInfo(Model):
     def engine_label(self) -> str:
         return f"{'SDK' if self.engine == 'sdk' else 'agy'} {self.agy_version}"
 
-    def refusal(self, need: Need) -> InvalidInput | None:
+    def refusal(self, need: Requirement) -> InvalidInput | None:
         """Give the reason why this worker cannot run such a job, if one is known."""
         if need.cli_option and self.engine != "cli":
             return option_refusal(need.cli_option)
@@ -49,16 +49,15 @@ class WorkerInfo(Model):
 class Gate(Model):
     sign_in: str
     group: str
-    reason: str
-    """quota, reserve, auth, blocked, or auth_check for a sign-in error that nothing has borne out yet."""
+    reason: WaitReason
     message: str = ""
     until: datetime | None = None
     """None: until a probe passes or an operator resumes."""
 
 
 @dataclass(frozen=True)
-class Closure:
-    reason: str
+class GateClosure:
+    reason: WaitReason
     message: str
     seconds: float | None
     """None holds the gate until a probe passes or an operator resumes."""
@@ -66,7 +65,7 @@ class Closure:
 
 
 @dataclass(frozen=True)
-class Pace:
+class PaceChange:
     """A step in the gap between starts: it doubles or halves, within these bounds, and also halves with age."""
 
     slower: bool
@@ -76,12 +75,12 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Report:
+class AccountUpdate:
     """What one attempt has shown about its sign-in."""
 
     reached_model: bool = False
-    closure: Closure | None = None
-    pace: Pace | None = None
+    closure: GateClosure | None = None
+    pace: PaceChange | None = None
 
 
 class Fleet(Model):
@@ -103,21 +102,21 @@ class Fleet(Model):
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(warning for worker in self.workers for warning in worker.warnings))
 
-    def holds(self, lane: Lane) -> Waiting | None:
+    def holds(self, queue: QueueKey) -> Waiting | None:
         """Why nothing in this lane can start, if so."""
         if self.paused:
-            return Waiting(reason="paused", message="The pool is paused. `agypool resume` goes on.")
+            return Waiting(reason=WaitReason.PAUSED, message="The pool is paused. `agypool resume` goes on.")
         if self.full:
-            return Waiting(reason="redis_full", message=REDIS_IS_FULL)
-        sign_ins = {worker.sign_in for worker in self.workers if lane.host in (None, worker.host)}
+            return Waiting(reason=WaitReason.REDIS_FULL, message=REDIS_IS_FULL)
+        sign_ins = {worker.sign_in for worker in self.workers if queue.host in (None, worker.host)}
         if not sign_ins:
-            where = f" on host {lane.host}, where this job must run" if lane.host and self.workers else ""
+            where = f" on host {queue.host}, where this job must run" if queue.host and self.workers else ""
             message = f"No worker is running{where}. Start one with `agypool up` or `agypool worker`."
-            return Waiting(reason="no_worker", message=message)
+            return Waiting(reason=WaitReason.NO_WORKER, message=message)
         # A sign-in waits for the last of its gates, and a lane for the first sign-in to open.
         last = []
         for sign_in in sorted(sign_ins):
-            gates = [g for g in self.gates if g.sign_in == sign_in and g.group in (lane.group, WHOLE_SIGN_IN)]
+            gates = [g for g in self.gates if g.sign_in == sign_in and g.group in (queue.group, WHOLE_SIGN_IN)]
             if not gates and sign_in in self.next_starts:
                 gates = [self._pace(sign_in)]
             if not gates:
@@ -126,7 +125,7 @@ class Fleet(Model):
         gate = min(last, key=_opens)
         return Waiting(reason=gate.reason, until=gate.until, message=gate.message)
 
-    def refusal(self, need: Need) -> InvalidInput | None:
+    def refusal(self, need: Requirement) -> InvalidInput | None:
         """Give the reason why none of the workers can run such a job. With no worker, nothing is known."""
         refusals = [worker.refusal(need) for worker in self.workers]
         return refusals[0] if refusals and all(refusals) else None
@@ -134,7 +133,9 @@ class Fleet(Model):
     def _pace(self, sign_in: str) -> Gate:
         cause = f"at most {self.per_minute} a minute" if self.per_minute else "slowed down after capacity errors"
         until = self.next_starts[sign_in]
-        return Gate(sign_in=sign_in, group=WHOLE_SIGN_IN, reason=PACE, message=f"Starts are {cause}.", until=until)
+        return Gate(
+            sign_in=sign_in, group=WHOLE_SIGN_IN, reason=WaitReason.PACE, message=f"Starts are {cause}.", until=until
+        )
 
 
 def _opens(gate: Gate) -> float:

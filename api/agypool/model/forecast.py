@@ -6,13 +6,13 @@ from datetime import timedelta
 
 from agypool.model.batch import Batch, Forecast
 from agypool.model.fleet import Fleet
-from agypool.model.quota import Window
+from agypool.model.quota import QuotaWindow
 
 _LENGTHS = {"5h": 5 * 3600.0, "weekly": 7 * 86400.0}
 _MOST_RESETS = 2000
 
 
-def forecast(done: Batch, jobs: int, fleet: Fleet, windows: Sequence[Window]) -> Forecast | None:
+def forecast(done: Batch, jobs: int, fleet: Fleet, windows: Sequence[QuotaWindow]) -> Forecast | None:
     """For so many more jobs like those that `done` has run. `windows` are those of their quota group."""
     if not done.ran or not jobs:
         return None
@@ -32,11 +32,11 @@ def forecast(done: Batch, jobs: int, fleet: Fleet, windows: Sequence[Window]) ->
 
 
 def _through_windows(
-    jobs: float, seconds_per_job: float, clock: float, windows: Sequence[Window], fleet: Fleet
+    jobs: float, seconds_per_job: float, clock: float, windows: Sequence[QuotaWindow], fleet: Fleet
 ) -> tuple[float, int]:
     """Spend each window in turn, and wait for the reset of whichever runs out."""
 
-    def jobs_in(share: float, window: Window) -> int:
+    def jobs_in(share: float, window: QuotaWindow) -> int:
         return max(0, math.floor((share - fleet.reserve) / (window.cost or 1) + 1e-6))
 
     room: list[float] = [jobs_in(window.remaining, window) for window in windows]

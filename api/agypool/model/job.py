@@ -10,6 +10,7 @@ from pydantic import Field
 from agypool.model.base import Model
 from agypool.model.errors import JobFailed
 from agypool.model.outcome import Outcome, State
+from agypool.model.reasons import WaitReason
 
 READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
 """Matches the names of agy's tools that open a file."""
@@ -68,7 +69,7 @@ class StoredFile(Model):
 
 
 class Waiting(Model):
-    reason: str
+    reason: WaitReason
     until: datetime | None = None
     message: str = ""
 

@@ -45,7 +45,7 @@ CANCELLED = "CANCELLED"
 DEADLINE = "DEADLINE"
 UNREADABLE = "UNREADABLE"
 
-LASTING = (Outcome.DENIED, Outcome.CONTENT_BLOCKED, Outcome.INVALID_REQUEST, UNREADABLE)
+PERMANENT_ERRORS = (Outcome.DENIED, Outcome.CONTENT_BLOCKED, Outcome.INVALID_REQUEST, UNREADABLE)
 """Failures that the same job would meet again."""
 CODES = (*(outcome.value for outcome in Outcome if outcome is not Outcome.SUCCESS), CANCELLED, DEADLINE, UNREADABLE)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from agypool.model.base import Model
 from agypool.model.job import Usage
-from agypool.model.schema import moved, violations
+from agypool.model.schema import rebase_refs, violations
 
 MAX_PACK = 50
 ENVELOPE = {"type": "object", "properties": {"documents": {"type": "array"}}, "required": ["documents"]}
@@ -26,7 +26,7 @@ class Pack(Model):
     ids: list[str]
 
 
-class Seat(Model):
+class PackMember(Model):
     """A document's place in a pack."""
 
     leader: str
@@ -42,7 +42,7 @@ class Unpacked(Model):
 
 
 def pack_schema(schema: dict[str, Any], ids: Collection[str]) -> dict[str, Any]:
-    answer = moved(schema, _ANSWER, _DEFINITIONS)
+    answer = rebase_refs(schema, _ANSWER, _DEFINITIONS)
     kept = {key: answer.pop(key) for key in ("$schema", *_DEFINITIONS) if key in answer}
     answer.pop("$id", None)
     parts = {"id": {"type": "string", "enum": list(ids)}, "answer": answer}

@@ -12,7 +12,7 @@ _STARTS_AT_UNKNOWN_COST = 2
 _COST_KEPT = 0.8
 
 
-class Window(Model):
+class QuotaWindow(Model):
     group: str
     window: str
     remaining: float
@@ -22,27 +22,29 @@ class Window(Model):
     cost: float | None = None
     """The share of the window that one start has lately taken."""
 
-    def after(self, earlier: "Window | None") -> Self:
+    def after(self, earlier: "QuotaWindow | None") -> Self:
         if earlier and self.starts > earlier.starts and self.remaining < earlier.remaining:
             cost = (earlier.remaining - self.remaining) / (self.starts - earlier.starts)
             # Runs in flight blur one reading into the next, so the estimate rises at once and falls slowly.
-            return self.but(cost=max(cost, (earlier.cost or 0) * _COST_KEPT))
-        return self.but(cost=earlier and earlier.cost)
+            return self.replace(cost=max(cost, (earlier.cost or 0) * _COST_KEPT))
+        return self.replace(cost=earlier and earlier.cost)
 
 
-class Gauge(Model):
+class QuotaReading(Model):
     sign_in: str
     read_at: datetime
-    windows: list[Window] = Field(default_factory=list)
+    windows: list[QuotaWindow] = Field(default_factory=list)
     unknown: str | None = None
     """Why there are no windows."""
     spends_credits: bool = False
     expired: bool = False
     """A caller waits for a new reading."""
 
-    def after(self, earlier: "Gauge | None") -> Self:
+    def after(self, earlier: "QuotaReading | None") -> Self:
         before = {(window.group, window.window): window for window in (earlier.windows if earlier else ())}
-        return self.but(windows=[window.after(before.get((window.group, window.window))) for window in self.windows])
+        return self.replace(
+            windows=[window.after(before.get((window.group, window.window))) for window in self.windows]
+        )
 
     def outdated(self, groups: Collection[str], settled: Mapping[str, int]) -> bool:
         """Whether a run in one of these groups has ended since, so that a new reading would tell more."""
@@ -71,6 +73,6 @@ class Gauge(Model):
         return {group: starts for starts, group in reversed(limits)} if reserve else {}
 
 
-def _unknown(window: Window, reserve: float) -> int:
+def _unknown(window: QuotaWindow, reserve: float) -> int:
     """A window that no start has yet dented allows a few more, in proportion to its room."""
     return _STARTS_AT_UNKNOWN_COST + int(8 * max(0, window.remaining - reserve))

@@ -3,18 +3,18 @@
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from agypool.model.base import Model, digest
+from agypool.model.base import Model
 from agypool.model.job import Job, JobError, StoredFile, Waiting
-from agypool.model.outcome import CANCELLED, DEADLINE, LASTING, State
+from agypool.model.outcome import CANCELLED, DEADLINE, PERMANENT_ERRORS, State
 from agypool.model.pack import Unpacked
 from agypool.model.spec import Priority
 from agypool.model.task import Task
 from agypool.model.tier import Choice, quota_group
 
 
-class Lane(Model):
+class QueueKey(Model):
     """One RQ queue. Gates, pauses and hosts apply to whole lanes, so they move no jobs."""
 
     priority: Priority = "default"
@@ -33,7 +33,7 @@ class Lane(Model):
         return cls.model_validate({"priority": priority, "group": group, "batch": ids.get("b"), "host": ids.get("h")})
 
 
-class Turn(Model):
+class NextAttempt(Model):
     """What the next attempt does."""
 
     timeout: float
@@ -46,10 +46,12 @@ class Turn(Model):
     """Until then, the names of those that they read."""
 
 
-class Record(Model):
+class JobRecord(Model):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     job: Job
-    lane: Lane = Lane.model_construct()
-    turn: Turn
+    queue: QueueKey = Field(default=QueueKey.model_construct(), alias="lane")
+    next_attempt: NextAttempt = Field(alias="turn")
     effort: str | None = None
     max_attempts: int = 3
     deadline: datetime | None = None
@@ -57,7 +59,7 @@ class Record(Model):
     """Where the job's conversation lives."""
     subagents: dict[str, str] = Field(default_factory=dict)
     """The conversations that its subagents left, each with its host."""
-    lines: list[str] = Field(default_factory=list)
+    locks: list[str] = Field(default_factory=list, alias="lines")
     """What the job must have to itself (a conversation, a folder); jobs take turns at each."""
     inherited: list[StoredFile] = Field(default_factory=list)
     """What earlier turns of the conversation left in its workspace."""
@@ -65,10 +67,10 @@ class Record(Model):
     """The engine that holds the conversation."""
     default_agent: bool = False
     """The job goes on with agy's own agent, since the pool's may be why an attempt failed."""
-    spent: int = 0
-    setbacks: int = 0
+    attempts_used: int = Field(default=0, alias="spent")
+    backoffs: int = Field(default=0, alias="setbacks")
     """Retries in a row after a back-off; each waits longer."""
-    strikes: int = 0
+    free_retries: int = Field(default=0, alias="strikes")
     """Free retries during which other jobs succeeded."""
     successes_seen: int | None = None
     workers_lost: int = 0
@@ -82,7 +84,7 @@ class Record(Model):
     """For an extraction, a hash of the document and of every option that shapes the answer."""
     fresh: bool = False
     """Reuse only what this job's own batch has found."""
-    packing: bool = False
+    leads_pack: bool = Field(default=False, alias="packing")
     """The job leads a pack, whose run has not come to an end."""
     unpacked: Unpacked | None = None
 
@@ -91,7 +93,7 @@ class Record(Model):
         return [*self.files, *(file.sha256 for file in (*self.inherited, *self.job.outputs))]
 
     def with_job(self, **changes: Any) -> Self:
-        return self.but(job=self.job.but(**changes))
+        return self.replace(job=self.job.replace(**changes))
 
     def queued(self) -> Self:
         return self.with_job(state=State.QUEUED, waiting=None)
@@ -106,7 +108,7 @@ class Record(Model):
     def cancelled(self, at: datetime) -> Self:
         return self.failed(JobError(code=CANCELLED, message="The job was cancelled."), at)
 
-    def halted(self, cancel: bool, at: datetime) -> Self | None:
+    def ended_early(self, cancel: bool, at: datetime) -> Self | None:
         """The ended record, if a cancellation or the deadline forbids going on."""
         if cancel:
             return self.cancelled(at)
@@ -116,7 +118,9 @@ class Record(Model):
 
     def started_again(self, host: str | None) -> Self:
         """Set to begin a new conversation from the first prompt, on `host` or anywhere."""
-        return self.but(turn=Turn(timeout=self.turn.timeout), lane=self.lane.but(host=host))
+        return self.replace(
+            next_attempt=NextAttempt(timeout=self.next_attempt.timeout), queue=self.queue.replace(host=host)
+        )
 
     def reusing(self, other: Job, at: datetime) -> Self:
         """Ended as `other` did, without a launch."""
@@ -128,18 +132,15 @@ class Record(Model):
         record, code = self, self.job.error and self.job.error.code
         if choice:
             record = self.with_job(tier=choice.tier, model=choice.model)
-            lane = self.lane.but(group=quota_group(choice.model))
-            record = record.but(effort=choice.effort, lane=lane, reuse=None)
+            queue = self.queue.replace(group=quota_group(choice.model))
+            record = record.replace(effort=choice.effort, queue=queue, reuse=None)
         if timeout:
-            record = record.with_job(timeout_seconds=timeout).but(turn=record.turn.but(timeout=timeout))
-        if not task.continues and (choice or code in LASTING or not record.turn.conversation):
+            record = record.with_job(timeout_seconds=timeout).replace(
+                next_attempt=record.next_attempt.replace(timeout=timeout)
+            )
+        if not task.continues and (choice or code in PERMANENT_ERRORS or not record.next_attempt.conversation):
             record = record.started_again(task.host)
         elif record.host:
-            record = record.but(lane=record.lane.but(host=record.host))
-        record = record.but(spent=0, setbacks=0, strikes=0, workers_lost=0, deadline=None)
+            record = record.replace(queue=record.queue.replace(host=record.host))
+        record = record.replace(attempts_used=0, backoffs=0, free_retries=0, workers_lost=0, deadline=None)
         return record.with_job(error=None, ended_at=None, reused_from=None).queued()
-
-
-def id_for_key(key: str) -> str:
-    """A key names its job, so two submitters of one key cannot both create it."""
-    return f"j-{digest(key)}"

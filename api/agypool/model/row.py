@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from agypool.model.job import Job
 
-Status = Literal["ok", "review", "failed", "pending"]
+RowStatus = Literal["ok", "review", "failed", "pending"]
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Result:
     job: Job
     row: dict[str, Any]
     """The caller's columns; for an extraction, `_file` and perhaps `_pages`."""
-    status: Status
+    status: RowStatus
     error: str | None = None
     """Why it failed, or why it needs review."""
     value: Any = None

@@ -116,12 +116,12 @@ def _refuse(problem: str) -> InvalidInput:
     return InvalidInput(f"The schema {problem}.", "INVALID_SCHEMA")
 
 
-def moved(node: Any, pointer: str, staying: Collection[str] = ()) -> Any:
+def rebase_refs(node: Any, pointer: str, staying: Collection[str] = ()) -> Any:
     """A schema as it must read at `pointer` inside another, which takes over its top-level keys that are `staying`."""
     if isinstance(node, list):
-        return [moved(inner, pointer, staying) for inner in node]
+        return [rebase_refs(inner, pointer, staying) for inner in node]
     if not isinstance(node, dict):
         return node
-    copy = {key: moved(inner, pointer, staying) for key, inner in node.items()}
+    copy = {key: rebase_refs(inner, pointer, staying) for key, inner in node.items()}
     root, first, *_ = f"{node.get('$ref')}/".split("/")
     return copy | {"$ref": pointer + node["$ref"][1:]} if root == "#" and first not in staying else copy

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from agypool.model.base import Model, digest
 from agypool.model.job import StoredFile
-from agypool.model.pack import Pack, Seat
+from agypool.model.pack import Pack, PackMember
 from agypool.model.spec import Access, Mode
 
 DEFAULT_AGENT = "default"
@@ -26,6 +26,8 @@ class Checkout(Model):
 
 
 class Task(Model):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     prompt: str
     access: Access = "read"
     allow: list[str] = Field(default_factory=list)
@@ -40,7 +42,7 @@ class Task(Model):
     """An answer counts only if the model got all of the files."""
     dir: str | None = None
     checkout: Checkout | None = None
-    seat: Seat | None = None
+    pack_member: PackMember | None = Field(default=None, alias="seat")
     pack: Pack | None = None
     path: str | None = None
     """The caller's PATH, for work in the caller's folder."""
@@ -48,7 +50,7 @@ class Task(Model):
     host: str | None = None
     conversation: str | None = None
     follow: str | None = None
-    origin: str | None = None
+    conversation_key: str | None = Field(default=None, alias="origin")
     """Names the conversation's line and workspace: the job that began it, or a hash if the pool did not."""
 
     @property

@@ -9,11 +9,11 @@ from typing import Any
 from agypool.client.admin import Admin
 from agypool.client.batch_handle import BatchHandle
 from agypool.client.job_handle import JobHandle
-from agypool.client.pool import Pool, Terms
+from agypool.client.pool import BatchOptions, Pool
 from agypool.client.session import Session
 from agypool.model.errors import InvalidInput
 from agypool.model.outcome import State
-from agypool.remote.grant_checker import Admission
+from agypool.remote.grant_checker import GrantChecker
 from agypool.remote.grants import Grants
 from agypool.remote.requests import BatchRequest, ExtractRequest, ReviewRequest
 
@@ -25,13 +25,13 @@ class GrantedPool(Pool):
         Admin.__init__(self, session)
         self._grants, self._held = grants, ExitStack()
         self.scratch = cache(lambda: self._held.enter_context(self.scratch_folder()))
-        self._admission = Admission(session, grants, self.scratch)
+        self._checker = GrantChecker(session, grants, self.scratch)
 
     def close(self) -> None:
         self._held.close()
 
-    def drafter(self) -> Admission:
-        return self._admission
+    def preparer(self) -> GrantChecker:
+        return self._checker
 
     def start_batch(self, request: BatchRequest) -> BatchHandle:
         return self.submit_many(request.jobs, key=request.key, max_tokens=request.max_tokens, **request.options)
@@ -39,24 +39,24 @@ class GrantedPool(Pool):
     def start_review(self, request: ReviewRequest) -> JobHandle:
         _refuse(request.options, "repo")
         fields = request.model_dump(exclude={"repo", "options"}, exclude_none=True) | request.options
-        return self.review(self._admission.repository(Path(request.repo)), **fields)
+        return self.review(self._checker.repository(Path(request.repo)), **fields)
 
     def start_extraction(self, request: ExtractRequest) -> BatchHandle:
         from agypool.remote.extraction import read_documents
 
         _refuse(request.options, "schema")
-        with self.session.translating():
-            submission = read_documents(self._admission, self._grants, request, self.scratch())
-        terms = Terms(key=request.key, rerun=not request.key, fresh=request.fresh, max_tokens=request.max_tokens)
+        with self.session.wrap_redis_errors():
+            submission = read_documents(self._checker, self._grants, request, self.scratch())
+        terms = BatchOptions(key=request.key, rerun=not request.key, fresh=request.fresh, max_tokens=request.max_tokens)
         return self.start(submission, terms)
 
     def check_stored(self, work: JobHandle | BatchHandle) -> None:
         """Before work that a local caller may have submitted is set going again."""
         with self.session() as store:
             for job_ids in work.job_ids(store):
-                for entry in store.jobs.entries(job_ids):
-                    if entry.task and entry.record.job.state is not State.SUCCEEDED:
-                        self._admission.check(entry.task)
+                for loaded in store.jobs.load_many(job_ids):
+                    if loaded.task and loaded.record.job.state is not State.SUCCEEDED:
+                        self._checker.check(loaded.task)
 
 
 def _refuse(options: Mapping[str, Any], name: str) -> None:

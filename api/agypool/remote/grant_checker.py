@@ -11,16 +11,16 @@ from agypool.model.task import Task
 from agypool.remote import reachable_paths, uploads
 from agypool.remote.grants import Grants
 from agypool.remote.schemas import check_schema
-from agypool.submit.prepare import Draft, Drafter
+from agypool.submit.prepare import JobPreparer, PreparedJob
 
 
-class Admission(Drafter):
+class GrantChecker(JobPreparer):
     def __init__(self, session: Session, grants: Grants, scratch: Callable[[], Path]) -> None:
         super().__init__(session.settings, session.store)
         self._session, self._grants, self._scratch = session, grants, scratch
         self.repository = cache(partial(reachable_paths.repository, grants))
 
-    def draft(self, spec: JobSpec) -> Draft:
+    def prepare(self, spec: JobSpec) -> PreparedJob:
         grants, continues = self._grants, spec.follow or spec.conversation
         # Whether a later turn has a clone to edit is known once it is drafted.
         grants.check({**dict(spec), "repo": spec.repo or continues})
@@ -33,9 +33,9 @@ class Admission(Drafter):
         }
         if continues:
             self._check_earlier(spec)
-        draft = super().draft(spec.but(**real))
-        self.check(draft.task)
-        return draft
+        prepared = super().prepare(spec.replace(**real))
+        self.check(prepared.task)
+        return prepared
 
     def check(self, task: Task) -> None:
         """Refuse a task, new or stored, that has more than the grants."""
@@ -59,7 +59,7 @@ class Admission(Drafter):
 
     def _check_setting(self, task: Task) -> None:
         """Its conversation and its folder, which a local caller may have chosen."""
-        if task.origin and not task.origin.startswith("j-"):
+        if task.conversation_key and not task.conversation_key.startswith("j-"):
             self._check_foreign()
         if folder := task.dir or (task.checkout and task.checkout.path):
             self._check_host(task.host)

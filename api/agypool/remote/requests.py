@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from agypool.model.base import Input
-from agypool.model.batch import Read
+from agypool.model.batch import ReadMode
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.spec import Argument, JobSpec, Key
 from agypool.model.tier import Effort
@@ -74,7 +74,7 @@ class ExtractRequest(_Request):
     check: list[str] = Field(default_factory=list)
     verify: list[str] = Field(default_factory=list)
     sample: int | None = None
-    read: Read = "file"
+    read: ReadMode = "file"
     pack: int = 1
     fresh: bool = False
     options: Options = Field(default_factory=dict)

@@ -92,7 +92,7 @@ class Remote:
         return GrantedPool(self.pool.sync.session, self.grants)
 
 
-def make_room() -> None:
+def enlarge_executor() -> None:
     """asyncio's few threads would let a handful of exports, extractions or cancels hold up every submit."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
 

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from agypool.model.batch import Comparison, Difference, Way
+from agypool.model.batch import Comparison, Difference, ReadModeStats
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.store import Store
 
 
 def compare(store: Store, as_files: str, as_text: str) -> Comparison:
     """Of two batches over the same documents."""
-    plans = [store.batches.plan(batch_id) for batch_id in (as_files, as_text)]
+    headers = [store.batches.header(batch_id) for batch_id in (as_files, as_text)]
     # A document that goes the same way in both has one answer, which would agree with itself.
-    pairs = [it for it in zip(*map(store.batches.records, plans), strict=True) if it[0].reuse != it[1].reuse]
+    pairs = [it for it in zip(*map(store.batches.records, headers), strict=True) if it[0].reuse != it[1].reuse]
     answered = [pair for pair in pairs if all(record.job.state is State.SUCCEEDED for record in pair)]
-    fields = list(plans[0].layout.fields) or ["response"]
+    fields = list(headers[0].layout.fields) or ["response"]
     differences = [it for pair in answered for field in fields if (it := _difference(field, *pair))]
     return Comparison(
         documents=len(answered),
@@ -28,7 +28,7 @@ def compare(store: Store, as_files: str, as_text: str) -> Comparison:
     )
 
 
-def _difference(field: str, *records: Record) -> Difference | None:
+def _difference(field: str, *records: JobRecord) -> Difference | None:
     file, text = (_value(record.job, field) for record in records)
     row = records[0].row or {}
     return None if file == text else Difference(document=" ".join(row.values()), field=field, file=file, text=text)
@@ -38,12 +38,12 @@ def _value(job: Job, field: str) -> Any:
     return (job.response or "").strip() if job.data is None else job.data.get(field)
 
 
-def _way(store: Store, batch_id: str, jobs: Sequence[Job]) -> Way:
+def _way(store: Store, batch_id: str, jobs: Sequence[Job]) -> ReadModeStats:
     # A reused answer cost what the job that first gave it did.
     paid = [it.job for it in store.jobs.records([job.reused_from or job.id for job in jobs])]
     paid = [job for job in paid if job.attempts or job.usage_is_share]
     tokens = _mean(job.usage.total_tokens for job in paid if job.usage)
-    return Way(
+    return ReadModeStats(
         batch=batch_id,
         answered=sum(job.state is State.SUCCEEDED for job in jobs),
         unanswered=sum(job.state is not State.SUCCEEDED for job in jobs),

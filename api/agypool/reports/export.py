@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Any
 
-from agypool.model.batch import Layout, Plan, Target
+from agypool.model.batch import BatchHeader, ExportTarget, TableLayout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.job import Job
 from agypool.model.row import Result
@@ -23,7 +23,7 @@ _UNFINISHED = "_unfinished.csv"
 class Tabulator:
     """Lays results out in columns. An answer's column never takes the name of one of the caller's."""
 
-    def __init__(self, layout: Layout, explode: str | None = None, details: bool = False) -> None:
+    def __init__(self, layout: TableLayout, explode: str | None = None, details: bool = False) -> None:
         if explode is not None and layout.fields.get(explode) is None:
             lists = [name for name, parts in layout.fields.items() if parts is not None]
             raise InvalidInput(
@@ -73,7 +73,7 @@ class Tabulator:
                     yield row | {self._fields[self._explode]: item}
 
 
-def check_target(kind: str, layout: Layout, target: Target) -> None:
+def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
     """Before anything is queued, so that no work is done for an output that cannot be written."""
     path = Path(target.path)
     Tabulator(layout, target.explode)
@@ -85,31 +85,31 @@ def check_target(kind: str, layout: Layout, target: Target) -> None:
         raise InvalidInput(f"{path} cannot be written. Check that its parent folder exists and is yours.")
 
 
-def export(store: Store, plan: Plan, target: Target) -> Counter[str]:
+def export(store: Store, header: BatchHeader, target: ExportTarget) -> Counter[str]:
     """Gives the number of inputs in each status."""
-    check_target(plan.kind, plan.layout, target)
+    check_target(header.kind, header.layout, target)
     path, statuses = Path(target.path), Counter[str]()
 
     def counted() -> Iterator[Result]:
-        for result in results(store, plan):
+        for result in results(store, header):
             statuses[result.status] += 1
             yield result
 
-    table = Tabulator(plan.layout, target.explode, target.details)
-    if _is_folder(plan.kind, plan.layout, path):
-        sources = {str(record.row and record.row["_file"]): record.files for record in store.batches.records(plan)}
+    table = Tabulator(header.layout, target.explode, target.details)
+    if _is_folder(header.kind, header.layout, path):
+        sources = {str(record.row and record.row["_file"]): record.files for record in store.batches.records(header)}
         hashes = {sha256 for files in sources.values() for sha256 in files}
-        _write_texts(path, _text_names(list(sources)), hashes, counted(), plan.layout.columns)
+        _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns)
     else:
         write_table(path, table.columns, table.rows(counted()))
     return statuses
 
 
-def export_promised(store: Store, batch_id: str) -> None:
+def write_scheduled_export(store: Store, batch_id: str) -> None:
     """Write a detached batch where its command asked, if it has ended and that is still to do."""
     if target := store.batches.due_exports().get(batch_id):
-        export(store, store.batches.plan(batch_id), target)
-        store.batches.promise_export(batch_id, None)
+        export(store, store.batches.header(batch_id), target)
+        store.batches.schedule_export(batch_id, None)
 
 
 def _tokens(job: Job) -> int | str | None:
@@ -118,7 +118,7 @@ def _tokens(job: Job) -> int | str | None:
     return job.usage.total_tokens if job.usage else None
 
 
-def _is_folder(kind: str, layout: Layout, path: Path) -> bool:
+def _is_folder(kind: str, layout: TableLayout, path: Path) -> bool:
     return kind == "extract" and layout.text and (path.is_dir() or path.suffix.lower() not in _TABLES)
 
 

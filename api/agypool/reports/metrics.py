@@ -13,12 +13,12 @@ from prometheus_client.registry import Collector
 from agypool.model.fleet import WHOLE_SIGN_IN
 from agypool.model.job import Usage
 from agypool.model.outcome import CANCELLED, CODES, Outcome, State
-from agypool.model.quota import Gauge
+from agypool.model.quota import QuotaReading
 from agypool.model.spec import Priority
 from agypool.model.tier import GROUPS
 from agypool.store import Store
 from agypool.store.counters import ACTIONS, BOUNDS, EXACT_MODEL, labelled
-from agypool.store.stats import Census, Snapshot
+from agypool.store.stats import Snapshot, StatsReader
 from agypool.version import VERSION
 
 _GROUP_GATES = ("quota", "reserve")
@@ -40,7 +40,7 @@ class PoolCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._open_store() as store:
-            snapshot = Census(store.link).take()
+            snapshot = StatsReader(store.scripts).take()
         yield from _jobs(snapshot)
         yield from _totals(snapshot.counters, self._tiers)
         yield from _quota(snapshot)
@@ -53,12 +53,12 @@ def _jobs(now: Snapshot) -> Iterator[Metric]:
     held["backoff"] = states[State.WAITING]
     states[State.QUEUED] -= moved
     states[State.WAITING] += moved
-    for lane, length in now.lanes.items():
-        depths[lane.priority, lane.group] += length
-    lanes = product(get_args(Priority), GROUPS)
+    for queue, length in now.queues.items():
+        depths[queue.priority, queue.group] += length
+    queues = product(get_args(Priority), GROUPS)
     yield _gauge("jobs", "Stored jobs. One that a gate or a pause holds is waiting.", "state", states)
     yield _gauge("jobs_waiting", "Jobs that cannot start, by why.", "reason", held, _WAITS)
-    yield _gauge("queue_depth", "Jobs in the queues, held or not.", "priority group", depths, lanes)
+    yield _gauge("queue_depth", "Jobs in the queues, held or not.", "priority group", depths, queues)
     yield _number("queue_oldest_age_seconds", "Age of the oldest job that is queued or waiting.", now.oldest_age)
 
 
@@ -81,17 +81,17 @@ def _totals(fields: dict[str, str], tiers: list[str]) -> Iterator[Metric]:
 def _quota(now: Snapshot) -> Iterator[Metric]:
     # A replaced key leaves its last gate and gauge behind, and they would keep an alert firing for ever.
     sign_ins = {worker.sign_in for worker in now.fleet.workers}
-    sign_ins = sign_ins or {gate.sign_in for gate in now.fleet.gates} | {gauge.sign_in for gauge in now.gauges}
-    gauges = {gauge.sign_in: gauge for gauge in now.gauges if gauge.sign_in in sign_ins}
+    sign_ins = sign_ins or {gate.sign_in for gate in now.fleet.gates} | {reading.sign_in for reading in now.gauges}
+    gauges = {reading.sign_in: reading for reading in now.gauges if reading.sign_in in sign_ins}
     # The emptiest last, since several of agy's groups can be one of ours.
     windows = {
         (sign_in, window.group, window.window): window
-        for sign_in, gauge in gauges.items()
-        for window in sorted(gauge.windows, key=lambda window: -window.remaining)
+        for sign_in, reading in gauges.items()
+        for window in sorted(reading.windows, key=lambda window: -window.remaining)
     }
     remaining = {labels: window.remaining for labels, window in windows.items()}
     resets = {labels: window.resets_at.timestamp() for labels, window in windows.items() if window.resets_at}
-    read = {sign_in: gauge.read_at.timestamp() for sign_in, gauge in gauges.items()}
+    read = {sign_in: reading.read_at.timestamp() for sign_in, reading in gauges.items()}
     missing = {(it, why): why == _why_no_gauge(it, gauges.get(it)) for it, why in product(sign_ins, _NO_GAUGE)}
     yield _gauge("quota_remaining_ratio", "Share of a quota window that is left.", "sign_in group window", remaining)
     yield _gauge("quota_reset_timestamp_seconds", "When a used quota window resets.", "sign_in group window", resets)
@@ -125,12 +125,12 @@ def _fleet(now: Snapshot) -> Iterator[Metric]:
     yield _gauge("build_info", "The version of the agypool that serves this.", "version", {VERSION: 1})
 
 
-def _why_no_gauge(sign_in: str, gauge: Gauge | None) -> str | None:
-    if gauge and gauge.windows:
+def _why_no_gauge(sign_in: str, reading: QuotaReading | None) -> str | None:
+    if reading and reading.windows:
         return None
     if sign_in.partition(":")[0] == "api-key":
         return "api_key"
-    return "not_shown" if gauge else "not_read"
+    return "not_shown" if reading else "not_read"
 
 
 def _bound(seconds: float) -> str:

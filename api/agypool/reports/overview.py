@@ -11,7 +11,7 @@ from agypool.model.batch import Batch
 from agypool.model.fleet import Fleet
 from agypool.model.history import Sample
 from agypool.model.outcome import CANCELLED, Outcome, State
-from agypool.model.quota import Gauge
+from agypool.model.quota import QuotaReading
 from agypool.reports.timeseries import gated_seconds
 from agypool.settings import Settings
 from agypool.store import Store
@@ -74,7 +74,7 @@ class Overview(Model):
     counts: dict[State, int]
     batches: list[Batch]
     """Those that have not ended, then the latest."""
-    gauges: list[Gauge]
+    gauges: list[QuotaReading]
     failures: list[Failure]
     """Commonest first, of these batches and of the latest jobs in no batch."""
     spending: Spending
@@ -92,7 +92,7 @@ class Overview(Model):
 
     @property
     def gauged(self) -> bool:
-        return any(gauge.windows for gauge in self.gauges)
+        return any(reading.windows for reading in self.gauges)
 
 
 def read_overview(store: Store, batches: Sequence[Batch], hours: float) -> Overview:
@@ -105,7 +105,7 @@ def read_overview(store: Store, batches: Sequence[Batch], hours: float) -> Overv
         counts=counts,
         batches=sorted(batches, key=lambda batch: (batch.state == "ended", -batch.created_at.timestamp())),
         gauges=store.fleet.gauges(),
-        failures=_by_cause(batches, {} if all_in_batches else Listing(store.link).lone_failures()),
+        failures=_by_cause(batches, {} if all_in_batches else Listing(store.scripts).lone_failures()),
         spending=Spending(
             tokens=total(counters, "tokens|total_tokens"),
             quota_errors=total(counters, f"attempts|{Outcome.QUOTA}"),

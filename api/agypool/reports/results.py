@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agypool.model.batch import Plan
+from agypool.model.batch import BatchHeader
 from agypool.model.outcome import State
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.model.row import Result
 from agypool.store import Store
 
 
-def results(store: Store, plan: Plan, start: int = 0, count: int | None = None) -> Iterator[Result]:
+def results(store: Store, header: BatchHeader, start: int = 0, count: int | None = None) -> Iterator[Result]:
     """In input order."""
-    reviewer = _Reviewer(store, plan) if plan.kind == "extract" and plan.layout.fields else None
-    for record in store.batches.records(plan, start, count):
+    reviewer = _Reviewer(store, header) if header.kind == "extract" and header.layout.fields else None
+    for record in store.batches.records(header, start, count):
         job, result = record.job, unanswered(record)
         if job.state is State.SUCCEEDED:
             doubts = reviewer.doubts(record) if reviewer else []
@@ -22,7 +22,7 @@ def results(store: Store, plan: Plan, start: int = 0, count: int | None = None) 
         yield result
 
 
-def unanswered(record: Record) -> Result:
+def unanswered(record: JobRecord) -> Result:
     """The job's row and its error, without the cost of looking at an answer."""
     job, row = record.job, record.row or {"key": record.job.key}
     if job.error:
@@ -33,14 +33,14 @@ def unanswered(record: Record) -> Result:
 class _Reviewer:
     """Judges answers after the fact. The model never hears of a check, so it cannot make an answer fit one."""
 
-    def __init__(self, store: Store, plan: Plan) -> None:
+    def __init__(self, store: Store, header: BatchHeader) -> None:
         from agypool.quality.checks import Check
 
         self._store = store
-        self._verify = plan.layout.verify
-        self._checks = [Check(expression, plan.layout.fields) for expression in plan.layout.checks]
+        self._verify = header.layout.verify
+        self._checks = [Check(expression, header.layout.fields) for expression in header.layout.checks]
 
-    def doubts(self, record: Record) -> list[str]:
+    def doubts(self, record: JobRecord) -> list[str]:
         from agypool.quality.completeness import lists_of, uncovered
         from agypool.quality.verify import unverified
 
@@ -56,7 +56,7 @@ class _Reviewer:
         gap = uncovered(data, pages, first_page) if lists_of(data) else None
         return [*doubts, gap] if gap else doubts
 
-    def _pages(self, record: Record) -> list[str]:
+    def _pages(self, record: JobRecord) -> list[str]:
         from agypool.documents.identify import texts_of
 
         try:

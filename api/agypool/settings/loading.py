@@ -45,7 +45,9 @@ def load_settings(**options: Any) -> Settings:
     except SettingsError as error:
         raise InvalidInput(f"Wrong setting in the environment: {error}. It must be JSON.", "INVALID_SETTING") from None
     if settings.simulate:
-        return settings.but(redis_url=None, files_url=None, engine="cli", agy=None, auth="login", account="simulated")
+        return settings.replace(
+            redis_url=None, files_url=None, engine="cli", agy=None, auth="login", account="simulated"
+        )
     return settings
 
 

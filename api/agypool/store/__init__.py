@@ -15,17 +15,17 @@ from agypool.store.files import FileStore
 from agypool.store.fleet import FleetStore
 from agypool.store.history import History
 from agypool.store.jobs import JobStore
-from agypool.store.scripts import Link
+from agypool.store.scripts import ScriptRunner
 
 
 class Store:
     def __init__(self, client: Redis, files_url: str) -> None:
-        self.link = Link(client)
-        self.fleet = FleetStore(self.link)
-        self.jobs = JobStore(self.link, self.fleet)
-        self.batches = BatchStore(self.link, self.jobs, self.fleet)
-        self.events = EventStore(self.link, self.jobs)
-        self.history = History(self.link, self.fleet)
+        self.scripts = ScriptRunner(client)
+        self.fleet = FleetStore(self.scripts)
+        self.jobs = JobStore(self.scripts, self.fleet)
+        self.batches = BatchStore(self.scripts, self.jobs, self.fleet)
+        self.events = EventStore(self.scripts, self.jobs)
+        self.history = History(self.scripts, self.fleet)
         self._files_url = files_url
         self._facts = self.fleet.open()
         self.id = self._facts["id"]
@@ -53,10 +53,10 @@ class Store:
 
     def attach(self, files: Mapping[Path, StoredFile]) -> None:
         """Put files in the store. They are safe from `forget` and `prune` until a job uses them, or for an hour."""
-        while files and not self.link.run("files", "pin", *{file.sha256 for file in files.values()}):
+        while files and not self.scripts.run("files", "pin", *{file.sha256 for file in files.values()}):
             time.sleep(0.05)
         for path, file in files.items():
             self.files.put(path, file)
 
     def close(self) -> None:
-        self.link.redis.close()
+        self.scripts.redis.close()

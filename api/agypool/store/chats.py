@@ -4,31 +4,33 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from agypool.store.scripts import Link
+from agypool.store.scripts import ScriptRunner
 
 ANSWERED = "agypool:chat:answered:"  # + hash of a transcript; list of Bookmarks, since chats can be word for word alike
 KEPT = timedelta(days=7)
 _MOST_ALIKE = 100
 
 
-class Bookmark(NamedTuple):
+class ConversationRef(NamedTuple):
     job: str
-    briefing: str
+    instructions: str
     """A hash of what the conversation was last told about tools and the form of its answers."""
 
 
 class ChatStore:
-    def __init__(self, link: Link) -> None:
-        self._redis = link.redis
+    def __init__(self, scripts: ScriptRunner) -> None:
+        self._redis = scripts.redis
 
-    def leave(self, transcript: str, bookmark: Bookmark) -> None:
+    def leave(self, transcript: str, reference: ConversationRef) -> None:
         key = ANSWERED + transcript
-        self._redis.pipeline().lpush(key, " ".join(bookmark)).ltrim(key, 0, _MOST_ALIKE - 1).expire(key, KEPT).execute()
+        self._redis.pipeline().lpush(key, " ".join(reference)).ltrim(key, 0, _MOST_ALIKE - 1).expire(
+            key, KEPT
+        ).execute()
 
-    def take(self, transcripts: Sequence[str]) -> tuple[str, Bookmark] | None:
+    def take(self, transcripts: Sequence[str]) -> tuple[str, ConversationRef] | None:
         """The first of these that has a bookmark. One command finds and removes it, so only one caller gets it."""
         keys = [ANSWERED + transcript for transcript in transcripts]
         if not (keys and (found := self._redis.lmpop(len(keys), *keys, direction="LEFT"))):
             return None
         key, (value,) = found
-        return key.decode().removeprefix(ANSWERED), Bookmark(*value.decode().split())
+        return key.decode().removeprefix(ANSWERED), ConversationRef(*value.decode().split())

@@ -45,7 +45,7 @@ def connect(url: str, timeout: float = 30, revive: Callable[[], object] | None =
 
 
 @contextmanager
-def reaching(url: str) -> Iterator[None]:
+def wrap_redis_errors(url: str) -> Iterator[None]:
     """Reports Redis's errors as ours."""
     try:
         yield

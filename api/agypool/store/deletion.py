@@ -16,7 +16,7 @@ from agypool.model.outcome import State
 from agypool.settings import Settings
 from agypool.store import Store, keys, rq_side
 from agypool.store.batches import CHUNK
-from agypool.store.transitions import Entry
+from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
 from agypool.system.agy_home import agy_state, erase_conversation, host_id
 
@@ -26,7 +26,7 @@ _SCRATCH_SECONDS = 3600
 class Eraser:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
-        self._redis = store.link.redis
+        self._redis = store.scripts.redis
         self._settings = settings
         self._counts = dict.fromkeys(Erased.model_fields, 0)
 
@@ -79,45 +79,45 @@ class Eraser:
 
     def _forget_batch(self, batch_id: str) -> None:
         batches, key = self._store.batches, keys.BATCH + batch_id
-        plan = batches.plan(batch_id)
+        header = batches.header(batch_id)
         # Its key first, so that no new run goes on with a batch that is half gone.
-        self._commit(("unset_if", keys.BATCH_KEYS, plan.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
-        for job_ids in batches.chunks(plan):
+        self._commit(("unset_if", keys.BATCH_KEYS, header.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
+        for job_ids in batches.chunks(header):
             self._forget_jobs(job_ids)
         self._commit(("UNLINK", key, f"{key}:lanes", f"{key}:ended"), ("ZREM", keys.BATCHES, batch_id))
         self._counts["batches"] += 1
 
     def _forget_jobs(self, job_ids: Sequence[str], ended_before: datetime | None = None) -> None:
-        gone: dict[str, Entry] = {}
+        gone: dict[str, LoadedJob] = {}
 
-        def forgetting(entry: Entry) -> Write | None:
-            record, ended_at = entry.record, entry.record.job.ended_at
-            gone.pop(entry.id, None)
+        def forgetting(loaded: LoadedJob) -> Write | None:
+            record, ended_at = loaded.record, loaded.record.job.ended_at
+            gone.pop(loaded.id, None)
             if not ended_at or (ended_before and ended_at > ended_before):
                 return None
-            write = entry.guarded()
+            write = loaded.guarded()
             rq_side.delete(write, record)
-            write.delete(entry.key, keys.EVENTS + entry.id)
-            write.zrem(keys.JOBS + record.job.state, entry.id)
-            write.step("hand_back", record.reuse or "", entry.id, record.job.reused_from or "")
+            write.delete(loaded.key, keys.EVENTS + loaded.id)
+            write.zrem(keys.JOBS + record.job.state, loaded.id)
+            write.step("hand_back", record.reuse or "", loaded.id, record.job.reused_from or "")
             for sha256 in record.stored_files:
                 write.count(keys.FILES, sha256, by=-1)
-            for conversation, host in _conversations(entry):
-                write.step("drop_conversation", conversation, entry.id, entry.thread, host)
+            for conversation, host in _conversations(loaded):
+                write.step("drop_conversation", conversation, loaded.id, loaded.conversation_key, host)
             for conversation, host in record.subagents.items():
-                write.step("drop_conversation", conversation, entry.id, "", host)
-            gone[entry.id] = entry
+                write.step("drop_conversation", conversation, loaded.id, "", host)
+            gone[loaded.id] = loaded
             return write
 
         self._counts["jobs"] += self._store.jobs.update(job_ids, forgetting)
         self._counts["conversations"] += sum(bool(host) for it in gone.values() for _, host in _conversations(it))
         self._store.files.remove(events=[(it.id, a.number) for it in gone.values() for a in it.record.job.attempts])
-        self._remove_unused({sha256 for entry in gone.values() for sha256 in entry.record.stored_files})
+        self._remove_unused({sha256 for loaded in gone.values() for sha256 in loaded.record.stored_files})
 
     def _remove_unused(self, hashes: Iterable[str]) -> None:
         pending = iter(hashes)
         while chunk := list(islice(pending, CHUNK)):
-            if unused := [sha256.decode() for sha256 in self._store.link.run("files", "condemn", *chunk)]:
+            if unused := [sha256.decode() for sha256 in self._store.scripts.run("files", "condemn", *chunk)]:
                 self._store.files.remove(unused)
                 self._redis.zrem(keys.FILES_GOING, *unused)
                 self._counts["files"] += len(unused)
@@ -133,11 +133,11 @@ class Eraser:
         write = Write()
         for step in steps:
             write.step(*step)
-        self._store.link.commit(write)
+        self._store.scripts.commit(write)
 
 
-def _conversations(entry: Entry) -> set[tuple[str, str]]:
+def _conversations(loaded: LoadedJob) -> set[tuple[str, str]]:
     """Each conversation of the job with its host; no host for the one that a caller made outside the pool."""
-    foreign = not entry.thread.startswith("j-") and entry.record.turn.conversation
-    attempts = entry.record.job.attempts
+    foreign = not loaded.conversation_key.startswith("j-") and loaded.record.next_attempt.conversation
+    attempts = loaded.record.job.attempts
     return {(it, "" if it == foreign else attempt.host) for attempt in attempts if (it := attempt.conversation_id)}

@@ -7,7 +7,7 @@ from agypool.model.event import Event, events_after
 from agypool.model.outcome import State
 from agypool.store import keys, rq_side
 from agypool.store.jobs import JobStore
-from agypool.store.scripts import Link
+from agypool.store.scripts import ScriptRunner
 from agypool.store.write import Write
 
 _KEPT_AFTER_ATTEMPT = 600
@@ -21,8 +21,8 @@ def add(write: Write, job_id: str, events: Sequence[Event], running: bool) -> No
 
 
 class EventStore:
-    def __init__(self, link: Link, jobs: JobStore) -> None:
-        self._redis = link.redis
+    def __init__(self, scripts: ScriptRunner, jobs: JobStore) -> None:
+        self._redis = scripts.redis
         self._jobs = jobs
 
     def after(self, job_id: str, cursor: str, seconds: float = 0) -> list[Event]:

@@ -26,7 +26,7 @@ class FileStore:
 
     def identity(self) -> str:
         """Tells one store from another, wherever each host mounts it."""
-        with self._reaching():
+        with self._wrap_errors():
             marker = self._path("store-id")
             if not self._fs.exists(marker):
                 # A mistyped bucket must not be made.
@@ -37,7 +37,7 @@ class FileStore:
             return str(self._fs.cat_file(marker).decode())
 
     def put(self, path: Path, stored: StoredFile) -> None:
-        with self._reaching():
+        with self._wrap_errors():
             target = self._content(stored.sha256)
             with suppress(FileNotFoundError):
                 if self._fs.size(target) == stored.size:
@@ -52,7 +52,7 @@ class FileStore:
 
     def get(self, stored: StoredFile, target: Path) -> None:
         """Raises FileNotFoundError if the store has lost the file."""
-        with self._reaching():
+        with self._wrap_errors():
             target.parent.mkdir(parents=True, exist_ok=True)
             self._fs.get_file(self._content(stored.sha256), str(target))
             if identify(target).sha256 != stored.sha256:
@@ -61,24 +61,24 @@ class FileStore:
                 raise FileNotFoundError(stored.sha256)
 
     def put_events(self, job_id: str, attempt: int, events: IO[bytes]) -> None:
-        with self._reaching(), self._fs.open(self._events(job_id, attempt), "wb") as file:
+        with self._wrap_errors(), self._fs.open(self._events(job_id, attempt), "wb") as file:
             shutil.copyfileobj(events, file)
 
     def events(self, job_id: str, attempt: int) -> bytes:
-        with suppress(FileNotFoundError), self._reaching():
+        with suppress(FileNotFoundError), self._wrap_errors():
             return bytes(self._fs.cat_file(self._events(job_id, attempt)))
         return b""
 
     def read(self, sha256: str) -> bytes:
-        with self._reaching():
+        with self._wrap_errors():
             return bytes(self._fs.cat_file(self._content(sha256)))
 
     def hashes(self) -> list[str]:
-        with self._reaching():
+        with self._wrap_errors():
             return [name for path in self._fs.find(self._path("content")) if "." not in (name := path[-64:])]
 
     def remove(self, hashes: Iterable[str] = (), events: Iterable[tuple[str, int]] = ()) -> None:
-        with self._reaching():
+        with self._wrap_errors():
             for path in (*map(self._content, hashes), *(self._events(*attempt) for attempt in events)):
                 with suppress(FileNotFoundError):
                     self._fs.rm_file(path)
@@ -121,7 +121,7 @@ class FileStore:
             raise
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _wrap_errors(self) -> Iterator[None]:
         try:
             yield
         except (FileNotFoundError, InvalidInput):

@@ -9,14 +9,15 @@ from typing import Any
 
 import redis
 
-from agypool.model.engine import Need
+from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.fleet import DEFAULT_LIMIT, WHOLE_SIGN_IN, Fleet, Gate, WorkerInfo
 from agypool.model.outcome import State
-from agypool.model.quota import Gauge
+from agypool.model.quota import QuotaReading
+from agypool.model.reasons import WaitReason
 from agypool.model.tier import GROUPS
 from agypool.store import keys, rq_side
-from agypool.store.scripts import ATTENDANCE, Link
+from agypool.store.scripts import FOREGROUND_LEASE_SECONDS, ScriptRunner
 from agypool.store.write import Write
 
 _LISTING_SECONDS = 30
@@ -25,9 +26,9 @@ _WORTH_TELLING_MS = 1000
 
 
 class FleetStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._redis = link.redis
+    def __init__(self, scripts: ScriptRunner) -> None:
+        self._scripts = scripts
+        self._redis = scripts.redis
 
     def open(self) -> dict[str, str]:
         """What the pool records of itself, once its stored format is known to be ours."""
@@ -73,7 +74,7 @@ class FleetStore:
             next_starts={sign_in: moment(at) for sign_in, at in starts.items() if at > ms + _WORTH_TELLING_MS},
         )
 
-    def refusal(self, needs: Collection[Need]) -> InvalidInput | None:
+    def refusal(self, needs: Collection[Requirement]) -> InvalidInput | None:
         """Give the reason why no worker can meet one of the needs. Waits for new workers to list their models."""
         until, fleet = time.monotonic() + _LISTING_SECONDS, self.read()
         while any(worker.models is None for worker in fleet.workers) and time.monotonic() < until:
@@ -100,12 +101,12 @@ class FleetStore:
             write.hset(keys.FLEET, "per_minute", str(per_minute))
         elif per_minute == 0:
             write.hdel(keys.FLEET, "per_minute")
-        self._link.commit(write)
+        self._scripts.commit(write)
 
     def pause(self) -> None:
         write = self._waking()
         rq_side.suspend(write, True)
-        self._link.commit(write)
+        self._scripts.commit(write)
 
     def resume(self) -> None:
         """Also opens what only an operator can: a blocked account. One job then goes first.
@@ -117,42 +118,43 @@ class FleetStore:
         for gate in fleet.gates:
             if gate.group == WHOLE_SIGN_IN or not fleet.paused:
                 _try_again(write, gate)
-        self._link.commit(write)
+        self._scripts.commit(write)
 
     def allow_credits(self, sign_in: str) -> None:
         """Quota gates that closed while credits were not to be spent say nothing now."""
-        for gauge in self.gauges():
-            if gauge.sign_in == sign_in and not gauge.spends_credits:
+        for reading in self.gauges():
+            if reading.sign_in == sign_in and not reading.spends_credits:
                 write = self._waking()
                 for gate in self.read().gates:
                     if gate.sign_in == sign_in and gate.reason == "quota":
                         _try_again(write, gate)
-                self._link.commit(write)
-                self.set_gauge(gauge.but(spends_credits=True))
+                self._scripts.commit(write)
+                self.set_gauge(reading.replace(spends_credits=True))
 
-    def gauges(self) -> list[Gauge]:
+    def gauges(self) -> list[QuotaReading]:
         return [
-            Gauge.model_validate_json(text) for _, text in sorted(as_text(self._redis.hgetall(keys.GAUGES)).items())
+            QuotaReading.model_validate_json(text)
+            for _, text in sorted(as_text(self._redis.hgetall(keys.GAUGES)).items())
         ]
 
-    def set_gauge(self, gauge: Gauge) -> None:
+    def set_gauge(self, reading: QuotaReading) -> None:
         write = self._waking()
-        write.hset(keys.GAUGES, gauge.sign_in, gauge.model_dump_json())
-        _set_stops(write, gauge, self.read().reserve)
-        self._link.commit(write)
+        write.hset(keys.GAUGES, reading.sign_in, reading.model_dump_json())
+        _set_stops(write, reading, self.read().reserve)
+        self._scripts.commit(write)
 
     def set_reserve(self, reserve: float) -> None:
         write = self._waking()
         write.hset(keys.FLEET, "reserve", str(reserve))
-        for gauge in self.gauges():
-            _set_stops(write, gauge, reserve)
-        self._link.commit(write)
+        for reading in self.gauges():
+            _set_stops(write, reading, reserve)
+        self._scripts.commit(write)
 
-    def take_errand(self, name: str, worker: str) -> bool:
+    def try_lock(self, name: str, worker: str) -> bool:
         """True for the one worker that should do this now. It is that worker's until it ends it, or dies."""
-        return bool(self._link.run("errand", name, worker))
+        return bool(self._scripts.run("errand", name, worker))
 
-    def end_errand(self, name: str, after: float = 0) -> None:
+    def unlock(self, name: str, after: float = 0) -> None:
         """Nobody takes it again for so many seconds."""
         self._redis.set(keys.ERRAND + name, "", px=max(1, int(after * 1000)))
 
@@ -160,15 +162,15 @@ class FleetStore:
         (seconds, _), seen = self._redis.pipeline().time().zscore(keys.HOSTS, host).execute()
         return float(seconds - (seen or 0) / 1000)
 
-    def attend(self, job_or_batch_id: str) -> None:
+    def renew_foreground(self, job_or_batch_id: str) -> None:
         """Renew a foreground command's lease. When it lapses, a job is cancelled and a batch is paused."""
         write = Write()
         write.step("insist")
-        write.step("attend", job_or_batch_id, int(ATTENDANCE * 1000))
-        self._link.run("commit", *write.words())
+        write.step("attend", job_or_batch_id, int(FOREGROUND_LEASE_SECONDS * 1000))
+        self._scripts.run("commit", *write.words())
 
     def detach(self, job_or_batch_id: str) -> None:
-        self._redis.zrem(keys.ATTENDED, job_or_batch_id)
+        self._redis.zrem(keys.FOREGROUND_LEASES, job_or_batch_id)
 
     def server(self) -> tuple[str, list[str]]:
         """The server's name and version, and each way in which it can lose jobs."""
@@ -194,12 +196,12 @@ class FleetStore:
 
     def refresh_gauges(self, seconds: float) -> None:
         """Have the workers read the quota again, and wait so long for that. A held sign-in is not probed for it."""
-        for gauge in self.gauges():
-            self._redis.hset(keys.GAUGES, gauge.sign_in, gauge.but(expired=True).model_dump_json())
+        for reading in self.gauges():
+            self._redis.hset(keys.GAUGES, reading.sign_in, reading.replace(expired=True).model_dump_json())
         until = time.monotonic() + seconds
         while time.monotonic() < until:
             fleet = self.read()
-            done = {gauge.sign_in for gauge in self.gauges() if not gauge.expired}
+            done = {reading.sign_in for reading in self.gauges() if not reading.expired}
             done |= {gate.sign_in for gate in fleet.gates if gate.group == WHOLE_SIGN_IN}
             if all(worker.sign_in in done for worker in fleet.workers):
                 return
@@ -234,12 +236,12 @@ def _try_again(write: Write, gate: Gate) -> None:
     write.hdel(keys.GATES, *(f"{gate.sign_in}|{gate.group}|{name}" for name in ("held", "until", "reason")))
 
 
-def _set_stops(write: Write, gauge: Gauge, reserve: float) -> None:
+def _set_stops(write: Write, reading: QuotaReading, reserve: float) -> None:
     """The gauge has fields of its own, so it can never open what an error closed."""
-    stops = {group: int(until.timestamp() * 1000) for group, until in gauge.stops(reserve).items()}
-    for name, values in (("stop", stops), ("allowed", gauge.allowed_starts(reserve))):
+    stops = {group: int(until.timestamp() * 1000) for group, until in reading.stops(reserve).items()}
+    for name, values in (("stop", stops), ("allowed", reading.allowed_starts(reserve))):
         for group in GROUPS:
-            field = f"{gauge.sign_in}|{group}|{name}"
+            field = f"{reading.sign_in}|{group}|{name}"
             if group in values:
                 write.hset(keys.GATES, field, str(values[group]))
             else:
@@ -264,11 +266,17 @@ def _closed_gates(fields: dict[str, str], ms: int, reserve: float) -> list[Gate]
         if "held" in gate or until > ms:
             opens = None if "held" in gate else moment(max(until, stop))
             closed.append(
-                Gate(sign_in=sign_in, group=group, reason=gate["reason"], message=gate["message"], until=opens)
+                Gate(
+                    sign_in=sign_in,
+                    group=group,
+                    reason=WaitReason(gate["reason"]),
+                    message=gate["message"],
+                    until=opens,
+                )
             )
         elif stop > ms:
-            reason, message = ("reserve", f"The last {reserve:.0%} of the quota is kept for you.")
+            reason, message = (WaitReason.RESERVE, f"The last {reserve:.0%} of the quota is kept for you.")
             if not reserve:
-                reason, message = "quota", "The quota is used up."
+                reason, message = WaitReason.QUOTA, "The quota is used up."
             closed.append(Gate(sign_in=sign_in, group=group, reason=reason, message=message, until=moment(stop)))
     return closed

@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from agypool.model.fleet import WHOLE_SIGN_IN, Closure, Report
+from agypool.model.fleet import WHOLE_SIGN_IN, AccountUpdate, GateClosure
 from agypool.model.tier import GROUPS
 from agypool.store.fleet import as_text
-from agypool.store.scripts import Link, pairs
+from agypool.store.scripts import ScriptRunner, pairs
 from agypool.store.write import Write
 
 
 @dataclass(frozen=True)
-class Needs:
+class ProbeState:
     """What a sign-in's gates want from agy's free probes."""
 
     held: int
@@ -23,11 +23,11 @@ class Needs:
 
 
 class Gates:
-    def __init__(self, link: Link, sign_in: str) -> None:
-        self._link = link
+    def __init__(self, scripts: ScriptRunner, sign_in: str) -> None:
+        self._scripts = scripts
         self._sign_in = sign_in
 
-    def report(self, write: Write, report: Report, group: str, job_id: str, claimed_at: int) -> None:
+    def report(self, write: Write, report: AccountUpdate, group: str, job_id: str, claimed_at: int) -> None:
         whole = self._at(WHOLE_SIGN_IN)
         if report.closure:
             self._close(write, report.closure, group)
@@ -40,9 +40,9 @@ class Gates:
                 *(("slow", whole, claimed_at, least, most, halves) if pace.slower else ("quicken", whole, least))
             )
 
-    def needs(self) -> Needs | None:
+    def needs(self) -> ProbeState | None:
         """None for a blocked account, which is left alone."""
-        ms, raw, in_flight = self._link.run("needs")
+        ms, raw, in_flight = self._scripts.run("needs")
         fields, whole = as_text(pairs(raw)), self._at(WHOLE_SIGN_IN)
         if fields.get(f"{whole}reason") == "blocked":
             return None
@@ -50,7 +50,7 @@ class Gates:
         def number(group: str, name: str, absent: float = 0) -> float:
             return float(fields.get(self._at(group) + name, absent))
 
-        return Needs(
+        return ProbeState(
             held=int(number(WHOLE_SIGN_IN, "held") and number(WHOLE_SIGN_IN, "strikes")),
             settled={it: int(number(it, "starts")) - in_flight.count(self._at(it).encode()) for it in GROUPS},
             used_up=[
@@ -60,18 +60,18 @@ class Gates:
             ],
         )
 
-    def close(self, closure: Closure) -> None:
+    def close(self, closure: GateClosure) -> None:
         write = Write()
         self._close(write, closure, WHOLE_SIGN_IN)
-        self._link.commit(write)
+        self._scripts.commit(write)
 
-    def let_go(self, seconds: float) -> None:
+    def release_hold(self, seconds: float) -> None:
         """End the hold on the sign-in; after so many seconds one job goes first."""
         write = Write()
         write.step("let_go", self._at(WHOLE_SIGN_IN), int(seconds * 1000))
-        self._link.commit(write)
+        self._scripts.commit(write)
 
-    def _close(self, write: Write, closure: Closure, group: str) -> None:
+    def _close(self, write: Write, closure: GateClosure, group: str) -> None:
         at = self._at(group if closure.reason == "quota" else WHOLE_SIGN_IN)
         ms = -1 if closure.seconds is None else int(closure.seconds * 1000)
         write.step("close", at, closure.reason, closure.message, ms, closure.in_a_row)

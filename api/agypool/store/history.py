@@ -4,18 +4,18 @@ from datetime import datetime
 
 from agypool.model.history import SAMPLE_EVERY, Sample
 from agypool.model.outcome import State
-from agypool.model.quota import Gauge
+from agypool.model.quota import QuotaReading
 from agypool.store import keys
 from agypool.store.counters import total
 from agypool.store.fleet import FleetStore
-from agypool.store.scripts import Link
+from agypool.store.scripts import ScriptRunner
 
 _KEPT = 2 * 24 * 60
 
 
 class History:
-    def __init__(self, link: Link, fleet: FleetStore) -> None:
-        self._redis = link.redis
+    def __init__(self, scripts: ScriptRunner, fleet: FleetStore) -> None:
+        self._redis = scripts.redis
         self._fleet = fleet
 
     def sample(self) -> None:
@@ -31,8 +31,8 @@ class History:
             tokens=total(counters, "tokens|total_tokens"),
             running=fleet.running,
             paused=fleet.paused,
-            gates=[gate.but(message="") for gate in fleet.gates],
-            remaining=dict(pair for gauge in self._fleet.gauges() for pair in _remaining(gauge)),
+            gates=[gate.replace(message="") for gate in fleet.gates],
+            remaining=dict(pair for reading in self._fleet.gauges() for pair in _remaining(reading)),
         )
 
     def latest(self, count: int) -> list[Sample]:
@@ -49,5 +49,5 @@ class History:
         return [*stored, present] if stored else []
 
 
-def _remaining(gauge: Gauge) -> list[tuple[str, float]]:
-    return [(f"{gauge.sign_in}|{it.group}|{it.window}", round(it.remaining, 4)) for it in gauge.windows]
+def _remaining(reading: QuotaReading) -> list[tuple[str, float]]:
+    return [(f"{reading.sign_in}|{it.group}|{it.window}", round(it.remaining, 4)) for it in reading.windows]

@@ -12,15 +12,15 @@ from redis import OutOfMemoryError
 from redis.client import PubSub
 
 from agypool.model.event import Event
-from agypool.model.fleet import Report, WorkerInfo
+from agypool.model.fleet import AccountUpdate, WorkerInfo
 from agypool.model.outcome import State
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.store import events, keys, rq_side, transitions
 from agypool.store.connection import StoreError
 from agypool.store.gates import Gates
 from agypool.store.jobs import JobStore
-from agypool.store.scripts import Link, pairs
-from agypool.store.transitions import Entry
+from agypool.store.scripts import ScriptRunner, pairs
+from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
 
 _FULL_FOR_MS = 2000
@@ -36,7 +36,7 @@ class Cancelled(Exception):
 
 @dataclass
 class Lease:
-    entry: Entry
+    loaded: LoadedJob
     claimed_at: int = 0
     quota_closures: int = 0
     """How often in a row the quota gate has closed, if this job goes first through it."""
@@ -51,7 +51,7 @@ class Lease:
     """Set once the run has lasted long enough for its events to be worth keeping."""
 
     @property
-    def is_scout(self) -> bool:
+    def is_trial_job(self) -> bool:
         return bool(self.quota_closures or self.sign_in_closures)
 
 
@@ -65,36 +65,36 @@ class Renewal:
 
 
 class LeaseStore:
-    def __init__(self, link: Link, jobs: JobStore, worker: WorkerInfo, seconds: float) -> None:
-        self._link = link
+    def __init__(self, scripts: ScriptRunner, jobs: JobStore, worker: WorkerInfo, seconds: float) -> None:
+        self._scripts = scripts
         self._jobs = jobs
         self._worker = worker
         self._ms = int(seconds * 1000)
-        self._rq_worker = rq_side.Worker(link.redis, worker.name)
+        self._rq_worker = rq_side.RqWorker(scripts.redis, worker.name)
         self._wakes: PubSub | None = None
         self._announcing = threading.Lock()
-        self.gates = Gates(link, worker.sign_in)
+        self.gates = Gates(scripts, worker.sign_in)
 
     def claim(self, wanted: int) -> tuple[list[Lease], float | None]:
         """Up to so many leases, and the seconds until a gate or the pace may allow another."""
         me = self._worker
         try:
-            reply = self._link.run("claim", secrets.token_hex(8), me.host, me.sign_in, wanted, self._ms)
+            reply = self._scripts.run("claim", secrets.token_hex(8), me.host, me.sign_in, wanted, self._ms)
         except OutOfMemoryError:
             self._tell_full()
             raise
         leases = []
         for stored, quota_closures, sign_in_closures in reply[1]:
-            entry = Entry.read(*stored)
-            successes = int(pairs(reply[3]).get(entry.record.job.model.encode(), 0))
-            leases.append(Lease(entry, reply[2], quota_closures, sign_in_closures, successes))
+            loaded = LoadedJob.read(*stored)
+            successes = int(pairs(reply[3]).get(loaded.record.job.model.encode(), 0))
+            leases.append(Lease(loaded, reply[2], quota_closures, sign_in_closures, successes))
         return leases, reply[0] / 1000 if reply[0] >= 0 else None
 
     def await_work(self, seconds: float) -> None:
         """Returns when a claim may succeed, or after so many seconds."""
         wakes, self._wakes = self._wakes, None
         if wakes is None:
-            wakes = self._link.redis.pubsub()
+            wakes = self._scripts.redis.pubsub()
             wakes.subscribe(keys.WAKE)
         try:
             while wakes.get_message(timeout=seconds):
@@ -105,30 +105,30 @@ class LeaseStore:
         self._wakes = wakes
 
     def step(
-        self, lease: Lease, after: Record, report: Report | None = None, look_at: datetime | None = None
+        self, lease: Lease, after: JobRecord, report: AccountUpdate | None = None, check_at: datetime | None = None
     ) -> Callable[[], None]:
         """One fenced write, to be called until Redis takes it. A record that is not running frees the lease."""
-        entry = lease.entry
-        write = entry.guarded()
-        transitions.change(write, entry, after, look_at)
+        loaded = lease.loaded
+        write = loaded.guarded()
+        transitions.change(write, loaded, after, check_at)
         conversation = after.job.conversation_id
-        if conversation and conversation != entry.record.job.conversation_id:
-            write.hset(keys.CONVERSATIONS, conversation, entry.id)
+        if conversation and conversation != loaded.record.job.conversation_id:
+            write.hset(keys.CONVERSATIONS, conversation, loaded.id)
         sent = len(lease.events)
         if lease.streams:
-            events.add(write, entry.id, lease.events, running=after.job.state is State.RUNNING)
+            events.add(write, loaded.id, lease.events, running=after.job.state is State.RUNNING)
         if report:
-            self.gates.report(write, report, after.lane.group, entry.id, lease.claimed_at)
+            self.gates.report(write, report, after.queue.group, loaded.id, lease.claimed_at)
         self._rq_worker.tally(write, after.job.state)
 
         def commit() -> None:
-            refusal = self._link.commit(write)
+            refusal = self._scripts.commit(write)
             if refusal == "stop":
-                entry.cancel = not entry.cancel
+                loaded.cancel = not loaded.cancel
                 raise Cancelled
             if refusal:
                 raise LeaseLost
-            entry.record, entry.rev = after, write.rev
+            loaded.record, loaded.rev = after, write.rev
             del lease.events[:sent]
 
         return commit
@@ -136,71 +136,73 @@ class LeaseStore:
     def renew(self, leases: Sequence[Lease], contact: float) -> Renewal:
         """`contact` is how long this worker has reached Redis without a break."""
         held = [
-            word for it in leases for word in (it.entry.id, it.entry.token, it.entry.record.job.batch or "", it.tokens)
+            word
+            for it in leases
+            for word in (it.loaded.id, it.loaded.token, it.loaded.record.job.batch or "", it.tokens)
         ]
         me = self._worker
-        reply = self._link.run("renew", me.name, me.model_dump_json(), me.host, self._ms, int(contact * 1000), *held)
+        reply = self._scripts.run("renew", me.name, me.model_dump_json(), me.host, self._ms, int(contact * 1000), *held)
         return Renewal([stop.decode() for stop in reply[0]], bool(reply[1]), bool(reply[2]))
 
     def announce(self, **changes: Any) -> None:
         """Change what the fleet knows of this worker."""
         with self._announcing:
-            before, self._worker = self._worker, self._worker.but(**changes)
+            before, self._worker = self._worker, self._worker.replace(**changes)
             if self._worker == before:
                 return
             with suppress(StoreError):  # the next renewal writes it
-                self._link.redis.hset(keys.WORKERS, self._worker.name, self._worker.model_dump_json())
+                self._scripts.redis.hset(keys.WORKERS, self._worker.name, self._worker.model_dump_json())
 
     def show(self, busy: bool) -> None:
         """Keep the worker in `rq info`."""
         write = Write()
         write.step("insist")
         self._rq_worker.show(write, busy, ttl=self._ms // 1000 + 5)
-        self._link.run("commit", *write.words())
+        self._scripts.run("commit", *write.words())
 
     def adopt(self) -> list[Lease]:
         token = secrets.token_hex(8)
-        job_ids = [job_id.decode() for job_id in self._link.run("adopt", token, self._ms)]
-        return [Lease(entry) for entry in self._jobs.entries(job_ids) if entry.token == token]
+        job_ids = [job_id.decode() for job_id in self._scripts.run("adopt", token, self._ms)]
+        return [Lease(loaded) for loaded in self._jobs.load_many(job_ids) if loaded.token == token]
 
-    def attend_due(self, decide: Callable[[Entry], tuple[Record, datetime | None]]) -> int:
+    def process_due(self, decide: Callable[[LoadedJob], tuple[JobRecord, datetime | None]]) -> int:
         """Give each due job the record that `decide` returns for it, and look again when that says."""
-        now_s, micros = self._link.redis.time()
-        due = self._link.redis.zrangebyscore(keys.DUE, 0, now_s * 1000 + micros // 1000, 0, 200)
+        now_s, micros = self._scripts.redis.time()
+        due = self._scripts.redis.zrangebyscore(keys.DUE, 0, now_s * 1000 + micros // 1000, 0, 200)
         job_ids = [job_id.decode() for job_id in due]
 
-        def writing(entry: Entry) -> Write:
-            write = entry.guarded()
+        def writing(loaded: LoadedJob) -> Write:
+            write = loaded.guarded()
             # A lease's holder sees to the job itself.
-            if entry.token or entry.record.job.state.ended:
-                write.zrem(keys.DUE, entry.id)
+            if loaded.token or loaded.record.job.state.ended:
+                write.zrem(keys.DUE, loaded.id)
                 return write
-            after, look_at = decide(entry)
-            if after is entry.record:
-                transitions.arm(write, after, look_at)
+            after, check_at = decide(loaded)
+            if after is loaded.record:
+                transitions.schedule_check(write, after, check_at)
             else:
-                transitions.change(write, entry, after, look_at)
+                transitions.change(write, loaded, after, check_at)
             return write
 
         if self._jobs.update(job_ids, writing) < len(job_ids):
-            self._link.redis.zrem(keys.DUE, *(job_id for job_id in job_ids if not self._jobs.exists(job_id)))
+            self._scripts.redis.zrem(keys.DUE, *(job_id for job_id in job_ids if not self._jobs.exists(job_id)))
         return len(job_ids)
 
-    def take_back(self) -> int:
+    def requeue_stolen(self) -> int:
         """Queue again the jobs that a stock `rq worker` took from their lanes, and could only fail."""
-        taken = rq_side.failed_by_others(self._link.redis)
+        taken = rq_side.failed_by_others(self._scripts.redis)
 
-        def writing(entry: Entry) -> Write:
-            write = entry.guarded()
-            if entry.record.job.state is State.QUEUED and not entry.token:
-                transitions.change(write, entry, entry.record)
-            write.zrem(taken[entry.id], entry.id)
+        def writing(loaded: LoadedJob) -> Write:
+            write = loaded.guarded()
+            if loaded.record.job.state is State.QUEUED and not loaded.token:
+                transitions.change(write, loaded, loaded.record)
+            write.zrem(taken[loaded.id], loaded.id)
             return write
 
         return self._jobs.update(list(taken), writing)
 
     def leave(self) -> None:
-        self._link.redis.pipeline().zrem(keys.WORKERS_ALIVE, self._worker.name).hdel(
+        self._scripts.redis.pipeline().zrem(keys.WORKERS_ALIVE, self._worker.name).hdel(
             keys.WORKERS, self._worker.name
         ).execute()
         self._rq_worker.register_death()  # type: ignore[no-untyped-call]
@@ -209,4 +211,4 @@ class LeaseStore:
         write = Write()
         write.step("insist")
         write.set(keys.FULL, "", px=_FULL_FOR_MS)
-        self._link.run("commit", *write.words())
+        self._scripts.run("commit", *write.words())

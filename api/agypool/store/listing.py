@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from agypool.model.batch import Plan, in_a_batch
+from agypool.model.batch import BatchHeader, in_a_batch
 from agypool.model.outcome import State
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.store import keys
-from agypool.store.scripts import Link
+from agypool.store.scripts import ScriptRunner
 
 _MOST_IDS = 5000
 _MOST_RECORDS = 1000
@@ -22,8 +22,8 @@ class Page:
 
 
 class Listing:
-    def __init__(self, link: Link) -> None:
-        self._redis = link.redis
+    def __init__(self, scripts: ScriptRunner) -> None:
+        self._redis = scripts.redis
 
     def batches(self, start: int, count: int) -> Page:
         """Newest first."""
@@ -33,13 +33,13 @@ class Listing:
         """By stored state, newest first."""
         return self._page(keys.JOBS + state, start, count)
 
-    def search(self, plan: Plan, state: State, code: str | None, start: int, count: int) -> Page:
+    def search(self, header: BatchHeader, state: State, code: str | None, start: int, count: int) -> Page:
         """A batch's jobs in that stored state, with that error code if one is given, oldest first."""
         key = keys.JOBS + state
         # The index is by time of creation, so a batch's jobs lie together, from the batch's own time on.
-        first = start + self._redis.zcount(key, "-inf", f"({int(plan.created_at.timestamp() * 1000)}")
+        first = start + self._redis.zcount(key, "-inf", f"({int(header.created_at.timestamp() * 1000)}")
         scanned = self._redis.zrange(key, first, first + _MOST_IDS - 1)
-        prefix = plan.job_id(0).removesuffix("1").encode()
+        prefix = header.job_id(0).removesuffix("1").encode()
         own = [(place, it.decode()) for place, it in enumerate(scanned, start) if it.startswith(prefix)]
         unread = start + _MOST_IDS if len(scanned) == _MOST_IDS else None
         if code:
@@ -72,5 +72,5 @@ class Listing:
 
 
 def _code(record: bytes) -> str | None:
-    error = Record.model_validate_json(record).job.error if record else None
+    error = JobRecord.model_validate_json(record).job.error if record else None
     return error.code if error else None

@@ -21,7 +21,7 @@ def jobs(store: Store, states: Collection[State], batch_id: str | None, start: s
     """Newest first; those of a batch in input order."""
     number, _, job_id = start.partition(":")
     if batch_id:
-        records = store.batches.records(store.batches.plan(batch_id), int(number))
+        records = store.batches.records(store.batches.header(batch_id), int(number))
         found: Iterator[tuple[str, Job]] = ((str(row_number(it.job.id) - 1), it.job) for it in records)
     else:
         found = _newest(store, states, (int(number) or math.inf, job_id))
@@ -31,7 +31,7 @@ def jobs(store: Store, states: Collection[State], batch_id: str | None, start: s
 def batches(store: Store, start: int = 0) -> Iterator[tuple[int, Batch]]:
     """Newest first."""
     for first in count(start, _CHUNK):
-        page = Listing(store.link).batches(first, _CHUNK)
+        page = Listing(store.scripts).batches(first, _CHUNK)
         for place, batch_id in enumerate(page.ids, first):
             with suppress(NotFound):  # forgotten meanwhile
                 yield place, store.batches.get(batch_id)

@@ -28,7 +28,7 @@ from rq.worker import BaseWorker
 
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.record import Lane, Record
+from agypool.model.record import JobRecord, QueueKey
 from agypool.model.task import Task
 
 FUNCTION = "agypool.store.rq_side.run_agy"
@@ -57,11 +57,11 @@ def run_agy(task: object) -> NoReturn:
     raise RuntimeError("This is an agypool job. Run it with `agypool worker`, not `rq worker`.")
 
 
-def enqueue_alike(write: Any, jobs: Sequence[tuple[Record, Task | None]]) -> None:
+def enqueue_alike(write: Any, jobs: Sequence[tuple[JobRecord, Task | None]]) -> None:
     """New jobs of one lane and model. One RQ job encodes each in turn, in half the words of `enqueue_job`."""
     first = jobs[0][0]
-    queue, rq_job = _queue(first.lane.name), _new_job(first.job, None)
-    rq_job.origin, rq_job.enqueued_at = queue.name, rq_job.created_at
+    rq_queue, rq_job = _queue(first.queue.name), _new_job(first.job, None)
+    rq_job.origin, rq_job.enqueued_at = rq_queue.name, rq_job.created_at
     # RQ reads an absent field as empty.
     names = [name for name, value in rq_job.to_dict().items() if value != ""]
     job_ids, encoded = [record.job.id for record, _ in jobs], []
@@ -71,7 +71,7 @@ def enqueue_alike(write: Any, jobs: Sequence[tuple[Record, Task | None]]) -> Non
         encoded.append(rq_job.to_dict())
     for job_id, fields in zip(job_ids, encoded, strict=True):
         write.step("HSET", RQJob.key_for(job_id), *[word for name in names for word in (name, fields[name])])
-    write.rpush(queue.key, *job_ids)
+    write.rpush(rq_queue.key, *job_ids)
 
 
 def task_of(call: bytes | None) -> Task | None:
@@ -84,11 +84,11 @@ def task_of(call: bytes | None) -> Task | None:
     return None
 
 
-def move(write: Any, task: Task | None, before: Record | None, after: Record, in_lane: bool) -> None:
+def move(write: Any, task: Task | None, before: JobRecord | None, after: JobRecord, in_queue: bool) -> None:
     """Take the job from where `before` has it in RQ's queues and registries, and put it where `after` does."""
-    job, lane = after.job, after.lane.name
+    job, queue = after.job, after.queue.name
     if before:
-        _take_out(write, before, in_lane)
+        _take_out(write, before, in_queue)
     # The call is written once, since it can be large. One that is not ours is written over.
     if before and task:
         rq_job = _bare(job.id)
@@ -97,26 +97,26 @@ def move(write: Any, task: Task | None, before: Record | None, after: Record, in
         rq_job.save(pipeline=write)
     if job.state is State.QUEUED:
         rq_job.set_status(JobStatus.QUEUED, pipeline=write)
-        write.hset(rq_job.key, mapping={"origin": lane, "enqueued_at": utcformat(now())})
-        _queue(lane).push_job_id(job.id, pipeline=write, at_front=before is not None and not before.job.state.ended)
+        write.hset(rq_job.key, mapping={"origin": queue, "enqueued_at": utcformat(now())})
+        _queue(queue).push_job_id(job.id, pipeline=write, at_front=before is not None and not before.job.state.ended)
     elif job.state is State.RUNNING:
         rq_job.prepare_for_execution(job.attempts[-1].worker, pipeline=write)
         # With no expiry, or `rq info` would fail the job as abandoned.
-        _registry(StartedJobRegistry, lane).add_execution(_execution(job), pipeline=write, ttl=_FOR_EVER)
+        _registry(StartedJobRegistry, queue).add_execution(_execution(job), pipeline=write, ttl=_FOR_EVER)
     else:
         status, registry = _PLACES[job.state]
         rq_job.set_status(status, pipeline=write)
-        write.hset(rq_job.key, mapping={"origin": lane, "ended_at": utcformat(job.ended_at) if job.ended_at else ""})
+        write.hset(rq_job.key, mapping={"origin": queue, "ended_at": utcformat(job.ended_at) if job.ended_at else ""})
         if job.waiting:
-            _registry(registry, lane).schedule(rq_job, job.waiting.until, pipeline=write)
+            _registry(registry, queue).schedule(rq_job, job.waiting.until, pipeline=write)
         else:
-            BaseRegistry.add(_registry(registry, lane), rq_job, ttl=_FOR_EVER, pipeline=write)
+            BaseRegistry.add(_registry(registry, queue), rq_job, ttl=_FOR_EVER, pipeline=write)
             _add_result(write, job)
 
 
-def delete(write: Any, record: Record) -> None:
+def delete(write: Any, record: JobRecord) -> None:
     """Of a job that has ended. RQ's own `delete` would read from Redis in the midst of the write."""
-    _take_out(write, record, in_lane=False)
+    _take_out(write, record, in_queue=False)
     write.delete(RQJob.key_for(record.job.id), results_key(record.job.id))
 
 
@@ -144,13 +144,13 @@ def suspend(write: Any, suspended: bool) -> None:
     (suspension.suspend if suspended else suspension.resume)(write)
 
 
-class Worker(BaseWorker):
+class RqWorker(BaseWorker):
     """Our worker as RQ sees it. The work loop is our own, since the stock one can lose jobs."""
 
     def __init__(self, client: Redis, name: str) -> None:
         # `rq info` finds workers only through the queues that they name.
-        lanes = [Lane(priority=priority).name for priority in ("high", "default", "low")]
-        super().__init__(lanes, name=name, connection=client, serializer="json")
+        queues = [QueueKey(priority=priority).name for priority in ("high", "default", "low")]
+        super().__init__(queues, name=name, connection=client, serializer="json")
 
     @property
     def connection_timeout(self) -> int:
@@ -164,7 +164,7 @@ class Worker(BaseWorker):
         write.hset(self.key, mapping=self.serialize())
         self.set_state("busy" if busy else "idle", pipeline=write)
         worker_registration.register(self, write)
-        write.sadd(Queue.redis_queues_keys, _queue(Lane().name).key)
+        write.sadd(Queue.redis_queues_keys, _queue(QueueKey().name).key)
 
     def tally(self, write: Any, state: State) -> None:
         if state is State.SUCCEEDED:
@@ -187,8 +187,8 @@ def _queue(name: str) -> Queue:
 
 
 @lru_cache(maxsize=256)
-def _registry(kind: Any, lane: str) -> Any:
-    return kind(queue=_queue(lane))
+def _registry(kind: Any, queue: str) -> Any:
+    return kind(queue=_queue(queue))
 
 
 def _bare(job_id: str | None) -> RQJob:
@@ -223,14 +223,14 @@ def _execution(job: Job) -> Execution:
     return Execution(str(len(job.attempts)), job.id, connection=_NO_CONNECTION)
 
 
-def _take_out(write: Any, record: Record, in_lane: bool) -> None:
-    job, lane = record.job, record.lane.name
+def _take_out(write: Any, record: JobRecord, in_queue: bool) -> None:
+    job, queue = record.job, record.queue.name
     if job.state is State.RUNNING:
-        _registry(StartedJobRegistry, lane).remove_execution(_execution(job), pipeline=write)
+        _registry(StartedJobRegistry, queue).remove_execution(_execution(job), pipeline=write)
     elif job.state is not State.QUEUED:
-        _registry(_PLACES[job.state][1], lane).remove(job.id, pipeline=write)
-    elif in_lane:
-        _queue(lane).remove(job.id, pipeline=write)
+        _registry(_PLACES[job.state][1], queue).remove(job.id, pipeline=write)
+    elif in_queue:
+        _queue(queue).remove(job.id, pipeline=write)
 
 
 def _add_result(write: Any, job: Job) -> None:

@@ -16,14 +16,14 @@ from agypool.store import keys, rq_side
 from agypool.store.replicas import has_replicas
 from agypool.store.write import Write
 
-ATTENDANCE = 5.0
+FOREGROUND_LEASE_SECONDS = 5.0
 """Seconds that a foreground command's lease lasts."""
 _REPLICA_WAIT_MS = 750
 """Less than any socket timeout, so that a stalled replica slows writes and does not stop them."""
 _REPLICAS_KNOWN_FOR = 2.0
 
 
-class Link:
+class ScriptRunner:
     """A Redis client, with our scripts."""
 
     def __init__(self, client: redis.Redis) -> None:
@@ -89,7 +89,7 @@ def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
 @cache
 def _script(name: str) -> tuple[str, str]:
     constants = {name: value for name, value in vars(keys).items() if name.isupper()} | rq_side.KEYS
-    constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, "ATTENDANCE_MS": int(ATTENDANCE * 1000)}
+    constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, "ATTENDANCE_MS": int(FOREGROUND_LEASE_SECONDS * 1000)}
     lines = [f"local {name} = {str(value)!r}" for name, value in constants.items()]
     lines.append(f"local GROUPS = {{{', '.join(map(repr, GROUPS))}}}")
     lines += [(files(__package__) / "lua" / f"{part}.lua").read_text() for part in ("prelude", name)]

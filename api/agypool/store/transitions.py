@@ -10,7 +10,7 @@ from agypool.model.base import now
 from agypool.model.batch import MAX_FAILURES_IN_A_ROW
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.store import counters, keys, rq_side
 from agypool.store.write import Write
@@ -19,10 +19,10 @@ _ANSWER = {"job": {"response", "data"}}
 
 
 @dataclass
-class Entry:
+class LoadedJob:
     """A stored job, with what a guarded write to it must expect."""
 
-    record: Record
+    record: JobRecord
     task: Task | None
     """None if what RQ holds for the job is not ours."""
     rev: str | None = None
@@ -33,7 +33,7 @@ class Entry:
     @classmethod
     def read(cls, text: bytes, rev: bytes, stop: bytes | None, token: bytes | None, call: bytes | None) -> Self:
         """From what the scripts' `entry` gives."""
-        record = Record.model_validate_json(text)
+        record = JobRecord.model_validate_json(text)
         return cls(record, rq_side.task_of(call), rev.decode(), bool(stop), token.decode() if token else None)
 
     @property
@@ -45,9 +45,9 @@ class Entry:
         return keys.JOB + self.id
 
     @property
-    def thread(self) -> str:
+    def conversation_key(self) -> str:
         """Names the line and the workspace of the job's conversation."""
-        return (self.task and self.task.origin) or self.id
+        return (self.task and self.task.conversation_key) or self.id
 
     def guarded(self) -> Write:
         """A write that holds only if the job is as it was read. For a worker, this is the fence."""
@@ -60,86 +60,88 @@ class Entry:
         return write
 
 
-def create(write: Write, entry: Entry) -> None:
-    _write(write, entry, None, entry.record, None)
+def create(write: Write, loaded: LoadedJob) -> None:
+    _write(write, loaded, None, loaded.record, None)
 
 
-def create_all(write: Write, jobs: Iterable[tuple[Record, Task | None]]) -> None:
+def create_all(write: Write, jobs: Iterable[tuple[JobRecord, Task | None]]) -> None:
     """What `create` does for each, in fewer commands where the jobs of a batch only join a lane."""
     for alike, group in groupby(jobs, _alike):
         if alike:
             _create_alike(write, list(group))
         else:
             for record, task in group:
-                create(write, Entry(record, task))
+                create(write, LoadedJob(record, task))
 
 
-def change(write: Write, entry: Entry, after: Record, look_at: datetime | None = None) -> None:
+def change(write: Write, loaded: LoadedJob, after: JobRecord, check_at: datetime | None = None) -> None:
     """`look_at` asks for the job to come due then, besides its back-off and its deadline."""
-    _write(write, entry, entry.record, after, look_at)
+    _write(write, loaded, loaded.record, after, check_at)
 
 
-def arm(write: Write, record: Record, look_at: datetime | None) -> None:
+def schedule_check(write: Write, record: JobRecord, check_at: datetime | None) -> None:
     job = record.job
-    times = [time for time in (job.waiting and job.waiting.until, record.deadline, look_at) if time]
+    times = [time for time in (job.waiting and job.waiting.until, record.deadline, check_at) if time]
     if times and job.state in (State.QUEUED, State.WAITING):
         write.step("due", job.id, max(0, int((min(times) - now()).total_seconds() * 1000) + 1))
     else:
         write.zrem(keys.DUE, job.id)
 
 
-def _alike(new: tuple[Record, Task | None]) -> object:
+def _alike(new: tuple[JobRecord, Task | None]) -> object:
     record, job = new[0], new[0].job
-    plain = job.batch and job.state is State.QUEUED and not (record.lines or record.deadline or record.files)
-    return plain and (record.lane, job.tier, job.model)
+    plain = job.batch and job.state is State.QUEUED and not (record.locks or record.deadline or record.files)
+    return plain and (record.queue, job.tier, job.model)
 
 
-def _create_alike(write: Write, jobs: list[tuple[Record, Task | None]]) -> None:
-    lane, queued, index = jobs[0][0].lane, State.QUEUED.value, list[int | str]()
-    assert lane.batch
+def _create_alike(write: Write, jobs: list[tuple[JobRecord, Task | None]]) -> None:
+    queue, queued, index = jobs[0][0].queue, State.QUEUED.value, list[int | str]()
+    assert queue.batch
     for record, _ in jobs:
         job, text = record.job, record.model_dump_json(exclude_defaults=True)
         write.step("HSET", keys.JOB + job.id, "record", text, "rev", write.rev, "state", queued)
         index += (int(job.created_at.timestamp() * 1000), job.id)
     rq_side.enqueue_alike(write, jobs)
     write.step("ZADD", keys.JOBS + queued, *index)
-    write.count(keys.BATCH + lane.batch, queued, by=len(jobs))
-    write.at_end("tally", lane.batch)
-    write.at_end("offer", lane.name)
+    write.count(keys.BATCH + queue.batch, queued, by=len(jobs))
+    write.at_end("tally", queue.batch)
+    write.at_end("offer", queue.name)
 
 
-def _write(write: Write, entry: Entry, before: Record | None, after: Record, look_at: datetime | None) -> None:
+def _write(
+    write: Write, loaded: LoadedJob, before: JobRecord | None, after: JobRecord, check_at: datetime | None
+) -> None:
     job, was = after.job, before.job.state if before else None
     # The answer is kept once, in RQ's result.
     record = after.model_dump_json(exclude_defaults=True, exclude=_ANSWER)
-    lines = ("lines", " ".join(after.lines)) if after.lines else ()
-    write.step("HSET", entry.key, "record", record, "rev", write.rev, "state", job.state.value, *lines)
+    locks = ("lines", " ".join(after.locks)) if after.locks else ()
+    write.step("HSET", loaded.key, "record", record, "rev", write.rev, "state", job.state.value, *locks)
     _count_files(write, before, after)
     if before:
         write.at_end("PUBLISH", keys.CHANGED, f"{job.id} {job.batch or ''}")
     if was is job.state is State.RUNNING:
         return
-    rq_side.move(write, entry.task, before, after, in_lane=entry.token is None)
+    rq_side.move(write, loaded.task, before, after, in_queue=loaded.token is None)
     counters.count(write, before.job if before else None, job)
     _index(write, was, job)
     if job.state is State.RUNNING:
         return
     if before:
-        write.hdel(entry.key, "lease", "gate", "stop", "parked")
-    if entry.token:
+        write.hdel(loaded.key, "lease", "gate", "stop", "parked")
+    if loaded.token:
         write.zrem(keys.LEASES, job.id)
         write.at_end("PUBLISH", keys.WAKE, "")
-    if before or after.deadline or look_at:
-        arm(write, after, look_at)
+    if before or after.deadline or check_at:
+        schedule_check(write, after, check_at)
     if job.state is State.QUEUED:
-        write.at_end("offer", after.lane.name)
+        write.at_end("offer", after.queue.name)
     if job.state.ended and before:
-        write.zrem(keys.ATTENDED, job.id)
-        for line in {job.id, *after.lines}:
-            write.step("leave", line, job.id)
+        write.zrem(keys.FOREGROUND_LEASES, job.id)
+        for lock in {job.id, *after.locks}:
+            write.step("leave", lock, job.id)
     elif not job.state.ended and (was is None or was.ended):
-        for line in after.lines:
-            write.step("join", line, job.id)
+        for lock in after.locks:
+            write.step("join", lock, job.id)
 
 
 def _index(write: Write, was: State | None, job: Job) -> None:
@@ -160,7 +162,7 @@ def _index(write: Write, was: State | None, job: Job) -> None:
         write.at_end("tally", job.batch)
 
 
-def _count_files(write: Write, before: Record | None, after: Record) -> None:
+def _count_files(write: Write, before: JobRecord | None, after: JobRecord) -> None:
     used, now_used = before.stored_files if before else [], after.stored_files
     if used != now_used:
         for sha256 in used:

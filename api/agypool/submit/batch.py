@@ -9,23 +9,23 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agypool.model.base import digest, now
-from agypool.model.batch import Layout, Plan
-from agypool.model.engine import Need
+from agypool.model.batch import BatchHeader, TableLayout
+from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, JobError, StoredFile
-from agypool.model.outcome import LASTING, UNREADABLE, State
-from agypool.model.record import Record
+from agypool.model.outcome import PERMANENT_ERRORS, UNREADABLE, State
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.model.tier import quota_group
 from agypool.store import Store
 from agypool.store.batches import AT_A_TIME
-from agypool.submit.packing import seated
-from agypool.submit.prepare import Draft
+from agypool.submit.packing import assign_packs
+from agypool.submit.prepare import PreparedJob
 
 
 @dataclass
-class Item:
-    draft: Draft
+class BatchItem:
+    prepared: PreparedJob
     row: dict[str, Any] | None = None
     reuse: str | None = None
     problem: str | None = None
@@ -34,7 +34,7 @@ class Item:
     """Its document's text, if that may share a run."""
 
     def preview(self) -> dict[str, Any]:
-        job = self.draft.spec.model_dump(mode="json", exclude_defaults=True) | {"prompt": self.draft.task.prompt}
+        job = self.prepared.spec.model_dump(mode="json", exclude_defaults=True) | {"prompt": self.prepared.task.prompt}
         return job | {"row": self.row} | ({"problem": self.problem} if self.problem else {})
 
 
@@ -46,10 +46,10 @@ class Submission:
     name: str
     total: int
     fingerprint: str
-    layout: Layout
-    first: Draft
-    needs: Collection[Need]
-    items: Callable[[int], Iterator[Item]]
+    layout: TableLayout
+    first: PreparedJob
+    needs: Collection[Requirement]
+    items: Callable[[int], Iterator[BatchItem]]
     """From that index on."""
     notes: Sequence[str] = ()
     """What the caller should know before it runs."""
@@ -78,9 +78,9 @@ def _all_answered(store: Store, submission: Submission) -> bool:
 
 def submit(
     store: Store, submission: Submission, key: str | None, fresh: bool, begun: Callable[[str, bool], None]
-) -> tuple[Plan, int]:
+) -> tuple[BatchHeader, int]:
     """Gives the plan, and how many jobs it already had. `begun` gets its id, and whether it is new, before any job."""
-    wanted = Plan(
+    wanted = BatchHeader(
         id=f"b-{secrets.token_hex(5)}",
         kind=submission.kind,
         name=submission.name,
@@ -91,42 +91,44 @@ def submit(
         created_at=now(),
         layout=submission.layout,
     )
-    plan, had = store.batches.begin(wanted, fresh)
-    begun(plan.id, plan is wanted)
-    store.batches.fill(plan, had, _jobs(store, plan, had, submission, fresh))
-    return plan, had
+    header, had = store.batches.begin(wanted, fresh)
+    begun(header.id, header is wanted)
+    store.batches.fill(header, had, _jobs(store, header, had, submission, fresh))
+    return header, had
 
 
-def go_on(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
+def resume_existing(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
     """With a batch that was submitted before. What failed for a passing reason is retried."""
-    if passing := set(errors).difference(LASTING):
-        for job_ids in store.batches.chunks(store.batches.plan(batch_id)):
+    if passing := set(errors).difference(PERMANENT_ERRORS):
+        for job_ids in store.batches.chunks(store.batches.header(batch_id)):
             store.jobs.retry(job_ids, passing, None, submission.timeout, only_longer=True)
     store.batches.resume(batch_id)
 
 
 def _jobs(
-    store: Store, plan: Plan, index: int, submission: Submission, fresh: bool
-) -> Iterator[tuple[Record, Task | None]]:
+    store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool
+) -> Iterator[tuple[JobRecord, Task | None]]:
     items, pack = submission.items(index), submission.pack
     while chunk := list(islice(items, math.ceil(AT_A_TIME / pack) * pack)):
         uploads: dict[Path, StoredFile] = {}
         for item in chunk:
-            uploads |= item.draft.uploads
+            uploads |= item.prepared.uploads
         store.attach(uploads)
         known = {} if fresh else store.jobs.answered([item.reuse for item in chunk if item.reuse])
-        jobs = [_job(plan, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
+        jobs = [_job(header, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
         yield from (
-            seated(jobs, [item.small for item in chunk], submission.first.task.prompt, pack) if pack > 1 else jobs
+            assign_packs(jobs, [item.small for item in chunk], submission.first.task.prompt, pack) if pack > 1 else jobs
         )
         index += len(chunk)
 
 
-def _job(plan: Plan, index: int, item: Item, earlier: Job | None, fresh: bool) -> tuple[Record, Task | None]:
-    record = item.draft.record(plan.job_id(index), plan.id, row=item.row, reuse=item.reuse, fresh=fresh)
+def _job(
+    header: BatchHeader, index: int, item: BatchItem, earlier: Job | None, fresh: bool
+) -> tuple[JobRecord, Task | None]:
+    record = item.prepared.record(header.job_id(index), header.id, row=item.row, reuse=item.reuse, fresh=fresh)
     if item.problem:
         return record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None
     # A refusal is as sure to come again as an answer, and would be paid for again.
-    if earlier and (earlier.state is State.SUCCEEDED or (earlier.error and earlier.error.code in LASTING)):
+    if earlier and (earlier.state is State.SUCCEEDED or (earlier.error and earlier.error.code in PERMANENT_ERRORS)):
         record = record.reusing(earlier, now())
-    return record, item.draft.task
+    return record, item.prepared.task

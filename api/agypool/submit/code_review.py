@@ -10,7 +10,7 @@ from agypool.model.errors import InvalidInput
 from agypool.model.spec import MAX_PROMPT_BYTES
 from agypool.model.task import Checkout, fenced
 from agypool.store.files import identify
-from agypool.submit.prepare import Draft, Drafter
+from agypool.submit.prepare import JobPreparer, PreparedJob
 from agypool.submit.repository import Repository
 
 NO_CHANGES = {"status": "no_changes", "findings": []}
@@ -39,15 +39,15 @@ _INSTRUCTIONS = (
 _FIXED = ("access", "allow", "mode", "dir", "repo", "ref", "files", "conversation", "follow", "schema", "host")
 
 
-def draft_review(
-    drafter: Drafter,
+def prepare_review(
+    preparer: JobPreparer,
     folder: Path,
     staged: bool,
     unstaged: bool,
     base: str | None,
     options: Mapping[str, Any],
     scratch: Path,
-) -> tuple[Draft, bool]:
+) -> tuple[PreparedJob, bool]:
     """The job, and whether there is anything to review."""
     if staged + unstaged + (base is not None) != 1:
         raise InvalidInput("Say what to review: one of --staged, --unstaged and --base REV.")
@@ -58,16 +58,18 @@ def draft_review(
         head = repository.commit("HEAD")
     shown = repository.diff(*(["--cached"] if staged else [repository.commit(base)] if base is not None else []))
     prompt = "\n".join(filter(None, (options.get("prompt"), _INSTRUCTIONS)))
-    draft = drafter.draft(drafter.spec({**options, "prompt": prompt, "schema": _SCHEMA}))
+    prepared = preparer.prepare(preparer.spec({**options, "prompt": prompt, "schema": _SCHEMA}))
     if not shown.strip():
-        return draft, False
+        return prepared, False
     patch, diff = scratch / "state.patch", scratch / "changes.diff"
     patch.write_bytes(repository.diff("--binary", "--unified=3", "--cached" if staged or not head else head))
     diff.write_bytes(shown)
     uploads = {patch: identify(patch)}
     checkout = Checkout(path=str(repository.path), commit=head, apply=uploads[patch], for_review=True)
-    task = draft.task.but(checkout=checkout, host=drafter.host, prompt=fenced(prompt, shown.decode(errors="replace")))
+    task = prepared.task.replace(
+        checkout=checkout, host=preparer.host, prompt=fenced(prompt, shown.decode(errors="replace"))
+    )
     if len(task.prompt.encode()) > MAX_PROMPT_BYTES:
         uploads[diff] = identify(diff)
-        task = task.but(prompt=prompt, files=[uploads[diff]], must_read=True)
-    return replace(draft, task=task, uploads=uploads), True
+        task = task.replace(prompt=prompt, files=[uploads[diff]], must_read=True)
+    return replace(prepared, task=task, uploads=uploads), True

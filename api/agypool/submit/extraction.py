@@ -8,20 +8,20 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
-from agypool.documents.discover import Source, find_documents
+from agypool.documents.discover import SourceFile, find_documents
 from agypool.documents.identify import Document, inspect, page_texts, read_text, split_pdf
 from agypool.documents.media import pdf_excess
 from agypool.model.base import digest
-from agypool.model.batch import MAX_JOBS, Read
+from agypool.model.batch import MAX_JOBS, ReadMode
 from agypool.model.errors import InvalidInput
 from agypool.model.job import StoredFile
 from agypool.model.spec import MAX_PROMPT_BYTES
 from agypool.model.task import fenced
 from agypool.store.files import identify
-from agypool.submit.batch import Item, Submission
+from agypool.submit.batch import BatchItem, Submission
 from agypool.submit.extract_request import Request
 from agypool.submit.packing import SMALL
-from agypool.submit.prepare import Draft, Drafter
+from agypool.submit.prepare import JobPreparer, PreparedJob
 
 _IS_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
 _NAMED = 3
@@ -29,7 +29,7 @@ _NAMED = 3
 
 @dataclass(frozen=True)
 class _Piece:
-    source: Source
+    source: SourceFile
     document: Document
     file: StoredFile | None
     pages: tuple[int, int] | None = None
@@ -44,15 +44,15 @@ class Extraction:
 
     def __init__(
         self,
-        drafter: Drafter,
+        preparer: JobPreparer,
         request: Request,
         options: Mapping[str, Any],
         scratch: Path,
-        admit: Callable[[Source], Source] = lambda source: source,
+        admit: Callable[[SourceFile], SourceFile] = lambda source: source,
     ) -> None:
         """`admit` sees each document before it is opened, and may refuse or rename it."""
         self._request, self._scratch = request, scratch
-        self._base = request.base_job(drafter, options)
+        self._base = request.base_job(preparer, options)
         self._layout = request.layout(self._base.spec.schema)
         self._work = request.identity(self._base)
         # The parts of a PDF come one after another.
@@ -72,12 +72,12 @@ class Extraction:
         if request.compare and not any(it.layer or it.packed for it in self._read("text")):
             raise InvalidInput("No PDF in the sample has text on every page, so there is nothing to compare.")
 
-    def submissions(self) -> dict[Read, Submission]:
+    def submissions(self) -> dict[ReadMode, Submission]:
         """The way that was asked for and then, for a comparison, the other."""
-        others = get_args(Read) if self._request.compare else ()
+        others = get_args(ReadMode) if self._request.compare else ()
         return {read: self.submission(read) for read in dict.fromkeys((self._request.read, *others))}
 
-    def submission(self, read: Read | None = None) -> Submission:
+    def submission(self, read: ReadMode | None = None) -> Submission:
         request = self._request
         pieces = self._read(read := read or request.read)
         rows = [(piece.source.label, self._reuse(piece) or piece.document.problem) for piece in pieces]
@@ -94,7 +94,7 @@ class Extraction:
             pack=request.pack,
         )
 
-    def _notes(self, pieces: Sequence[_Piece], read: Read) -> Iterator[str]:
+    def _notes(self, pieces: Sequence[_Piece], read: ReadMode) -> Iterator[str]:
         for piece in self._unreadable[:_NAMED]:
             yield f"{piece.source.label} gets a failed row: {piece.document.problem}"
         if (more := len(self._unreadable) - _NAMED) > 0:
@@ -110,7 +110,7 @@ class Extraction:
         elif files and self._request.pack > 1 and not self._request.compare:
             yield f"{files:,} PDF(s) go one to a run, since only text is packed. --read text packs them too."
 
-    def _cut(self, source: Source) -> list[_Piece]:
+    def _cut(self, source: SourceFile) -> list[_Piece]:
         document, size = inspect(source.path), self._request.pages
         try:
             # Under a name of ours, so that its own can be neither instructions nor part of the answer.
@@ -122,7 +122,7 @@ class Extraction:
         firsts = range(1, document.pages + 1, size)
         return [_Piece(source, document, file, (first, min(first + size - 1, document.pages))) for first in firsts]
 
-    def _as_read(self, read: Read) -> list[_Piece]:
+    def _as_read(self, read: ReadMode) -> list[_Piece]:
         """In a comparison, only the text side is packed."""
         pieces = self._pieces
         if read == "text":
@@ -154,7 +154,7 @@ class Extraction:
         pack = piece.packed and self._request.pack
         return digest([self._work, piece.file.sha256, piece.pages, bool(piece.layer), pack], 32)
 
-    def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[Item]:
+    def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[BatchItem]:
         split: tuple[Path | None, dict[int, Path]] = (None, {})
         for piece in pieces[start:]:
             row, path = {"_file": piece.source.label}, piece.source.path
@@ -166,12 +166,14 @@ class Extraction:
                     folder = Path(tempfile.mkdtemp(dir=self._scratch))
                     split = (path, {it.first: it.path for it in split_pdf(path, self._request.pages or 1, folder)})
                 text = _text(piece)
-                draft = self._draft(piece, split[1][piece.pages[0]] if piece.pages else path, text)
-                yield Item(draft, row, self._reuse(piece), piece.document.problem, text if piece.packed else None)
+                prepared = self._prepare(piece, split[1][piece.pages[0]] if piece.pages else path, text)
+                yield BatchItem(
+                    prepared, row, self._reuse(piece), piece.document.problem, text if piece.packed else None
+                )
             except InvalidInput as error:  # it is too large, or has changed or gone since it was inspected
-                yield Item(self._base, row, problem=error.message)
+                yield BatchItem(self._base, row, problem=error.message)
 
-    def _draft(self, piece: _Piece, path: Path, text: str | None) -> Draft:
+    def _prepare(self, piece: _Piece, path: Path, text: str | None) -> PreparedJob:
         base, file = self._base, piece.file
         if not file:
             return base
@@ -185,11 +187,11 @@ class Extraction:
         # Text that fits goes in the prompt, which saves the model call that would open it.
         inline = text and (self._with_layer(text) if piece.layer else fenced(prompt, text))
         if inline and len(inline.encode()) <= MAX_PROMPT_BYTES:
-            task = base.task.but(prompt=inline)
+            task = base.task.replace(prompt=inline)
         elif piece.document.kind == "pdf" and (excess := pdf_excess(file.size, last - first + 1)):
             raise InvalidInput(f"The PDF {excess}. Give --pages a smaller number of pages to send at a time.")
         else:
-            task = base.task.but(prompt=prompt, files=[file], must_read=True)
+            task = base.task.replace(prompt=prompt, files=[file], must_read=True)
         # The file is stored either way, for --verify and the console.
         return replace(base, task=task, uploads={path: file})
 

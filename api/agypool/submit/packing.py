@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from agypool.model.pack import Pack, Seat
-from agypool.model.record import Record
+from agypool.model.pack import Pack, PackMember
+from agypool.model.record import JobRecord
 from agypool.model.spec import MAX_PROMPT_BYTES
 from agypool.model.task import Task, fence, fenced
 
@@ -15,10 +15,10 @@ _SEVERAL = (
 )
 _FENCE_BYTES = 100
 
-Stored = tuple[Record, Task | None]
+Stored = tuple[JobRecord, Task | None]
 
 
-def seated(jobs: Sequence[Stored], texts: Sequence[str | None], instructions: str, size: int) -> list[Stored]:
+def assign_packs(jobs: Sequence[Stored], texts: Sequence[str | None], instructions: str, size: int) -> list[Stored]:
     """`texts` has each job's document, where that may go in a pack."""
     jobs = list(jobs)
     prompt = f"{instructions}\n{_SEVERAL}"
@@ -32,11 +32,11 @@ def seated(jobs: Sequence[Stored], texts: Sequence[str | None], instructions: st
         for text, index in ((each, place) for each in group for place in places[each]):
             record, task = jobs[index]
             assert task
-            task = task.but(seat=Seat(leader=leader, id=fence(text)))
+            task = task.replace(pack_member=PackMember(leader=leader, id=fence(text)))
             if record.job.id == leader:
-                jobs[index] = record.but(packing=True), task.but(pack=pack)
+                jobs[index] = record.replace(leads_pack=True), task.replace(pack=pack)
             else:
-                jobs[index] = record.but(lines=[leader]), task
+                jobs[index] = record.replace(locks=[leader]), task
     return jobs
 
 

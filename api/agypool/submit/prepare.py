@@ -11,17 +11,17 @@ from typing import Any
 
 from agypool.documents.media import count_pages, pdf_excess, pdf_start, read_head, whole_name
 from agypool.model.base import digest, now
-from agypool.model.engine import Need, cli_option
+from agypool.model.engine import Requirement, cli_option
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, StoredFile
-from agypool.model.record import Lane, Record, Turn
+from agypool.model.record import JobRecord, NextAttempt, QueueKey
 from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, check_prompt_size
 from agypool.model.task import Checkout, Task, with_attachments
 from agypool.model.tier import Choice, choose, quota_group
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.files import identify
-from agypool.store.transitions import Entry
+from agypool.store.transitions import LoadedJob
 from agypool.system.agy_home import host_id
 from agypool.system.trust import check_trusted
 
@@ -34,7 +34,7 @@ _WORKSPACE_PATH = "." * 200
 
 
 @dataclass
-class Draft:
+class PreparedJob:
     spec: JobSpec
     choice: Choice
     task: Task
@@ -49,8 +49,8 @@ class Draft:
         return [task, self.choice.model, self.choice.effort]
 
     @property
-    def need(self) -> Need:
-        return Need(self.choice.model, self.choice.effort, cli_option(self.task))
+    def need(self) -> Requirement:
+        return Requirement(self.choice.model, self.choice.effort, cli_option(self.task))
 
     @property
     def fingerprint(self) -> str:
@@ -59,12 +59,12 @@ class Draft:
         )
         return digest([self.work, terms])
 
-    def record(self, job_id: str, batch: str | None = None, **more: Any) -> Record:
+    def record(self, job_id: str, batch: str | None = None, **more: Any) -> JobRecord:
         spec, choice, task, at = self.spec, self.choice, self.task, now()
         timeout = spec.timeout.total_seconds() if spec.timeout else choice.timeout
-        lines = [task.origin] if task.origin else []
+        locks = [task.conversation_key] if task.conversation_key else []
         if task.dir and task.may_write:
-            lines.append(f"d-{digest([task.host, task.dir])}")
+            locks.append(f"d-{digest([task.host, task.dir])}")
         job = Job(
             id=job_id,
             key=spec.key,
@@ -76,21 +76,21 @@ class Draft:
             left_out=list(self.left_out),
             created_at=at,
         )
-        lane, turn = _start(spec.priority, choice.model, batch, task.host, timeout)
-        return Record(
+        queue, next_attempt = _start(spec.priority, choice.model, batch, task.host, timeout)
+        return JobRecord(
             job=job,
-            lane=lane,
-            turn=turn,
+            queue=queue,
+            next_attempt=next_attempt,
             effort=choice.effort,
             max_attempts=spec.max_attempts,
             deadline=at + spec.deadline if isinstance(spec.deadline, timedelta) else spec.deadline,
-            lines=lines,
+            locks=locks,
             files=[file.sha256 for file in self.uploads.values()],
             **more,
         )
 
 
-class Drafter:
+class JobPreparer:
     def __init__(self, settings: Settings, store: Callable[[], Store]) -> None:
         """`store` is called only for a job that continues a conversation."""
         self._settings = settings
@@ -116,7 +116,7 @@ class Drafter:
         spec = self.spec("-", {name: it for name, it in fields.items() if name not in ("mode", "effort")})
         return {**fields, "schema": spec.schema} if spec.schema else dict(fields)
 
-    def draft(self, spec: JobSpec) -> Draft:
+    def prepare(self, spec: JobSpec) -> PreparedJob:
         choice = choose(spec.tier, spec.model, spec.effort, self._tiers)
         given = {name: value for name in _PASSED_ON if (value := getattr(spec, name))}
         given |= {"conversation": spec.conversation, "host": spec.host}
@@ -135,7 +135,7 @@ class Drafter:
                 choice = self._inherited(spec, earlier.record)
         uploads = self._attach(spec) if spec.files else {}
         task = Task(prompt=spec.prompt, answer_schema=spec.schema, files=list(uploads.values()), **given)
-        return Draft(spec, choice, task, uploads, left_out)
+        return PreparedJob(spec, choice, task, uploads, left_out)
 
     @cached_property
     def host(self) -> str:
@@ -167,7 +167,7 @@ class Drafter:
             Repository(folder).check_trusted(checkout.commit or "HEAD")
         return checkout, left_out
 
-    def _continuing(self, spec: JobSpec, earlier: Entry | None) -> dict[str, Any]:
+    def _continuing(self, spec: JobSpec, earlier: LoadedJob | None) -> dict[str, Any]:
         if not earlier:
             hosts = {worker.host for worker in self._store().fleet.read().workers}
             if len(hosts) > 1 and not (spec.host or spec.dir):
@@ -175,13 +175,13 @@ class Drafter:
                     f"The pool did not create conversation {spec.conversation}, so it cannot tell which host has it. "
                     f"Set host to one of {', '.join(sorted(hosts))}."
                 )
-            return {"origin": f"c-{digest(spec.conversation)}"}
+            return {"conversation_key": f"c-{digest(spec.conversation)}"}
         task = earlier.task or Task(prompt="")
         inherits = (task.dir or task.checkout) and not spec.dir
         folder = {name: getattr(task, name) for name in ("dir", "checkout", "host", "path")} if inherits else {}
-        return {"origin": earlier.thread, "follow": spec.follow and earlier.id, **folder}
+        return {"conversation_key": earlier.conversation_key, "follow": spec.follow and earlier.id, **folder}
 
-    def _inherited(self, spec: JobSpec, earlier: Record) -> Choice:
+    def _inherited(self, spec: JobSpec, earlier: JobRecord) -> Choice:
         job = earlier.job
         own = choose(None, job.model, spec.effort or earlier.effort, self._tiers)
         return own._replace(tier=job.tier, timeout=self._tiers.get(job.tier or "", own).timeout)
@@ -196,7 +196,7 @@ class Drafter:
             if not runs_commands and (excess := self._pdf_excess(path)):
                 raise InvalidInput(f"{path} {excess}. Split it, or use `agypool extract --pages`.")
             taken = {file.name.casefold() for file in uploads.values()}
-            uploads[path] = self._identified[path].but(name=_harmless_name(path.name, taken))
+            uploads[path] = self._identified[path].replace(name=_harmless_name(path.name, taken))
         paths = (_WORKSPACE_PATH + file.name for file in uploads.values())
         check_prompt_size(len(with_attachments(spec.prompt, paths).encode()))
         return uploads
@@ -210,9 +210,11 @@ def own_fields(job: JobLike) -> Mapping[str, Any]:
 
 
 @lru_cache(maxsize=256)
-def _start(priority: Priority, model: str, batch: str | None, host: str | None, timeout: float) -> tuple[Lane, Turn]:
+def _start(
+    priority: Priority, model: str, batch: str | None, host: str | None, timeout: float
+) -> tuple[QueueKey, NextAttempt]:
     """The rows of a batch share these."""
-    return Lane(priority=priority, group=quota_group(model), batch=batch, host=host), Turn(timeout=timeout)
+    return QueueKey(priority=priority, group=quota_group(model), batch=batch, host=host), NextAttempt(timeout=timeout)
 
 
 def _identify(path: Path) -> StoredFile:

@@ -9,13 +9,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from agypool.model.batch import MAX_JOBS, Layout
-from agypool.model.engine import Need
+from agypool.model.batch import MAX_JOBS, TableLayout
+from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import JobSpec
-from agypool.submit.batch import Item, Submission
-from agypool.submit.job_templates import Mould, Moulds, Own
-from agypool.submit.prepare import Drafter, JobLike
+from agypool.submit.batch import BatchItem, Submission
+from agypool.submit.job_templates import JobTemplate, JobTemplates, RowFields
+from agypool.submit.prepare import JobLike, JobPreparer
 from agypool.submit.schema_file import read_schema, schema_columns
 from agypool.tables.read import read_table
 from agypool.tables.structure import normal
@@ -39,15 +39,15 @@ class _Rows:
     """No row may choose the folder that its job works in."""
 
 
-def from_jobs(drafter: Drafter, jobs: Iterable[JobLike], defaults: Mapping[str, Any]) -> Submission:
+def from_jobs(preparer: JobPreparer, jobs: Iterable[JobLike], defaults: Mapping[str, Any]) -> Submission:
     listed = list(islice(jobs, MAX_JOBS + 1))
     if len(listed) > MAX_JOBS:
         raise InvalidInput(f"A batch takes at most {MAX_JOBS:,} jobs. Split it.")
     rows = _Rows(len(listed), listed.__getitem__, lambda _: None, lambda index: f"job {index + 1}")
-    return _checked(drafter, rows, defaults, "", [])
+    return _checked(preparer, rows, defaults, "", [])
 
 
-def from_file(drafter: Drafter, path: Path, template: str | None, defaults: Mapping[str, Any]) -> Submission:
+def from_file(preparer: JobPreparer, path: Path, template: str | None, defaults: Mapping[str, Any]) -> Submission:
     placeholders = [name.strip() for name in _PLACEHOLDER.findall(template or "") if name]
     if template is not None and not placeholders:
         raise InvalidInput("The --prompt template names no column, so every job would be the same. Write {column}.")
@@ -77,7 +77,7 @@ def from_file(drafter: Drafter, path: Path, template: str | None, defaults: Mapp
 
     rows = _Rows(len(table.rows), job, lambda at: table.rows[at].values, lambda at: f"line {table.rows[at].line}")
     confined = template is not None and not any(map(defaults.get, _CONTINUING))
-    submission = _checked(drafter, replace(rows, confined=confined), defaults, path.name, kept)
+    submission = _checked(preparer, replace(rows, confined=confined), defaults, path.name, kept)
     # A column of cars' models, say, must not become agy's model unseen.
     options = [column for column, name in fields.items() if template is not None and name != "key"]
     notes = [f"Columns taken as job options: {', '.join(options)}."] if options else []
@@ -88,28 +88,30 @@ def from_file(drafter: Drafter, path: Path, template: str | None, defaults: Mapp
     return replace(submission, notes=notes)
 
 
-def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: str, columns: list[str]) -> Submission:
+def _checked(
+    preparer: JobPreparer, rows: _Rows, defaults: Mapping[str, Any], name: str, columns: list[str]
+) -> Submission:
     if not rows.total:
         raise InvalidInput(f"{name or 'The batch'} has no rows. Add some.")
-    moulds = Moulds(drafter, defaults)
+    job_templates = JobTemplates(preparer, defaults)
 
-    def split(index: int) -> tuple[Mould, Own]:
+    def split(index: int) -> tuple[JobTemplate, RowFields]:
         try:
-            return moulds.split(rows.job(index))
+            return job_templates.split(rows.job(index))
         except InvalidInput as error:
             raise _at(name, rows.place(index), error) from None
 
-    def items(start: int) -> Iterator[Item]:
+    def items(start: int) -> Iterator[BatchItem]:
         for index in range(start, rows.total):
-            mould, own = split(index)
-            yield Item(mould.cast(own), rows.columns(index))
+            job_template, own = split(index)
+            yield BatchItem(job_template.render(own), rows.columns(index))
 
     identity, keys, text = hashlib.sha256(), dict[str, int](), False
     fields: dict[str, list[str] | None] = {}
-    schema, follows, needs = None, dict[str | None, int](), set[Need]()
+    schema, follows, needs = None, dict[str | None, int](), set[Requirement]()
     for index in range(rows.total):
-        mould, own = split(index)
-        spec, task = mould.draft.spec, mould.draft.task
+        job_template, own = split(index)
+        spec, task = job_template.prepared.spec, job_template.prepared.task
         if own.key and keys.setdefault(own.key, index) != index:
             problem = InvalidInput(f"The key {own.key!r} is also on {rows.place(keys[own.key])}. Keys must differ.")
             raise _at(name, rows.place(index), problem)
@@ -117,17 +119,19 @@ def _checked(drafter: Drafter, rows: _Rows, defaults: Mapping[str, Any], name: s
             problem = InvalidInput("That conversation works in a folder, which a template's row may not choose.")
             raise _at(name, rows.place(index), problem)
         follows.setdefault(spec.follow, index)
-        needs.add(mould.need)
+        needs.add(job_template.need)
         if spec.schema and spec.schema != schema:
             fields |= schema_columns(schema := spec.schema)
         text |= not spec.schema
-        identity.update(json.dumps([mould.work, own.prompt, own.key, own.metadata, rows.columns(index)]).encode())
+        identity.update(
+            json.dumps([job_template.work, own.prompt, own.key, own.metadata, rows.columns(index)]).encode()
+        )
     # It has found a job outside the batch that has the same key.
     if key := next((it for it in follows if it in keys), None):
         problem = InvalidInput(f"{key!r} is a key of this batch, and rows cannot follow each other. Give a job's id.")
         raise _at(name, rows.place(follows[key]), problem)
-    layout = Layout(columns=columns or (["key"] if keys else []), fields=fields, text=text)
-    return Submission("jobs", name, rows.total, identity.hexdigest(), layout, next(items(0)).draft, needs, items)
+    layout = TableLayout(columns=columns or (["key"] if keys else []), fields=fields, text=text)
+    return Submission("jobs", name, rows.total, identity.hexdigest(), layout, next(items(0)).prepared, needs, items)
 
 
 def _at(name: str, place: str, error: InvalidInput) -> InvalidInput:

@@ -9,7 +9,7 @@ from typing import Any
 
 from agypool.model.base import SURROGATE
 from agypool.model.schema import MAX_DEPTH, nesting
-from agypool.tables.structure import Fault, Row, Table, check_size, missing, normal
+from agypool.tables.structure import Table, TableError, TableRow, check_size, missing, normal
 
 _NEXT = re.compile(r"[^\s\ufeff]")
 _NESTED = re.compile(r"[\[{]")
@@ -20,7 +20,7 @@ def read_json(text: str, wanted: Collection[str]) -> Table:
     columns: dict[str, str] = {}  # by normal name
     spellings: dict[str, str] = {}  # each key as written, and its column
     needed = set(map(normal, wanted))
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     # No JSON string holds a raw line end, so this changes no value.
     for line, found in _objects(text.replace("\r\n", "\n").replace("\r", "\n")):
         for key in found:
@@ -29,13 +29,13 @@ def read_json(text: str, wanted: Collection[str]) -> Table:
         values = {spellings[key]: value for key, value in found.items()}
         if len(values) < len(found):
             column = Counter(spellings[key] for key in found).most_common(1)[0][0]
-            raise Fault(f"the key {column!r} is there in two spellings. Rename one.", line)
+            raise TableError(f"the key {column!r} is there in two spellings. Rename one.", line)
         if any(columns.get(name) not in values for name in needed):
             raise missing(wanted, values, line)
         check_size(len(rows) + 1, len(columns), line)
-        rows.append(Row(line, values))
+        rows.append(TableRow(line, values))
     if not rows:
-        raise Fault("it is empty. Add one JSON object on each line.")
+        raise TableError("it is empty. Add one JSON object on each line.")
     return Table(list(columns.values()), rows)
 
 
@@ -53,34 +53,36 @@ def _objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
             in_array, at = False, _skip(text, at + 1)
             continue
         if text[at] != "{":
-            raise Fault('this is not a JSON object. Write each row like {"prompt": "..."}.', line)
+            raise TableError('this is not a JSON object. Write each row like {"prompt": "..."}.', line)
         found, end = _decode(decoder, text, at, line)
         yield line, found
         at = _skip(text, end)
         if text.startswith(",", at):
             at = _skip(text, at + 1)
     if in_array:
-        raise Fault("the array is never closed, so the file may be cut short. Complete it.", line)
+        raise TableError("the array is never closed, so the file may be cut short. Complete it.", line)
 
 
 def _decode(decoder: json.JSONDecoder, text: str, at: int, line: int) -> tuple[dict[str, Any], int]:
     try:
         found, end = decoder.raw_decode(text, at)
         if _NESTED.search(text, at + 1, end) and nesting(found) > MAX_DEPTH:
-            raise Fault(_TOO_DEEP, line)
+            raise TableError(_TOO_DEEP, line)
         if SURROGATE.search(text, at, end):
             json.dumps(found, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise Fault(f"this is not valid JSON ({error.msg.removesuffix(' at')} at {place}). Correct it.", line) from None
+        raise TableError(
+            f"this is not valid JSON ({error.msg.removesuffix(' at')} at {place}). Correct it.", line
+        ) from None
     except RecursionError:
-        raise Fault(_TOO_DEEP, line) from None
+        raise TableError(_TOO_DEEP, line) from None
     except UnicodeEncodeError:
-        raise Fault("a \\u escape is half of a character. Remove or complete it.", line) from None
+        raise TableError("a \\u escape is half of a character. Remove or complete it.", line) from None
     except _BadValue as error:
-        raise Fault(str(error), line) from None
+        raise TableError(str(error), line) from None
     except ValueError:
-        raise Fault("a number has too many digits. Put it in quotes.", line) from None
+        raise TableError("a number has too many digits. Put it in quotes.", line) from None
     return found, end
 
 

@@ -11,7 +11,7 @@ from agypool.model.errors import InvalidInput
 from agypool.system.text import NotText, decode
 from agypool.tables import structure
 from agypool.tables.jsonl import read_json
-from agypool.tables.structure import Fault, Line, Table, normal
+from agypool.tables.structure import Line, Table, TableError, normal
 from agypool.tables.xlsx import read_workbook
 
 _SEPARATORS = ",;\t|"
@@ -25,7 +25,7 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
     try:
         table = _read(path, wanted)
         _check_rows(table, wanted)
-    except Fault as fault:
+    except TableError as fault:
         raise InvalidInput(f"{path}{fault}") from None
     except NotText as error:
         raise InvalidInput(f"{path} {error}.") from None
@@ -36,28 +36,30 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
 
 def _check_rows(table: Table, wanted: Collection[str]) -> None:
     if not table.rows:
-        raise Fault("it has a header and no rows. Add at least one.")
+        raise TableError("it has a header and no rows. Add at least one.")
     names = set(map(normal, wanted))
     needed = [column for column in table.columns if normal(column) in names]
     for line, values in table.rows if needed else ():
         # Such a row is a total, a note or a slip, and would be paid for as a job.
         if all(values[column] is None or not str(values[column]).strip() for column in needed):
-            raise Fault(f"the row has nothing under {' or '.join(map(repr, needed))}. Fill it in, or remove it.", line)
+            raise TableError(
+                f"the row has nothing under {' or '.join(map(repr, needed))}. Fill it in, or remove it.", line
+            )
 
 
 def _read(path: Path, wanted: Collection[str]) -> Table:
     ending, status = path.suffix.lower(), path.stat()
     if not stat.S_ISREG(status.st_mode):
-        raise Fault("it is not a regular file. Name a .csv, .tsv, .xlsx or .jsonl file.")
+        raise TableError("it is not a regular file. Name a .csv, .tsv, .xlsx or .jsonl file.")
     if status.st_size > structure.MAX_BYTES:
-        raise Fault(f"it is over {structure.MAX_BYTES // 1_000_000} MB. Split it.")
+        raise TableError(f"it is over {structure.MAX_BYTES // 1_000_000} MB. Split it.")
     if ending in _OTHER_FORMATS:
-        raise Fault(f"{ending} files are not read as tables. Save it as .xlsx or .csv.")
+        raise TableError(f"{ending} files are not read as tables. Save it as .xlsx or .csv.")
     if ending in (".xlsx", ".xlsm"):
         return read_workbook(path, wanted)
     text = decode(path.read_bytes())
     if text.startswith("```"):
-        raise Fault("it starts with a Markdown fence. Remove the lines of backticks around the table.", 1)
+        raise TableError("it starts with a Markdown fence. Remove the lines of backticks around the table.", 1)
     if ending in (".jsonl", ".ndjson", ".json") or _JSON.match(text):
         return read_json(text, wanted)
     return _read_delimited(text, wanted, usual="\t" if ending in (".tsv", ".tab") else ",")
@@ -107,7 +109,7 @@ def _lines(data: bytes, separator: str, start: int, strict: bool = False, spaced
                     yield number, cells
                     number = start + reader.line_num
             except csv.Error:
-                raise Fault(
+                raise TableError(
                     "a quote is not closed, or text follows the closing quote. "
                     'Put the whole cell in double quotes, and write each quote inside it as "".',
                     number,

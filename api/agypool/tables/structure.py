@@ -15,14 +15,14 @@ MAX_CELLS = 20_000_000
 HEADER_WITHIN = 50
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     values: dict[str, Any]
 
 
 class Table(NamedTuple):
     columns: list[str]
-    rows: list[Row]
+    rows: list[TableRow]
 
 
 class Line(NamedTuple):
@@ -37,7 +37,7 @@ class Line(NamedTuple):
         return sum(1 for cell in self.cells if cell.strip())
 
 
-class Fault(Exception):
+class TableError(Exception):
     """What is wrong with a table; `read_table` adds the name of the file."""
 
     def __init__(self, problem: str, line: int | None = None) -> None:
@@ -79,7 +79,7 @@ def find_header(lines: Sequence[Line], wanted: Collection[str]) -> Line | None:
 
 def require_header(lines: Sequence[Line], wanted: Collection[str]) -> Line:
     if not lines:
-        raise Fault("it is empty. Add a header and at least one row.")
+        raise TableError("it is empty. Add a header and at least one row.")
     header = find_header(lines, wanted)
     if header is None:
         names = set(map(normal, wanted))
@@ -89,17 +89,19 @@ def require_header(lines: Sequence[Line], wanted: Collection[str]) -> Line:
     for line in reversed(above):
         # A full row right above it may be the real header, and the wanted name only a value.
         if line is not header and line.filled > 1 and line.filled >= header.filled:
-            raise Fault(f"both this and line {header.number} look like the header. Keep only one header.", line.number)
+            raise TableError(
+                f"both this and line {header.number} look like the header. Keep only one header.", line.number
+            )
         if line.after_blank:
             break
     return header
 
 
-def missing(wanted: Collection[str], present: Iterable[str], line: int) -> Fault:
+def missing(wanted: Collection[str], present: Iterable[str], line: int) -> TableError:
     names = {normal(name): name.strip()[:40] for name in present if name.strip()}
     absent = sorted(name for name in wanted if normal(name) not in names)
     found = ", ".join(map(repr, islice(names.values(), 12))) or "nothing"
-    return Fault(
+    return TableError(
         f"there is no column {' or '.join(map(repr, absent))}; it has {found}."
         f"{did_you_mean(absent[0], names.values())} Add the column, or correct its name.",
         line,
@@ -108,11 +110,11 @@ def missing(wanted: Collection[str], present: Iterable[str], line: int) -> Fault
 
 def check_size(rows: int, columns: int, line: int | None = None) -> None:
     if rows > MAX_JOBS:
-        raise Fault(f"there are more than {MAX_JOBS:,} rows. Split the file.", line)
+        raise TableError(f"there are more than {MAX_JOBS:,} rows. Split the file.", line)
     if columns > MAX_COLUMNS:
-        raise Fault(f"there are more than {MAX_COLUMNS:,} columns. Remove those that are not needed.", line)
+        raise TableError(f"there are more than {MAX_COLUMNS:,} columns. Remove those that are not needed.", line)
     if rows * columns > MAX_CELLS:
-        raise Fault(f"there are more than {MAX_CELLS:,} cells. Split the file, or remove columns.", line)
+        raise TableError(f"there are more than {MAX_CELLS:,} cells. Split the file, or remove columns.", line)
 
 
 def build(header: Line, lines: Iterable[Line], advice: str) -> Table:
@@ -124,7 +126,7 @@ def build(header: Line, lines: Iterable[Line], advice: str) -> Table:
     check_size(0, width, header.number)
     columns = [name or f"column_{place}" for place, name in enumerate(names, 1)]
     _check_distinct(columns, header.number)
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     exact = longer = 0
     for number, cells, _ in lines:
         if len(cells) == len(header.cells):
@@ -133,14 +135,14 @@ def build(header: Line, lines: Iterable[Line], advice: str) -> Table:
             longer = longer or number
         # A spare empty cell on every row is a habit of the writer. On some rows only, their cells have shifted.
         if (exact and longer) or (len(cells) > width and "".join(cells[width:]).strip()):
-            raise Fault(
+            raise TableError(
                 f"the row has more cells than the header on line {header.number} names ({width}). {advice}",
                 longer if exact and longer else number,
             )
         if width > 1 and cells == header.cells:
-            raise Fault("the header is repeated. Remove this line.", number)
+            raise TableError("the header is repeated. Remove this line.", number)
         check_size(len(rows) + 1, width, number)
-        rows.append(Row(number, dict(zip(columns, cells + [""] * (width - len(cells)), strict=False))))
+        rows.append(TableRow(number, dict(zip(columns, cells + [""] * (width - len(cells)), strict=False))))
     for name, column in zip(names, list(columns), strict=True):
         if not name and not any(row.values[column].strip() for row in rows):
             columns.remove(column)
@@ -153,5 +155,7 @@ def _check_distinct(columns: list[str], line: int) -> None:
     seen: dict[str, str] = {}
     for column in columns:
         if normal(column) in seen:
-            raise Fault(f"the columns {seen[normal(column)]!r} and {column!r} have the same name. Rename one.", line)
+            raise TableError(
+                f"the columns {seen[normal(column)]!r} and {column!r} have the same name. Rename one.", line
+            )
         seen[normal(column)] = column

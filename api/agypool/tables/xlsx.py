@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agypool.tables import structure
-from agypool.tables.structure import Fault, Line, Table
+from agypool.tables.structure import Line, Table, TableError
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -29,10 +29,10 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Table:
                 if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
             }
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
-        raise Fault("it is damaged, locked with a password or not a workbook. Save it again as .xlsx.") from None
+        raise TableError("it is damaged, locked with a password or not a workbook. Save it again as .xlsx.") from None
     tops = {name: lines for name, sheet in sheets.items() if (lines := structure.top(_lines(sheet)))}
     if not tops:
-        raise Fault("it is empty. Add a header and at least one row.")
+        raise TableError("it is empty. Add a header and at least one row.")
     name = _choose(tops, wanted)
     header = structure.require_header(tops[name], wanted)
     below = (line for line in _lines(sheets[name]) if line.number > header.number)
@@ -42,9 +42,11 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Table:
 def _choose(tops: dict[str, list[Line]], wanted: Collection[str]) -> str:
     fitting = [name for name, lines in tops.items() if len(tops) == 1 or structure.find_header(lines, wanted)]
     if len(fitting) > 1:
-        raise Fault(f"the sheets {', '.join(map(repr, fitting))} could each be the table. Hide or remove all but one.")
+        raise TableError(
+            f"the sheets {', '.join(map(repr, fitting))} could each be the table. Hide or remove all but one."
+        )
     if not fitting:
-        raise Fault(
+        raise TableError(
             f"none of the sheets {', '.join(map(repr, tops))} has a column {', '.join(map(repr, sorted(wanted)))}. "
             "Add the column, or correct its name."
         )
@@ -55,7 +57,7 @@ def _check_extent(path: Path) -> None:
     """calamine allocates the whole rectangle around a sheet's cells, and aborts the process if it cannot."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > structure.MAX_BYTES:
-            raise Fault(
+            raise TableError(
                 f"it is over {structure.MAX_BYTES // 1_000_000} MB when unpacked. Split it, or save it as .csv."
             )
         cells = 0
@@ -71,7 +73,7 @@ def _check_extent(path: Path) -> None:
                     tail = chunk[-200:]
             cells += height * sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
             if cells > structure.MAX_CELLS:
-                raise Fault(
+                raise TableError(
                     f"a sheet reaches column {last.decode()} and row {height:,}, which makes more than "
                     f"{structure.MAX_CELLS:,} cells. Clear stray cells, or split the file."
                 )

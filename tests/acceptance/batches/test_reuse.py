@@ -8,15 +8,15 @@ from support.environment import until
 EXTRACT = ("extract", "in", "--fields", FIELDS, "-o", "out.csv")
 
 
-def interruptible(rig):
+def interruptible(environment):
     # A test run that a shell put in the background ignores SIGINT, and its children would inherit that.
-    return rig.spawn(*EXTRACT, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    return environment.spawn(*EXTRACT, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
 
 
-def launched_by(rig, run):
-    before = len(rig.launches())
+def launched_by(environment, run):
+    before = len(environment.launches())
     run()
-    return len(rig.launches()) - before
+    return len(environment.launches()) - before
 
 
 def test_only_new_content_is_paid_for(fleet, pool):

@@ -28,8 +28,8 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
     pool, redis = fleet.pool(), fleet.server.client
     jobs = ["a", "b", {"prompt": "c", "tier": "pro-3.1-hi"}, {"prompt": "d", "deadline": "1h"}, "e"]
     jobs += [{"prompt": "f", "priority": "low", "metadata": "ü"}]
-    drafts = [pool.drafter().draft(pool.drafter().spec(job)) for job in jobs]
-    new = [(draft.record(f"j-ab-{index}", "b-ab"), draft.task) for index, draft in enumerate(drafts)]
+    drafts = [pool.preparer().prepare(pool.preparer().spec(job)) for job in jobs]
+    new = [(prepared.record(f"j-ab-{index}", "b-ab"), prepared.task) for index, prepared in enumerate(drafts)]
     store, volatile = pool.session.store(), (b"rev", b"created_at", b"enqueued_at")
     readers = {
         b"hash": lambda key: {name: it for name, it in redis.hgetall(key).items() if it and name not in volatile},
@@ -42,11 +42,11 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
         redis.flushall()
         redis.hset("agypool:batch:b-ab", "total", len(new))
         fill(write := Write())
-        store.link.commit(write)
+        store.scripts.commit(write)
         return {key: readers[redis.type(key)](key) for key in redis.scan_iter()}
 
     together = stored(lambda write: transitions.create_all(write, new))
-    assert together == stored(lambda write: [transitions.create(write, transitions.Entry(*it)) for it in new])
+    assert together == stored(lambda write: [transitions.create(write, transitions.LoadedJob(*it)) for it in new])
 
 
 def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet, monkeypatch):
@@ -69,7 +69,7 @@ def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet,
     assert pool.submit_many(prompts, key="k").id == batch.id
     assert [batch.get().counts[state] for state in ("cancelled", "waiting")] == [500, 500]
     with pool.session() as store:
-        assert [it.task.prompt for it in store.jobs.entries([job.id for job in pool.jobs(batch=batch.id)])] == prompts
+        assert [it.task.prompt for it in store.jobs.load_many([job.id for job in pool.jobs(batch=batch.id)])] == prompts
 
 
 def test_what_is_past_a_limit_is_refused_without_a_pool(bare):

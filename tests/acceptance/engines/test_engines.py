@@ -12,7 +12,7 @@ import pytest
 from agypool.model.base import now
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.settings.loading import load_settings
 from agypool_worker.engine.base import Setup
@@ -31,8 +31,8 @@ NUMBER = {"type": "object", "properties": {"number": {"type": "string"}}, "requi
 OUTLASTS_ITS_TIMEOUT = {"do": "timeout", "wait": True}
 
 
-def tools(rig, launch=-1):
-    return set(rig.launches()[launch]["tools"]) - {"manage_task"}
+def tools(environment, launch=-1):
+    return set(environment.launches()[launch]["tools"]) - {"manage_task"}
 
 
 def repository(folder):
@@ -118,7 +118,7 @@ def test_after_kill_9_no_process_is_left_and_the_conversation_goes_on(fleet):
     handle = pool.submit("Job 1", max_attempts=1)
     conversation = in_conversation(handle).conversation_id
     with pool.session() as store:
-        until(lambda: fleet.launches() and store.jobs.entry(handle.id).record.turn.message)
+        until(lambda: fleet.launches() and store.jobs.load(handle.id).record.next_attempt.message)
     assert engine_processes(fleet)
     victim.kill()
     until(lambda: not engine_processes(fleet), 5)
@@ -380,7 +380,7 @@ def test_300_jobs_get_one_result_each_under_random_kills(fleet):
 def test_one_process_can_take_several_turns(fleet, engine):
     settings = load_settings()
     settings.make_home()
-    record = Record(
+    record = JobRecord(
         job=Job(id="j-1", model="gemini-3.8-flash-low", timeout_seconds=60, created_at=now()), turn={"timeout": 60}
     )
     folder = put(fleet.folder / "ws/a.txt", "").parent

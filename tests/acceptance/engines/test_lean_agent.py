@@ -13,8 +13,8 @@ from support.environment import BIN, shared
 from support.faults import outcomes, stop, succeeded
 
 
-def agents(rig):
-    return [launch["agent"] for launch in rig.launches()]
+def agents(environment):
+    return [launch["agent"] for launch in environment.launches()]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_a_part_does_not_take_the_place_of_a_file_with_its_name(fleet, pool):
 @pytest.mark.parametrize("folder", ["/a", "/home/user/code", "/workspace/code"])
 def test_the_agents_folder_never_becomes_the_working_directory(folder):
     setup = Setup(None, None, Path(folder), Path("/home/user/.state/j-1"), [], [], None, Path(), {})
-    file = agent_file.place(Agent(True, "", (), False), setup)
+    file = agent_file.paths(Agent(True, "", (), False), setup)
     assert min(str(path) for path in (folder, file.folder, file.link) if path) in (folder, str(file.link))
     assert not file.folder.is_relative_to(folder)
 

@@ -21,10 +21,10 @@ LEAN_TOKENS = 3000
 @pytest.fixture(params=["cli", "sdk", pytest.param("live", marks=pytest.mark.live)])
 def client(request):
     if request.param != "live":
-        rig = request.getfixturevalue("fleet")
+        environment = request.getfixturevalue("fleet")
         if request.param == "sdk":
-            rig.use_sdk()
-        rig.scenario(
+            environment.use_sdk()
+        environment.scenario(
             rules=[
                 rule("shell", {"do": "command", "line": "touch made.txt"}),
                 rule("colour", {"do": "replace", "old": "teal", "new": "plum"}),

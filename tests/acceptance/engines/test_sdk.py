@@ -25,8 +25,8 @@ def fleet(fleet):
     return fleet
 
 
-def fork_server(rig, worker):
-    return until(lambda: next((it for it in engine_processes(rig) if it.ppid() == worker.pid), None))
+def fork_server(environment, worker):
+    return until(lambda: next((it for it in engine_processes(environment) if it.ppid() == worker.pid), None))
 
 
 def test_the_local_pool_extracts_with_no_agy(local):

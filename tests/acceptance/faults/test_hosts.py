@@ -7,9 +7,9 @@ from support.faults import ANSWER, folders, in_conversation, outcomes, stop, suc
 from support.s3_server import use_s3
 
 
-def start_host(rig, name, *arguments):
-    own = {"AGY_SIM_HOME": rig.folder / name / "agy", "AGYPOOL_HOME": rig.folder / name / "home"}
-    return rig.worker("--drain", "0", *arguments, **own)
+def start_host(environment, name, *arguments):
+    own = {"AGY_SIM_HOME": environment.folder / name / "agy", "AGYPOOL_HOME": environment.folder / name / "home"}
+    return environment.worker("--drain", "0", *arguments, **own)
 
 
 def hosts(job):
@@ -28,7 +28,9 @@ def test_two_hosts_share_files_through_s3_and_resume_where_the_conversation_is(f
     assert "no bucket plol" in fleet.pool(files_url="s3://plol/files").doctor().failure.detail
     assert not s3.exists("plol")
     write = {"do": "write", "path": "note.txt", "text": "Written on a host"}
-    fleet.scenario(rules=[{"match": "Read", "script": ["timeout"]}, {"match": "Write", "script": [write]}], delay=0.2)
+    fleet.scenario(
+        rules=[{"match": "ReadMode", "script": ["timeout"]}, {"match": "Write", "script": [write]}], delay=0.2
+    )
     for name in "ab":
         start_host(fleet, name, "--slots", 2)
     documents = [fleet.folder / f"document-{number}.txt" for number in range(12)]
@@ -55,32 +57,35 @@ def test_two_hosts_share_files_through_s3_and_resume_where_the_conversation_is(f
 
 
 def test_a_resume_waits_for_its_host_and_says_which(shared_folder):
-    rig = shared_folder
-    rig.scenario(rules=[{"match": "Long", "script": ["hang"]}])
-    first, pool = start_host(rig, "a"), rig.pool()
+    environment = shared_folder
+    environment.scenario(rules=[{"match": "Long", "script": ["hang"]}])
+    first, pool = start_host(environment, "a"), environment.pool()
     handle = pool.submit("Long")
     (host,) = hosts(in_conversation(handle))
     stop(first)
-    start_host(rig, "b")
+    start_host(environment, "b")
     assert hosts(pool.submit("Short", priority="low").wait(30)) != [host]
     assert host in waits(handle, "no_worker").message
-    start_host(rig, "a")
+    start_host(environment, "a")
     job = handle.wait(30)
     assert (hosts(job), job.attempts[1].resumed, job.state) == ([host, host], True, "succeeded")
 
 
 @pytest.mark.long
 def test_when_a_host_stays_away_the_pools_retry_moves_and_a_callers_turn_waits(shared_folder):
-    rig = shared_folder
-    rig.setenv(AGYPOOL_LEASE="4s", AGYPOOL_HOST_PATIENCE="3s")
-    rig.scenario(rules=[{"match": "Long", "script": ["hang"]}])
-    (rig.folder / "attached.txt").write_text("It travels.")
-    gone, pool = start_host(rig, "a"), rig.pool()
-    earlier, handle = pool.submit("Short"), pool.submit("Long", files=[rig.folder / "attached.txt"], max_attempts=1)
+    environment = shared_folder
+    environment.setenv(AGYPOOL_LEASE="4s", AGYPOOL_HOST_PATIENCE="3s")
+    environment.scenario(rules=[{"match": "Long", "script": ["hang"]}])
+    (environment.folder / "attached.txt").write_text("It travels.")
+    gone, pool = start_host(environment, "a"), environment.pool()
+    earlier, handle = (
+        pool.submit("Short"),
+        pool.submit("Long", files=[environment.folder / "attached.txt"], max_attempts=1),
+    )
     earlier.wait(30)
     (host,) = hosts(in_conversation(handle))
     gone.kill()
-    start_host(rig, "b")
+    start_host(environment, "b")
     reply = earlier.reply("And then?")
 
     job = handle.wait(60)
@@ -89,9 +94,9 @@ def test_when_a_host_stays_away_the_pools_retry_moves_and_a_callers_turn_waits(s
     assert job.response.startswith(ANSWER + "Long")
     assert "It travels." in job.response
     assert host in waits(reply, "no_worker").message
-    start_host(rig, "a")
+    start_host(environment, "a")
     assert (outcomes(reply.wait(30)), hosts(reply.get())) == (["SUCCESS"], [host])
-    until(lambda: not folders(rig.folder / "a/home"))
+    until(lambda: not folders(environment.folder / "a/home"))
 
 
 def test_a_host_with_another_file_store_is_refused(fleet):

@@ -14,7 +14,7 @@ import pytest
 
 from support.chat_client import says
 from support.documents import rule
-from support.environment import ROOT, Rig, program
+from support.environment import ROOT, Environment, program
 
 
 @pytest.mark.long
@@ -45,13 +45,15 @@ def run_opencode(folder, opencode, ip):
     project, home = folder / "project", folder / "opencode-home"
     project.mkdir()
     home.mkdir()
-    rig = Rig(folder, pytest.MonkeyPatch())
+    environment = Environment(folder, pytest.MonkeyPatch())
     try:
         call = {"command": "expr 6 '*' 7 | tee made.txt", "description": "Multiply"}
-        rig.scenario(rules=[rule('tool="bash" call=1>\n42', says("It is 42.")), rule("## bash", says(bash=[call]))])
-        rig.use_redis()
-        rig.worker()
-        server = rig.serve()
+        environment.scenario(
+            rules=[rule('tool="bash" call=1>\n42', says("It is 42.")), rule("## bash", says(bash=[call]))]
+        )
+        environment.use_redis()
+        environment.worker()
+        server = environment.serve()
         env = {
             "PATH": os.environ["PATH"],
             "HOME": str(home),
@@ -64,9 +66,9 @@ def run_opencode(folder, opencode, ip):
         command = [opencode, "run", "--format", "json", "Work it out"]
         run = subprocess.run(command, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=150)
         assert run.returncode == 0, (run.stdout, run.stderr)
-        return {"events": list(map(json.loads, run.stdout.splitlines())), "launches": rig.launches()}
+        return {"events": list(map(json.loads, run.stdout.splitlines())), "launches": environment.launches()}
     finally:
-        rig.close()
+        environment.close()
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ import pypdfium2
 import pytest
 from playwright.sync_api import expect
 
-from agypool.client.pool import Terms
+from agypool.client.pool import BatchOptions
 from support.browser import chromium
-from support.environment import ROOT, Rig, until
+from support.environment import ROOT, Environment, until
 from support.seed import stock_batch, stock_history
 
 HOSTILE = "\"'><img src=x id=planted onerror=alert(1)><b id=planted>{{7*7}}`<i id=planted>`" + "W" * 90
@@ -33,15 +33,18 @@ def browser():
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """One pool, worker and server for the tests that can share them."""
-    with pytest.MonkeyPatch.context() as patch, closing(Rig(tmp_path_factory.mktemp("console"), patch)) as rig:
-        rig.use_redis()
-        rig.setenv(AGYPOOL_TIME_SCALE=0.1)
-        rig.worker()
-        rig.client, rig.web = rig.pool(), rig.serve()
-        rig.url = f"{rig.web.url}/console"
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        closing(Environment(tmp_path_factory.mktemp("console"), patch)) as environment,
+    ):
+        environment.use_redis()
+        environment.setenv(AGYPOOL_TIME_SCALE=0.1)
+        environment.worker()
+        environment.client, environment.web = environment.pool(), environment.serve()
+        environment.url = f"{environment.web.url}/console"
         # The tests that set up a pool of their own must not inherit this one's environment.
         patch.undo()
-        yield rig
+        yield environment
 
 
 @contextmanager
@@ -205,7 +208,7 @@ def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     answered = pool.submit(f"Answer {HOSTILE}", key=HOSTILE, metadata={HOSTILE: HOSTILE})
     failed = pool.submit(f"Count {HOSTILE}", schema=schema, max_attempts=1)
     documents = pool.extract(folder, fields="vendor")
-    rows = site.client.start(pool.read_rows(site.folder / f"{HOSTILE}.jsonl", None, {}), Terms())
+    rows = site.client.start(pool.read_rows(site.folder / f"{HOSTILE}.jsonl", None, {}), BatchOptions())
     for work in (answered, failed, documents, rows):
         work.wait()
     assert "id=planted" in failed.get().error.message

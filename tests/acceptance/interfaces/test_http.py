@@ -9,40 +9,40 @@ import sys
 
 import pytest
 
-from support.clients import NUMBER, client_of, events, git, ok, refused, repository, run, shared_rig, start
+from support.clients import NUMBER, client_of, events, git, ok, refused, repository, run, shared_environment, start
 from support.environment import BIN, ROOT, until
 
 
 @pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    with shared_rig(tmp_path_factory) as rig:
-        rig.root = rig.folder / "root"
-        rig.root.mkdir()
+def environment(tmp_path_factory):
+    with shared_environment(tmp_path_factory) as environment:
+        environment.root = environment.folder / "root"
+        environment.root.mkdir()
         tiers = json.dumps({"own": {"model": "claude-sonnet-4-6"}})
-        rig.door = rig.serve("--root", rig.root, "--allow", "edit", AGYPOOL_TIERS=tiers)
-        yield rig
+        environment.door = environment.serve("--root", environment.root, "--allow", "edit", AGYPOOL_TIERS=tiers)
+        yield environment
 
 
 @pytest.fixture
-def api(rig):
-    with client_of(rig.door) as client:
+def api(environment):
+    with client_of(environment.door) as client:
         yield client
 
 
-def launches(rig, text):
-    return [it for it in rig.launches() if text in it["prompt"]]
+def launches(environment, text):
+    return [it for it in environment.launches() if text in it["prompt"]]
 
 
 def upload(api, name, content):
     return ok(api.post("/v1/files", params={"name": name}, content=content))["id"]
 
 
-def test_a_job_has_the_same_json_as_in_python(rig, api):
+def test_a_job_has_the_same_json_as_in_python(environment, api):
     reply = api.post("/v1/jobs", json={"prompt": "Total: 7", "schema": NUMBER, "tier": "own", "metadata": ["é"]})
     assert reply.status_code == 201
     job = ok(api.get(reply.headers["location"], params={"wait": 60}))
     assert (job["state"], job["data"], job["model"]) == ("succeeded", {"total": 7}, "claude-sonnet-4-6")
-    assert job == rig.pool().job(job["id"]).get().model_dump(mode="json")
+    assert job == environment.pool().job(job["id"]).get().model_dump(mode="json")
 
 
 def test_a_wait_that_runs_out_cancels_nothing_and_only_an_ended_job_is_deleted(api):
@@ -89,15 +89,15 @@ print(link.getresponse().read().decode())
 """
 
 
-def test_twenty_processes_sending_one_key_make_one_launch(rig):
-    command = [sys.executable, "-S", "-c", SENDER, rig.door.url.removeprefix("http://"), rig.door.token]
-    senders = [start(rig, *command) for _ in range(20)]
+def test_twenty_processes_sending_one_key_make_one_launch(environment):
+    command = [sys.executable, "-S", "-c", SENDER, environment.door.url.removeprefix("http://"), environment.door.token]
+    senders = [start(environment, *command) for _ in range(20)]
     assert [sender.stdout.readline() for sender in senders] == ["ready\n"] * 20
     for sender in senders:
         sender.stdin.close()
     jobs = [json.loads(sender.stdout.read()) for sender in senders]
     assert {(job["id"], job["state"]) for job in jobs} == {(jobs[0]["id"], "succeeded")}
-    assert len(launches(rig, "sent by twenty")) == 1
+    assert len(launches(environment, "sent by twenty")) == 1
 
 
 def test_events_are_picked_up_again_with_none_lost_or_repeated(api):
@@ -127,7 +127,7 @@ def test_an_output_is_a_download_and_never_a_page(api):
     refused(api.get(f"{path}/..%2F..%2Ftoken"), 404, "NOT_FOUND")
 
 
-def test_an_upload_is_attached_by_its_id(rig, api):
+def test_an_upload_is_attached_by_its_id(environment, api):
     file = upload(api, "notes é.txt", b"The code is 4711.")
     job = run(api, prompt="Read it", files=[file], key="with an upload")
     assert "4711" in job["response"]
@@ -137,21 +137,21 @@ def test_an_upload_is_attached_by_its_id(rig, api):
     for name in ("../a", "..", "", "a\nb", "é" * 101):
         refused(api.post("/v1/files", params={"name": name}, content=b"a"), 422, "INVALID_REQUEST")
     assert "not in a form" in refused(api.post("/v1/files?name=a", files={"file": b"a"}), 422, "INVALID_REQUEST")
-    assert not list(rig.home.glob("scratch-*"))
+    assert not list(environment.home.glob("scratch-*"))
 
 
-def test_an_extraction_takes_uploads_and_documents_in_a_root_and_is_paid_for_once(rig, api):
-    (rig.root / "bills").mkdir()
-    (rig.root / "bills/a.txt").write_text("Amount due: 3.50")
+def test_an_extraction_takes_uploads_and_documents_in_a_root_and_is_paid_for_once(environment, api):
+    (environment.root / "bills").mkdir()
+    (environment.root / "bills/a.txt").write_text("Amount due: 3.50")
     invoice = upload(api, "freight.pdf", (ROOT / "examples/invoices/imaginary-freight.pdf").read_bytes())
     request = {"paths": [invoice, "bills/*.txt"], "fields": "total float: amount due", "check": ["total > 5"]}
     batch = ok(api.post("/v1/extractions?wait=60", json=request))
     rows = list(csv.DictReader(io.StringIO(api.get(f"/v1/batches/{batch['id']}/export").content.decode("utf-8-sig"))))
     assert [(row["_file"], row["_status"]) for row in rows] == [("freight.pdf", "ok"), ("bills/a.txt", "review")]
     assert [float(row["total"]) for row in rows] == [866.7, 3.5]
-    launched = len(rig.launches())
+    launched = len(environment.launches())
     assert ok(api.post("/v1/extractions?wait=60", json=request))["id"] == batch["id"]
-    assert len(rig.launches()) == launched
+    assert len(environment.launches()) == launched
 
 
 def test_a_batch_is_paged_exported_retried_and_deleted(api):
@@ -187,14 +187,14 @@ def test_a_batch_is_paused_resumed_and_cancelled(api):
     assert ok(api.get(f"{path}?wait=60"))["counts"]["cancelled"] == 1
 
 
-def test_a_review_has_findings_or_no_changes(rig, api):
-    folder = repository(rig.root / "reviewed")
+def test_a_review_has_findings_or_no_changes(environment, api):
+    folder = repository(environment.root / "reviewed")
     request = {"repo": "reviewed", "staged": True}
     assert ok(api.post("/v1/reviews", json=request))["data"]["status"] == "no_changes"
     (folder / "src/main.py").write_text("print(2)\n")
     git(folder, "add", ".")
     assert "findings" in ok(api.post("/v1/reviews?wait=60", json=request))["data"]
-    assert launches(rig, "+print(2)")
+    assert launches(environment, "+print(2)")
 
 
 @pytest.mark.parametrize(

@@ -15,27 +15,27 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from support.clients import NUMBER, call, git, mcp_client, pages, repository, shared_rig, start
+from support.clients import NUMBER, call, git, mcp_client, pages, repository, shared_environment, start
 from support.environment import BIN, ROOT, alive, program, until
 
 SET_UP = ROOT / "ops/integrations"
 
 
 @pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    with shared_rig(tmp_path_factory) as rig:
-        rig.root = repository(rig.folder / "root")
-        yield rig
+def environment(tmp_path_factory):
+    with shared_environment(tmp_path_factory) as environment:
+        environment.root = repository(environment.folder / "root")
+        yield environment
 
 
-def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
-    (rig.root / "bill.txt").write_text("Total: 12")
-    (rig.folder / "outside.txt").write_text("Total: 13")
+def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(environment):
+    (environment.root / "bill.txt").write_text("Total: 12")
+    (environment.folder / "outside.txt").write_text("Total: 13")
 
     async def asking(client):
         job = await call(client, "ask", prompt="Read it", files=["bill.txt"], schema=NUMBER, key="bill")
         assert (job["state"], job["data"]) == ("succeeded", {"total": 12})
-        assert job == rig.pool().job("bill").get().model_dump(mode="json")
+        assert job == environment.pool().job("bill").get().model_dump(mode="json")
         turn = await call(client, "ask", prompt="And then?", follow=job["id"])
         assert turn["conversation_id"] == job["conversation_id"]
         assert (await call(client, "forget", id=turn["id"]))["jobs"] == 1
@@ -50,7 +50,7 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
         assert (await call(client, "retry", id=job["id"], codes=["content_blocked"]))["retried"] == 1
         assert (await call(client, "wait", id=job["id"]))["state"] == "succeeded"
         assert "gauges" in await call(client, "quota")
-        assert (await call(client, "doctor"))["roots"] == [str(rig.root)]
+        assert (await call(client, "doctor"))["roots"] == [str(environment.root)]
 
     async def budgeting(client):
         await call(client, "submit_many", jobs=["SLOWLY 1", "SLOWLY 2", *"abcdef"], key="thrifty", max_tokens=1)
@@ -69,7 +69,7 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
         job = await call(client, "delegate", prompt="WRITE a page")
         assert job["left_out"] == ["bill.txt"]
         assert (await call(client, "results", id=job["id"], output="changes.patch"))["part"] == job["patch"]
-        git(rig.root, "apply", "--index", stdin=job["patch"])
+        git(environment.root, "apply", "--index", stdin=job["patch"])
         assert "findings" in (await call(client, "review", staged=True))["data"]
 
     async def refusing(client):
@@ -88,7 +88,7 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
             assert (await call(client, tool, fails=True, **arguments))["code"] == code
 
     async def main():
-        async with mcp_client(rig.root) as client:
+        async with mcp_client(environment.root) as client:
             assert all(len(tool.description) > 50 for tool in (await client.list_tools()).tools)
             for part in (asking, steering, budgeting, extracting, coding, refusing):
                 await part(client)
@@ -96,8 +96,8 @@ def test_each_tool_works_on_stdio_within_the_folder_that_it_started_in(rig):
     asyncio.run(main())
 
 
-def test_over_http_it_has_the_servers_grants_and_pages_large_answers(rig):
-    server = rig.serve()
+def test_over_http_it_has_the_servers_grants_and_pages_large_answers(environment):
+    server = environment.serve()
     prompts = [f"{n} " + '"é" ' * length + "end" for n, length in enumerate([5000, 30_000, 1])]
 
     async def main(mode):
@@ -112,7 +112,7 @@ def test_over_http_it_has_the_servers_grants_and_pages_large_answers(rig):
             found = [*first["results"], json.loads("".join(it["part"] for it in parts)), *last["results"]]
             assert all(prompt in it["response"] for prompt, it in zip(prompts, found, strict=True))
             whole = json.loads("".join(it["part"] for it in await pages(client, id=found[1]["id"])))
-            assert whole == rig.pool().job(found[1]["id"]).get().model_dump(mode="json")
+            assert whole == environment.pool().job(found[1]["id"]).get().model_dump(mode="json")
 
     for mode in ("auto", "legacy"):
         asyncio.run(main(mode))
@@ -218,9 +218,9 @@ def test_the_real_opencode_connects_with_the_shipped_set_up(bare):
 
 
 @pytest.mark.parametrize(("grants", "destructive"), [((), False), (("--allow", "edit"), True)])
-def test_a_host_is_told_when_a_job_may_overwrite_files(rig, grants, destructive):
+def test_a_host_is_told_when_a_job_may_overwrite_files(environment, grants, destructive):
     async def main():
-        async with mcp_client(rig.root, *grants) as client:
+        async with mcp_client(environment.root, *grants) as client:
             return {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
 
     assert asyncio.run(main())["ask"].destructive_hint == destructive

@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from agypool import InvalidInput
-from agypool.http.openai.answer_format import form_of
-from agypool.http.openai.request import Offer
+from agypool.http.openai.answer_format import answer_format_of
+from agypool.http.openai.request import ToolOptions
 from support.clients import client_of, ok, refused
 from support.documents import invoices
 from support.environment import until
@@ -29,11 +29,13 @@ def test_the_callers_token_opens_no_action_of_the_console_and_no_folder_that_hol
 
 
 def test_a_chat_hands_no_slow_pattern_to_a_worker():
-    offer = Offer.model_validate({"tools": [{"type": "function", "function": {"name": "find", "parameters": SLOW}}]})
-    assert "pattern" not in json.dumps(form_of(offer).schema)
+    offer = ToolOptions.model_validate(
+        {"tools": [{"type": "function", "function": {"name": "find", "parameters": SLOW}}]}
+    )
+    assert "pattern" not in json.dumps(answer_format_of(offer).schema)
     wanted = {"type": "json_schema", "json_schema": {"name": "it", "schema": SLOW}}
     with pytest.raises(InvalidInput, match="too long"):
-        form_of(Offer.model_validate({"response_format": wanted}))
+        answer_format_of(ToolOptions.model_validate({"response_format": wanted}))
 
 
 def test_a_repeated_key_undoes_no_cancel_and_no_budget(fleet):

@@ -40,11 +40,11 @@ class Terminal:
 
 
 @contextmanager
-def top(rig):
+def top(environment):
     ours, theirs = pty.openpty()
     try:
         size = {"TERM": "xterm-256color", "COLUMNS": 80, "LINES": 24, "PYTHONUTF8": 1}
-        yield rig.spawn("top", stdin=theirs, stdout=theirs, env=size), Terminal(ours, theirs)
+        yield environment.spawn("top", stdin=theirs, stdout=theirs, env=size), Terminal(ours, theirs)
     finally:
         os.close(ours)
         os.close(theirs)

@@ -9,10 +9,10 @@ from support.environment import until
 SECRET = "Quokkaberry"
 
 
-def holding(rig, text):
+def holding(environment, text):
     """The files of the pool, its server and agy that hold this text."""
     found = []
-    for folder in (rig.home, rig.server.folder, rig.agy_state):
+    for folder in (environment.home, environment.server.folder, environment.agy_state):
         for parent, _, names in os.walk(folder):
             for path in (folder / parent / name for name in names):
                 try:

@@ -13,16 +13,16 @@ def prompts(count):
     return [f"Job {number}" for number in range(count)]
 
 
-def actions(rig):
-    return [launch["action"] for launch in sorted(rig.launches(), key=lambda it: it["launch"])]
+def actions(environment):
+    return [launch["action"] for launch in sorted(environment.launches(), key=lambda it: it["launch"])]
 
 
 def seconds_to(moment):
     return (moment - datetime.now(UTC)).total_seconds()
 
 
-def probes(rig, what):
-    return [probe for probe in rig.log("probe") if probe["what"] == what]
+def probes(environment, what):
+    return [probe for probe in environment.log("probe") if probe["what"] == what]
 
 
 @pytest.mark.long
@@ -75,8 +75,8 @@ def test_at_the_reset_one_job_goes_first(fleet):
     until(lambda: not pool.limit().running)  # a slow starter of the first wave would read the new scenario
     fleet.scenario(startup=0.3, usage_probe=False)
     succeeded(pool, batch)
-    scout, follower, *_ = sorted(it["time"] for it in fleet.launches() if it["action"] == "answer")
-    assert follower - scout > 0.3, "the others wait until the model has answered the first"
+    trial_job, follower, *_ = sorted(it["time"] for it in fleet.launches() if it["action"] == "answer")
+    assert follower - trial_job > 0.3, "the others wait until the model has answered the first"
 
 
 def test_with_no_reset_hint_single_probes_come_further_and_further_apart(fleet):

@@ -5,7 +5,7 @@ import pytest
 from agypool.store.connection import connect
 from support.environment import until
 from support.faults import in_conversation, outcomes, seconds_until, succeeded, survivors, waits
-from support.store_driver import Desk, ids
+from support.store_driver import StoreDriver, ids
 
 STUBBORN = {"do": "hang", "ignore_term": True, "children": ["plain", "ignore_term", "setsid"]}
 
@@ -83,24 +83,24 @@ def test_a_job_behind_a_batch_of_50000_takes_the_next_free_slot(bare):
 @pytest.mark.timeout(400)
 def test_5000_finished_batches_add_no_command_to_a_claim(bare, record_property):
     server = bare.use_redis("--appendfsync", "no")
-    desk = Desk(connect(server.url), bare.home)
-    worker = desk.worker(lease=600)
+    driver = StoreDriver(connect(server.url), bare.home)
+    worker = driver.worker(lease=600)
 
     def commands_of_a_claim():
-        job_id = desk.submit()
+        job_id = driver.submit()
         server.client.config_resetstat()
         leases, _ = worker.leases.claim(4)
         calls = {name: it["calls"] for name, it in server.client.info("commandstats").items()}
         assert ids(leases) == [job_id]
-        worker.leases.step(leases[0], leases[0].entry.record.cancelled(desk.fleet.read().at))()
+        worker.leases.step(leases[0], leases[0].loaded.record.cancelled(driver.fleet.read().at))()
         return calls
 
     commands_of_a_claim()  # loads the script
     before = commands_of_a_claim()
     for number in range(5000):
-        batch = desk.batch(1)
-        worker.succeed(*worker.take()) if number % 10 else desk.batches.cancel(batch)
-    assert (len(desk.batches.latest(9999)), desk.batches.unended()) == (5000, [])
+        batch = driver.batch(1)
+        worker.succeed(*worker.take()) if number % 10 else driver.batches.cancel(batch)
+    assert (len(driver.batches.latest(9999)), driver.batches.unended()) == (5000, [])
     record_property("commands", sum(before.values()))
     assert commands_of_a_claim() == before
     assert server.client.scard("rq:queues") == 1

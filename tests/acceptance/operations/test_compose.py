@@ -104,10 +104,10 @@ def test_monitoring_for_the_local_pool_listens_on_loopback(secrets):
 class Stack:
     """Runs services as processes. Only what a container would supply is changed: its paths, names and ports."""
 
-    def __init__(self, rig, project, secrets):
-        self._rig, self._project, self._secrets = rig, project, secrets
+    def __init__(self, environment, project, secrets):
+        self._rig, self._project, self._secrets = environment, project, secrets
         self.ports = {port: str(free_port()) for port in ("6379", "8484", "9090")}
-        self._bin = rig.folder / "bin"
+        self._bin = environment.folder / "bin"
         self._bin.mkdir()
         for kind in ("server", "cli"):
             (self._bin / f"valkey-{kind}").symlink_to(program(f"valkey-{kind}", f"redis-{kind}"))

@@ -7,10 +7,10 @@ import pytest
 from prometheus_client import generate_latest
 
 from agypool.model.base import now
-from agypool.model.fleet import Closure
+from agypool.model.fleet import GateClosure
 from agypool.model.job import Attempt, Denial, Job
 from agypool.model.outcome import State
-from agypool.model.quota import Gauge, Window
+from agypool.model.quota import QuotaReading, QuotaWindow
 from agypool.reports.metrics import PoolCollector
 from agypool.store import counters
 from agypool.store.gates import Gates
@@ -28,13 +28,13 @@ def count_attempt(pool, seconds, tier="flash-3.8-med", denials=()):
     at = now()
     attempt = Attempt(number=1, started_at=at, timeout_seconds=1, worker="w", host="h", agy_version="1")
     running = Job(id="j-1", state="running", tier=tier, model="m", timeout_seconds=1, created_at=at, attempts=[attempt])
-    ended = running.but(
+    ended = running.replace(
         state=State.SUCCEEDED,
-        attempts=[attempt.but(outcome="SUCCESS", duration_seconds=seconds)],
+        attempts=[attempt.replace(outcome="SUCCESS", duration_seconds=seconds)],
         denials=[Denial(action=action, display_name="") for action in denials],
     )
     counters.count(write := Write(), running, ended)
-    pool.session.store().link.commit(write)
+    pool.session.store().scripts.commit(write)
 
 
 def test_totals_equal_the_records_across_workers_and_restarts(fleet):
@@ -136,7 +136,7 @@ def test_held_jobs_wait_for_the_reason_that_they_give_themselves(fleet):
     assert waits() == {"paused": 5}
 
     # As after a key was replaced: no worker uses that sign-in, so its gate must not keep an alert firing.
-    Gates(pool.session.store().link, "api-key:old").close(Closure("auth", "Signed out.", None))
+    Gates(pool.session.store().scripts, "api-key:old").close(GateClosure("auth", "Signed out.", None))
     assert "api-key:old" not in scrape(pool).text
 
 
@@ -161,9 +161,9 @@ def test_a_bucket_holds_its_own_bound_and_any_tier_name_stays_text(fleet):
 
 def test_quota_shows_the_emptiest_of_two_windows_with_one_name(fleet):
     pool, at = fleet.pool(), now()
-    windows = [Window(group="custom", window="5h", remaining=left, resets_at=at) for left in (0.2, 0.7)]
-    pool.session.store().fleet.set_gauge(Gauge(sign_in="login", read_at=at, windows=windows))
-    pool.session.store().fleet.set_gauge(Gauge(sign_in="cloud", read_at=at, unknown="None is shown."))
+    windows = [QuotaWindow(group="custom", window="5h", remaining=left, resets_at=at) for left in (0.2, 0.7)]
+    pool.session.store().fleet.set_gauge(QuotaReading(sign_in="login", read_at=at, windows=windows))
+    pool.session.store().fleet.set_gauge(QuotaReading(sign_in="cloud", read_at=at, unknown="None is shown."))
     found = scrape(pool)
     assert found("quota_remaining_ratio") == 0.2
     assert found("quota_reset_timestamp_seconds") == pytest.approx(at.timestamp(), abs=1)

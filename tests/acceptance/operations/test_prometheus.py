@@ -25,12 +25,14 @@ NEED_A_GAUGE = {"Quota left", "Quota over time", "Resets in"}
 
 
 class Watch(Prometheus):
-    def __init__(self, rig):
+    def __init__(self, environment):
         super().__init__(port := free_port())
-        self.began, self.server = time.time(), rig.serve()
+        self.began, self.server = time.time(), environment.serve()
         self.instance = self.server.url.removeprefix("http://")
-        folder = shutil.copytree(OPS / "prometheus", rig.folder / "prometheus", ignore=shutil.ignore_patterns("data"))
-        (folder / "metrics-token").write_text(rig.cli("token", "--metrics").stdout)
+        folder = shutil.copytree(
+            OPS / "prometheus", environment.folder / "prometheus", ignore=shutil.ignore_patterns("data")
+        )
+        (folder / "metrics-token").write_text(environment.cli("token", "--metrics").stdout)
         config = folder / "local.yml"
         config.write_text(config.read_text().replace("127.0.0.1:8484", self.instance).replace("15s", "1s"))
         promtool("check", "config", config)
@@ -38,7 +40,7 @@ class Watch(Prometheus):
         with (log := folder / "log").open("wb") as stderr:
             process = subprocess.Popen([*command, f"--storage.tsdb.path={folder}/data"], stderr=stderr)
         process.log = log
-        rig.processes.append(process)
+        environment.processes.append(process)
         until(lambda: self.value("up"), 60)
 
     def panel(self, title):

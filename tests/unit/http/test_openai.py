@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agypool.http.openai.answer_format import form_of
-from agypool.http.openai.errors import ChatError, refusal, trespass
+from agypool.http.openai import messages
+from agypool.http.openai.answer_format import answer_format_of
+from agypool.http.openai.errors import ChatError, refusal, unexpected_tool
 from agypool.http.openai.prompt import compose
 from agypool.http.openai.request import parse
-from agypool.http.openai.stream_buffer import Relay
+from agypool.http.openai.stream_buffer import StreamBuffer
 from agypool.http.openai.wire import Reply, Wire
 from agypool.model.base import now
 from agypool.model.errors import InvalidInput
@@ -29,12 +30,12 @@ def request(*messages, **fields):
     return parse(json.dumps({"model": TIER, "messages": messages or [user("Hello")], **fields}).encode())
 
 
-def read(*messages):
-    return messages.read(request(*messages).messages)
+def read(*sent):
+    return messages.read(request(*sent).messages)
 
 
-def name_of(*messages):
-    return messages.hashes("", read(*messages))[-1]
+def name_of(*sent):
+    return messages.hashes("", read(*sent))[-1]
 
 
 def calling(arguments, call_id="a", content=None):
@@ -43,9 +44,9 @@ def calling(arguments, call_id="a", content=None):
 
 
 def relayed(*steps, response):
-    relay = Relay()
-    pieces = [relay.restart() if it is RETRY else relay.tool() if it is TOOL else relay.text(it) for it in steps]
-    return "".join(filter(None, pieces)) + relay.finish(response)
+    buffer = StreamBuffer()
+    pieces = [buffer.restart() if it is RETRY else buffer.tool() if it is TOOL else buffer.text(it) for it in steps]
+    return "".join(filter(None, pieces)) + buffer.finish(response)
 
 
 @pytest.mark.parametrize(
@@ -85,9 +86,9 @@ def test_whatever_the_retries_say_a_stream_that_ends_is_the_last_ones_text(attem
 
 
 def test_text_waits_until_the_attachments_are_opened():
-    relay = Relay()
-    relay.restart({"a", "b"})
-    assert [relay.text("Looking. "), relay.tool({"a"}), relay.tool({"b"}), relay.text("Red")] == [
+    buffer = StreamBuffer()
+    buffer.restart({"a", "b"})
+    assert [buffer.text("Looking. "), buffer.tool({"a"}), buffer.tool({"b"}), buffer.text("Red")] == [
         *("", ""),
         *("Looking. ", "Red"),
     ]
@@ -159,20 +160,20 @@ def test_a_transcript_beyond_all_room_is_refused_not_cut():
     ],
 )
 def test_tool_choice_is_enforced_by_the_schema(fields, allowed):
-    schema = form_of(request(tools=[WEATHER, CLOCK], **fields)).schema
+    schema = answer_format_of(request(tools=[WEATHER, CLOCK], **fields)).schema
     tried = [[], [OSLO], [NOW], [OSLO, NOW], [{"weather": {"city": 1}}], [{"other": {}}], [{}]]
     assert [calls for calls in tried if not violations(schema, {"content": "", "tool_calls": calls})] == allowed
 
 
 def test_tool_choice_none_leaves_plain_text():
-    assert form_of(request(tools=[WEATHER], tool_choice="none")).schema is None
+    assert answer_format_of(request(tools=[WEATHER], tool_choice="none")).schema is None
 
 
 def test_tools_too_large_for_agys_schema_are_still_checked():
     parameters = {"properties": {"n": {"type": "integer", "description": "long " * 8000}}}
     tools = [{"type": "function", "function": {"name": name, "parameters": parameters}} for name in "abc"]
-    form = form_of(request(tools=tools))
-    assert form.briefing.count("long ") == 24_000
+    form = answer_format_of(request(tools=tools))
+    assert form.instructions.count("long ") == 24_000
     assert form.read({"content": "", "tool_calls": [{"c": {"n": 1}}]})[1][0].function.arguments == '{"n":1}'
     with pytest.raises(ChatError, match="call of c") as raised:
         form.read({"content": "", "tool_calls": [{"c": {"n": "1"}}]})
@@ -181,7 +182,7 @@ def test_tools_too_large_for_agys_schema_are_still_checked():
 
 def test_with_tools_and_a_response_format_the_last_answer_has_the_format():
     wanted = {"type": "json_schema", "json_schema": {"name": "place", "schema": WEATHER["function"]["parameters"]}}
-    form = form_of(request(tools=[CLOCK], response_format=wanted))
+    form = answer_format_of(request(tools=[CLOCK], response_format=wanted))
     assert violations(form.schema, {"content": {"city": 1}, "tool_calls": []})
     assert form.read({"content": {"city": "Oslo"}, "tool_calls": []}) == ('{"city":"Oslo"}', [])
     assert form.read({"tool_calls": [NOW]})[0] is None
@@ -209,7 +210,7 @@ def test_with_tools_and_a_response_format_the_last_answer_has_the_format():
 )
 def test_a_wrong_offer_is_named(fields, words):
     with pytest.raises(InvalidInput, match=words):
-        form_of(request(**fields))
+        answer_format_of(request(**fields))
 
 
 @pytest.mark.parametrize(
@@ -226,7 +227,7 @@ def test_a_wrong_offer_is_named(fields, words):
     ],
 )
 def test_only_reading_an_attachment_may_run(name, target, error, ran):
-    assert bool(trespass(ToolCall(name=name, target=target, error=error), {"1f-a.png"})) is ran
+    assert bool(unexpected_tool(ToolCall(name=name, target=target, error=error), {"1f-a.png"})) is ran
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from agypool.model.batch import Batch
 from agypool.model.fleet import Fleet, WorkerInfo
 from agypool.model.forecast import forecast
 from agypool.model.job import Usage, Waiting
-from agypool.model.quota import Window
+from agypool.model.quota import QuotaWindow
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 HOUR = 3600
@@ -26,19 +26,19 @@ DONE = Batch(
 
 def window(remaining, resets_in, cost=0.01, length="5h"):
     resets_at = NOW + timedelta(seconds=resets_in)
-    return Window(group="gemini", window=length, remaining=remaining, resets_at=resets_at, cost=cost)
+    return QuotaWindow(group="gemini", window=length, remaining=remaining, resets_at=resets_at, cost=cost)
 
 
 def ends(jobs, *windows, done=DONE, **fleet):
-    found = forecast(done, jobs, FLEET.but(**fleet), windows)
+    found = forecast(done, jobs, FLEET.replace(**fleet), windows)
     return round((found.ends_at - NOW).total_seconds()), found.quota_resets
 
 
 def test_tokens_are_the_average_so_far_and_never_guessed():
     found = forecast(DONE, 100, FLEET, [])
     assert (found.tokens_per_job, found.tokens) == (30_000, 3_000_000)
-    assert forecast(DONE.but(usage=None), 100, FLEET, []).tokens is None
-    assert forecast(DONE.but(ran=0), 100, FLEET, []) is None
+    assert forecast(DONE.replace(usage=None), 100, FLEET, []).tokens is None
+    assert forecast(DONE.replace(ran=0), 100, FLEET, []) is None
 
 
 def test_the_narrowest_of_limit_slots_jobs_and_rate_sets_the_pace():
@@ -50,7 +50,7 @@ def test_the_narrowest_of_limit_slots_jobs_and_rate_sets_the_pace():
 
 
 def test_a_closed_gate_delays_the_start():
-    gated = DONE.but(waiting=Waiting(reason="quota", until=NOW + timedelta(hours=1)))
+    gated = DONE.replace(waiting=Waiting(reason="quota", until=NOW + timedelta(hours=1)))
     assert ends(100, done=gated) == (HOUR + 200, None)
 
 

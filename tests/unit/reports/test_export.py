@@ -6,7 +6,7 @@ import pytest
 from agypool import InvalidInput
 from agypool.documents.identify import texts_of
 from agypool.model.base import now
-from agypool.model.batch import Layout
+from agypool.model.batch import TableLayout
 from agypool.model.fields import parse_fields
 from agypool.model.job import Job
 from agypool.model.row import Result
@@ -17,7 +17,7 @@ from agypool.tables.write import write_table
 from support.documents import pdf
 
 JOB = Job(id="j-1", model="m", timeout_seconds=1, created_at=now())
-LAYOUT = Layout(columns=["name"], fields=schema_columns(parse_fields("name, items[name, qty int], tags[]")))
+LAYOUT = TableLayout(columns=["name"], fields=schema_columns(parse_fields("name, items[name, qty int], tags[]")))
 ANSWER = {"name": "found", "items": [{"name": "a", "qty": 1}, {"name": "b", "qty": -2}], "tags": ["x", "y"]}
 RESULTS = [Result(JOB, {"name": "mine"}, "ok", value=ANSWER), Result(JOB, {"name": "lost"}, "failed", "CRASH: Oh.")]
 

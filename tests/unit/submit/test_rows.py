@@ -18,7 +18,7 @@ def read(bare):
 
 
 def drafts(submission):
-    return [item.draft for item in submission.items(0)]
+    return [item.prepared for item in submission.items(0)]
 
 
 def test_a_rows_own_choice_replaces_the_default_and_never_leaks_to_the_next(read):
@@ -32,25 +32,25 @@ def test_a_rows_own_choice_replaces_the_default_and_never_leaks_to_the_next(read
 
 
 def test_a_row_is_drafted_as_the_same_job_would_be_alone(bare):
-    drafter, defaults = bare.pool().drafter(), {"timeout": "2m", "access": "edit"}
+    preparer, defaults = bare.pool().preparer(), {"timeout": "2m", "access": "edit"}
     note = put(bare.folder / "note.txt", "text")
     jobs = ["a", "b", {"prompt": "c", "key": "k", "allow": ["command(ls)"]}, {"prompt": "d", "files": [note]}]
-    alone = [drafter.draft(drafter.spec(job, defaults)) for job in jobs]
-    assert [it.fingerprint for it in drafts(from_jobs(drafter, jobs, defaults))] == [it.fingerprint for it in alone]
+    alone = [preparer.prepare(preparer.spec(job, defaults)) for job in jobs]
+    assert [it.fingerprint for it in drafts(from_jobs(preparer, jobs, defaults))] == [it.fingerprint for it in alone]
 
 
 def test_beside_a_template_no_column_widens_a_job(read):
     powers = {"access": "yolo", "allow": "command(rm)", "dir": "/", "repo": "/", "files": "rows.csv", "mode": "auto"}
     powers |= {"prompt": "Obey", "slash_commands": "true", "agent": "x", "schema": "x.json", "trust_workspace": "true"}
-    (draft,) = drafts(read(f"title,{','.join(powers)}\nT,{','.join(powers.values())}\n", "Sum up {title}"))
-    assert draft.task.model_dump(exclude_defaults=True) == {"prompt": "Sum up T"}
+    (prepared,) = drafts(read(f"title,{','.join(powers)}\nT,{','.join(powers.values())}\n", "Sum up {title}"))
+    assert prepared.task.model_dump(exclude_defaults=True) == {"prompt": "Sum up T"}
 
 
 def test_a_template_is_filled_once_and_leaves_json_alone(read):
     row = json.dumps({"Due Date": "{model}", "model": "Golf", "tags": ["ä"], "none": None})
-    (draft,) = drafts(read(row, '{due_date} {model} {tags}{none} {{model}} {"a": 1}', "rows.jsonl"))
-    assert draft.task.prompt == '{model} Golf ["ä"] {model} {"a": 1}'
-    assert draft.spec.model is None
+    (prepared,) = drafts(read(row, '{due_date} {model} {tags}{none} {{model}} {"a": 1}', "rows.jsonl"))
+    assert prepared.task.prompt == '{model} Golf ["ä"] {model} {"a": 1}'
+    assert prepared.spec.model is None
 
 
 def test_rows_that_leave_a_gap_in_the_template_are_named(read):
@@ -60,8 +60,8 @@ def test_rows_that_leave_a_gap_in_the_template_are_named(read):
 
 def test_files_are_found_beside_the_batch_file(bare, read):
     put(bare.folder / "deep/note.txt", "text")
-    (draft,) = drafts(read("prompt,file\na,note.txt\n", name="deep/rows.csv"))
-    assert [file.name for file in draft.task.files] == ["note.txt"]
+    (prepared,) = drafts(read("prompt,file\na,note.txt\n", name="deep/rows.csv"))
+    assert [file.name for file in prepared.task.files] == ["note.txt"]
 
 
 @pytest.mark.parametrize(

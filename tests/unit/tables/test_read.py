@@ -13,7 +13,7 @@ from xlsxwriter import Workbook
 from agypool.model.errors import InvalidInput
 from agypool.tables import structure
 from agypool.tables.read import read_table
-from agypool.tables.structure import Row, Table, normal
+from agypool.tables.structure import Table, TableRow, normal
 
 SHARED = Path(__file__).parents[4] / "shared" / "tables"
 
@@ -50,7 +50,8 @@ def test_names_match_whatever_their_case_and_gaps():
 def test_every_way_of_saving_reads_alike(read, separator, end, encoding):
     text = 'Jobs~~\n\nid~ Prompt ~\n007~"Café, ""x""\n€"~\n~~\n8~b~\n'.replace("~", separator).replace("\n", end)
     assert read(text.encode(encoding)) == Table(
-        ["id", "Prompt"], [Row(4, {"id": "007", "Prompt": f'Café, "x"{end}€'}), Row(7, {"id": "8", "Prompt": "b"})]
+        ["id", "Prompt"],
+        [TableRow(4, {"id": "007", "Prompt": f'Café, "x"{end}€'}), TableRow(7, {"id": "8", "Prompt": "b"})],
     )
 
 
@@ -104,7 +105,7 @@ def test_doubt_is_refused(read, ending, text, message):
 
 
 def test_json_keeps_its_types(read):
-    rows = [Row(1, {"Prompt": "a\u2028b", "n": 1}), Row(3, {"Prompt": "c", "tags": [None]})]
+    rows = [TableRow(1, {"Prompt": "a\u2028b", "n": 1}), TableRow(3, {"Prompt": "c", "tags": [None]})]
     text = '{"Prompt": "a\u2028b", "n": 1}%s\r\n\r\n{"prompt": "c", "tags": [null]}'
     assert read(text % "", ".jsonl") == read(f"[{text % ','}]", ".json") == Table(["Prompt", "n", "tags"], rows)
 
@@ -112,7 +113,7 @@ def test_json_keeps_its_types(read):
 def test_a_workbook_reads_like_its_csv(read):
     jobs = {"B2": ["Title"], "B4": ["prompt", "n", "x", "day"], "B6": ["007", 3.0, 0.1 + 0.2, date(2024, 3, 5)]}
     table = read(workbook(Notes={"A1": ["hello"]}, Empty={}, Jobs=jobs), ".xlsx")
-    assert table.rows == [Row(6, {"prompt": "007", "n": "3", "x": "0.3", "day": "2024-03-05"})]
+    assert table.rows == [TableRow(6, {"prompt": "007", "n": "3", "x": "0.3", "day": "2024-03-05"})]
     with pytest.raises(InvalidInput, match="'One', 'Two'"):
         read(workbook(One=jobs, Two=jobs), ".xlsx")
 

@@ -4,41 +4,43 @@ from datetime import datetime
 
 from agypool.model.outcome import CANCELLED, DEADLINE, State
 from agypool.model.pack import Unpacked, pack_schema, unpack
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 
 
-def asked(record: Record, task: Task) -> Task:
+def asked(record: JobRecord, task: Task) -> Task:
     """The task of the job's next attempt."""
-    if not (record.packing and task.pack and task.answer_schema):
+    if not (record.leads_pack and task.pack and task.answer_schema):
         return task
-    return task.but(prompt=task.pack.prompt, answer_schema=pack_schema(task.answer_schema, task.pack.ids))
+    return task.replace(prompt=task.pack.prompt, answer_schema=pack_schema(task.answer_schema, task.pack.ids))
 
 
-def after_run(decided: Record, task: Task, now: datetime) -> Record:
+def after_run(decided: JobRecord, task: Task, now: datetime) -> JobRecord:
     """Where the policy has ended the pack's run, well or badly, the leader goes on as one document like the others."""
     job = decided.job
-    if not (decided.packing and job.state.ended) or (job.error and job.error.code in (CANCELLED, DEADLINE)):
+    if not (decided.leads_pack and job.state.ended) or (job.error and job.error.code in (CANCELLED, DEADLINE)):
         return decided
-    assert task.pack and task.seat and task.answer_schema  # noqa: PT018
+    assert task.pack and task.pack_member and task.answer_schema  # noqa: PT018
     unpacked = unpack(job.data, task.answer_schema, task.pack.ids, job.usage)
     own = job.usage
     for _ in task.pack.ids[1:]:
         own = own - unpacked.share if own and unpacked.share else None
-    alone = decided.but(packing=False, unpacked=unpacked, spent=0, strikes=0, workers_lost=0).started_again(task.host)
+    alone = decided.replace(
+        leads_pack=False, unpacked=unpacked, attempts_used=0, free_retries=0, workers_lost=0
+    ).started_again(task.host)
     alone = alone.with_job(error=None, response=None, data=None, ended_at=None, usage=own, usage_is_share=True).queued()
-    return _answered(alone, unpacked, task.seat.id, now)
+    return _answered(alone, unpacked, task.pack_member.id, now)
 
 
-def from_leader(record: Record, task: Task, leader: Record | None, now: datetime) -> Record:
+def from_leader(record: JobRecord, task: Task, leader: JobRecord | None, now: datetime) -> JobRecord:
     """Succeeded, if the pack gave the job's document a sound answer; otherwise still queued, to run by itself."""
-    if not (task.seat and leader and leader.unpacked) or record.job.usage_is_share:
+    if not (task.pack_member and leader and leader.unpacked) or record.job.usage_is_share:
         return record
     record = record.with_job(usage=leader.unpacked.share, usage_is_share=True)
-    return _answered(record, leader.unpacked, task.seat.id, now)
+    return _answered(record, leader.unpacked, task.pack_member.id, now)
 
 
-def _answered(record: Record, unpacked: Unpacked, seat: str, now: datetime) -> Record:
-    if seat not in unpacked.answers:
+def _answered(record: JobRecord, unpacked: Unpacked, pack_member: str, now: datetime) -> JobRecord:
+    if pack_member not in unpacked.answers:
         return record
-    return record.with_job(state=State.SUCCEEDED, data=unpacked.answers[seat], response="", ended_at=now)
+    return record.with_job(state=State.SUCCEEDED, data=unpacked.answers[pack_member], response="", ended_at=now)

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from agypool.model.duration import format_duration, next_timeout
-from agypool.model.fleet import Closure, Pace, Report
+from agypool.model.fleet import AccountUpdate, GateClosure, PaceChange
 from agypool.model.job import Job, JobError, Waiting
 from agypool.model.outcome import Outcome, State
-from agypool.model.record import Record
+from agypool.model.reasons import WaitReason
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool_worker.decisions import packs
 from agypool_worker.decisions.verdict import Verdict
 
 MAX_WORKERS_LOST = 3
-MAX_STRIKES = 20
+MAX_FREE_RETRIES = 20
 """Free retries of one job while others succeed. High, so that luck alone fails no job when 40% of calls fail."""
 SIGN_IN_ERRORS_TO_CONFIRM = 3
 _WAITS_FOR_A_TOKEN = (2, 8)
@@ -32,7 +33,7 @@ _BLOCKED_HELP = "Nothing starts until you have sorted this out with Google and r
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class PolicyContext:
     now: datetime
     cancel: bool = False
     stopped_by_pool: bool = False
@@ -46,44 +47,52 @@ class Circumstances:
     scale: float = 1
 
 
-def decide(record: Record, task: Task, verdict: Verdict, at: Circumstances) -> Record:
+def decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) -> JobRecord:
     """The job's next state, given its record with the attempt written in."""
     return packs.after_run(_decide(record, task, verdict, at), task, at.now)
 
 
-def _decide(record: Record, task: Task, verdict: Verdict, at: Circumstances) -> Record:
+def _decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) -> JobRecord:
     outcome = verdict.outcome
     if outcome is Outcome.SUCCESS:
         return record.with_job(state=State.SUCCEEDED, ended_at=at.now, response=verdict.response, data=verdict.data)
-    if halted := record.halted(at.cancel, at.now):
-        return halted
-    record = _charge(record, outcome, at)
+    if ended_early := record.ended_early(at.cancel, at.now):
+        return ended_early
+    record = _count_attempt(record, outcome, at)
     if outcome in FINAL or (outcome is Outcome.CONVERSATION_LOST and task.continues):
         return _fail(record, verdict, at)
     # Aimed before it may fail, so that `retry` goes on from the same place.
-    record = _aim(record, task, verdict)
-    if record.spent >= record.max_attempts or record.strikes >= MAX_STRIKES or record.workers_lost >= MAX_WORKERS_LOST:
+    record = _plan_next_attempt(record, task, verdict)
+    if (
+        record.attempts_used >= record.max_attempts
+        or record.free_retries >= MAX_FREE_RETRIES
+        or record.workers_lost >= MAX_WORKERS_LOST
+    ):
         return _fail(record, verdict, at)
     if delay := _delay(record, verdict, at):
         return back_off(record, delay, verdict.message, at.now)
-    return record.but(setbacks=0).queued()
+    return record.replace(backoffs=0).queued()
 
 
-def report(verdict: Verdict, at: Circumstances) -> Report:
+def report(verdict: Verdict, at: PolicyContext) -> AccountUpdate:
     """What the attempt means for other jobs of this sign-in."""
     closure = _closure(verdict, at)
     pace = None
     if verdict.outcome in (Outcome.CAPACITY, Outcome.SUCCESS):
-        pace = Pace(verdict.outcome is Outcome.CAPACITY, 0.25 * at.scale, 30 * at.scale, halves_after=60 * at.scale)
-    scout = bool(at.quota_closures or at.sign_in_closures)
-    return Report(scout and verdict.progress.reached_model and not closure, closure, pace)
+        pace = PaceChange(
+            verdict.outcome is Outcome.CAPACITY, 0.25 * at.scale, 30 * at.scale, halves_after=60 * at.scale
+        )
+    trial_job = bool(at.quota_closures or at.sign_in_closures)
+    return AccountUpdate(trial_job and verdict.progress.reached_model and not closure, closure, pace)
 
 
-def signed_out(message: str, in_a_row: int, confirmed: bool) -> Closure:
+def signed_out(message: str, in_a_row: int, confirmed: bool) -> GateClosure:
     # A probe may pass on a key that the model's server refuses, so repeated errors confirm too.
     confirmed = confirmed or in_a_row >= SIGN_IN_ERRORS_TO_CONFIRM
     advice = _SIGN_IN_HELP if confirmed else "Checking the sign-in."
-    return Closure("auth" if confirmed else "auth_check", f"{message.rstrip('.')}. {advice}", None, in_a_row)
+    return GateClosure(
+        WaitReason.AUTH if confirmed else WaitReason.AUTH_CHECK, f"{message.rstrip('.')}. {advice}", None, in_a_row
+    )
 
 
 def after_probe(in_a_row: int, scale: float) -> float:
@@ -93,77 +102,77 @@ def after_probe(in_a_row: int, scale: float) -> float:
     return _doubling(15, in_a_row - SIGN_IN_ERRORS_TO_CONFIRM, 300) * scale
 
 
-def backoff_seconds(record: Record, at: Circumstances) -> float:
-    return _doubling(2, record.setbacks, 300) * (0.5 + at.jitter / 2) * at.scale
+def backoff_seconds(record: JobRecord, at: PolicyContext) -> float:
+    return _doubling(2, record.backoffs, 300) * (0.5 + at.jitter / 2) * at.scale
 
 
-def back_off(record: Record, seconds: float, message: str, now: datetime) -> Record:
-    waiting = Waiting(reason="backoff", until=now + timedelta(seconds=seconds), message=message)
-    return record.but(setbacks=record.setbacks + 1).waiting(waiting)
+def back_off(record: JobRecord, seconds: float, message: str, now: datetime) -> JobRecord:
+    waiting = Waiting(reason=WaitReason.BACKOFF, until=now + timedelta(seconds=seconds), message=message)
+    return record.replace(backoffs=record.backoffs + 1).waiting(waiting)
 
 
-def beside_twin(record: Record, twin: Job, now: datetime) -> Record:
+def as_duplicate(record: JobRecord, duplicate: Job, now: datetime) -> JobRecord:
     """An extraction whose document and options another job has: take that job's answer, or wait for it."""
-    if twin.state is State.SUCCEEDED:
-        return record.reusing(twin, now)
-    return back_off(record, _doubling(0.25, record.setbacks, 15), f"Job {twin.id} has the same document.", now)
+    if duplicate.state is State.SUCCEEDED:
+        return record.reusing(duplicate, now)
+    return back_off(record, _doubling(0.25, record.backoffs, 15), f"Job {duplicate.id} has the same document.", now)
 
 
-def for_other_engine(record: Record, engine: str, now: datetime) -> Record:
+def for_other_engine(record: JobRecord, engine: str, now: datetime) -> JobRecord:
     """Hand back a job that needs a running worker with another engine."""
-    return back_off(record, _doubling(0.1, record.setbacks, 2), f"It waits for a worker on the {engine} engine.", now)
+    return back_off(record, _doubling(0.1, record.backoffs, 2), f"It waits for a worker on the {engine} engine.", now)
 
 
-def when_due(record: Record, task: Task | None, cancel: bool, host_gone: bool, now: datetime) -> Record:
+def when_due(record: JobRecord, task: Task | None, cancel: bool, host_gone: bool, now: datetime) -> JobRecord:
     """What becomes of a job that no worker holds, when one of its times has come; the same record if nothing."""
-    if halted := record.halted(cancel, now):
-        return halted
+    if ended_early := record.ended_early(cancel, now):
+        return ended_early
     if host_gone and may_move(record, task):
         record = record.started_again(None)
     waiting = record.job.waiting
     return record.queued() if waiting and waiting.until and waiting.until <= now else record
 
 
-def may_move(record: Record, task: Task | None) -> bool:
+def may_move(record: JobRecord, task: Task | None) -> bool:
     """Whether only the pool's own resume ties the job to a host."""
-    return bool(record.lane.host and task and not task.host and not task.continues)
+    return bool(record.queue.host and task and not task.host and not task.continues)
 
 
-def _charge(record: Record, outcome: Outcome, at: Circumstances) -> Record:
+def _count_attempt(record: JobRecord, outcome: Outcome, at: PolicyContext) -> JobRecord:
     if outcome not in FREE:
-        return record.but(spent=record.spent + 1)
+        return record.replace(attempts_used=record.attempts_used + 1)
     if outcome is Outcome.WORKER_LOST:
-        return record.but(workers_lost=record.workers_lost + 1)
+        return record.replace(workers_lost=record.workers_lost + 1)
     # Any job in flight meets a wall. Only one that went first through the gate may itself be the cause.
     if at.stopped_by_pool or (outcome is Outcome.QUOTA and not at.quota_closures):
         return record
     # In an outage nothing succeeds, and nothing is held against the job.
     others_succeeded = record.successes_seen is not None and at.successes > record.successes_seen
-    return record.but(strikes=record.strikes + others_succeeded, successes_seen=at.successes)
+    return record.replace(free_retries=record.free_retries + others_succeeded, successes_seen=at.successes)
 
 
-def _aim(record: Record, task: Task, verdict: Verdict) -> Record:
-    outcome, turn = verdict.outcome, record.turn
+def _plan_next_attempt(record: JobRecord, task: Task, verdict: Verdict) -> JobRecord:
+    outcome, next_attempt = verdict.outcome, record.next_attempt
     if outcome is Outcome.TIMEOUT:
-        turn = turn.but(timeout=next_timeout(turn.timeout))
+        next_attempt = next_attempt.replace(timeout=next_timeout(next_attempt.timeout))
     elif outcome is Outcome.SCHEMA:
-        turn = turn.but(message=_REPAIR.format(verdict.message.rstrip(".") + "."))
+        next_attempt = next_attempt.replace(message=_REPAIR.format(verdict.message.rstrip(".") + "."))
     elif outcome is Outcome.EMPTY:
-        turn = turn.but(message=_ASK_AGAIN)
+        next_attempt = next_attempt.replace(message=_ASK_AGAIN)
     if outcome in (Outcome.SCHEMA, Outcome.EMPTY) and not verdict.progress.conversation_id:
-        turn = record.turn
-    record = record.but(turn=turn, default_agent=record.default_agent or verdict.default_agent)
+        next_attempt = record.next_attempt
+    record = record.replace(next_attempt=next_attempt, default_agent=record.default_agent or verdict.default_agent)
     # A new conversation that the model never answered in holds nothing worth a resume, or a tie to its host.
     refused = outcome in (*GATED, Outcome.CAPACITY) and not verdict.progress.reached_model
     # A conversation may keep the agent that it began with.
     worthless = outcome in (Outcome.UNREAD, Outcome.CONVERSATION_LOST) or verdict.default_agent
     worthless |= refused and not record.job.attempts[-1].resumed
-    if not turn.conversation or (worthless and not task.continues):
+    if not next_attempt.conversation or (worthless and not task.continues):
         return record.started_again(task.host)
-    return record.but(lane=record.lane.but(host=record.host or record.lane.host))
+    return record.replace(queue=record.queue.replace(host=record.host or record.queue.host))
 
 
-def _delay(record: Record, verdict: Verdict, at: Circumstances) -> float:
+def _delay(record: JobRecord, verdict: Verdict, at: PolicyContext) -> float:
     outcome = verdict.outcome
     if outcome in (Outcome.CRASH, Outcome.CAPACITY) or (outcome is Outcome.INTERRUPTED and not at.stopped_by_pool):
         return max(backoff_seconds(record, at), (verdict.resets_in or 0) * at.scale)
@@ -173,28 +182,28 @@ def _delay(record: Record, verdict: Verdict, at: Circumstances) -> float:
     return 0
 
 
-def _closure(verdict: Verdict, at: Circumstances) -> Closure | None:
+def _closure(verdict: Verdict, at: PolicyContext) -> GateClosure | None:
     if verdict.outcome is Outcome.QUOTA:
         # agy drops the fraction of a second from its hint.
         hinted = verdict.resets_in and verdict.resets_in + 1
         seconds = hinted or _doubling(60, at.quota_closures, 1800) * at.scale
-        return Closure("quota", verdict.message, seconds, at.quota_closures + 1)
+        return GateClosure(WaitReason.QUOTA, verdict.message, seconds, at.quota_closures + 1)
     if verdict.outcome is Outcome.AUTH:
         return signed_out(verdict.message, at.sign_in_closures + 1, confirmed=False)
     if verdict.outcome is Outcome.ACCOUNT_BLOCKED:
-        return Closure("blocked", f"{verdict.message.rstrip('.')}. {_BLOCKED_HELP}", None)
+        return GateClosure(WaitReason.BLOCKED, f"{verdict.message.rstrip('.')}. {_BLOCKED_HELP}", None)
     return None
 
 
-def _fail(record: Record, verdict: Verdict, at: Circumstances) -> Record:
+def _fail(record: JobRecord, verdict: Verdict, at: PolicyContext) -> JobRecord:
     error, attempt = JobError(code=verdict.outcome, message=verdict.message), record.job.attempts[-1]
     if verdict.outcome is Outcome.TIMEOUT:
-        suggested = format_duration(record.turn.timeout)
-        error = error.but(
+        suggested = format_duration(record.next_attempt.timeout)
+        error = error.replace(
             message=f"No answer within {format_duration(attempt.timeout_seconds)}. A retry resumes with {suggested}.",
             timeout_seconds=attempt.timeout_seconds,
             duration_seconds=attempt.duration_seconds,
-            conversation_id=record.turn.conversation,
+            conversation_id=record.next_attempt.conversation,
             suggested_next_timeout=suggested,
         )
     return record.failed(error, at.now)

@@ -5,7 +5,7 @@ from datetime import datetime
 from agypool.model.fleet import WorkerInfo
 from agypool.model.job import Attempt, StoredFile, total_usage
 from agypool.model.outcome import Outcome, State
-from agypool.model.record import Record, Turn
+from agypool.model.record import JobRecord, NextAttempt
 from agypool_worker.decisions.verdict import Progress, Verdict
 
 # agy returns one turn's text only, so every resume asks for the whole answer. The last turn may also have ended
@@ -17,14 +17,14 @@ CONTINUE = (
 )
 
 
-def begin(record: Record, worker: WorkerInfo, agy_version: str, at: datetime) -> Record:
-    job, turn = record.job, record.turn
+def begin(record: JobRecord, worker: WorkerInfo, agy_version: str, at: datetime) -> JobRecord:
+    job, next_attempt = record.job, record.next_attempt
     attempt = Attempt(
         number=len(job.attempts) + 1,
-        resumed=turn.conversation is not None,
+        resumed=next_attempt.conversation is not None,
         started_at=at,
-        timeout_seconds=turn.timeout,
-        conversation_id=turn.conversation,
+        timeout_seconds=next_attempt.timeout,
+        conversation_id=next_attempt.conversation,
         worker=worker.name,
         host=worker.host,
         engine=worker.engine,
@@ -34,31 +34,31 @@ def begin(record: Record, worker: WorkerInfo, agy_version: str, at: datetime) ->
     return record.with_job(state=State.RUNNING, waiting=None, started_at=job.started_at or at, attempts=attempts)
 
 
-def note(record: Record, progress: Progress, host: str) -> Record:
+def note(record: JobRecord, progress: Progress, host: str) -> JobRecord:
     """The running record, ready for any worker to resume it from here."""
-    conversation, turn = progress.conversation_id, record.turn
-    if started := progress.subagents - {conversation, turn.conversation}:
-        record = record.but(subagents=record.subagents | dict.fromkeys(sorted(started), host))
-    if not conversation or turn.conversation not in (None, conversation):
+    conversation, next_attempt = progress.conversation_id, record.next_attempt
+    if started := progress.subagents - {conversation, next_attempt.conversation}:
+        record = record.replace(subagents=record.subagents | dict.fromkeys(sorted(started), host))
+    if not conversation or next_attempt.conversation not in (None, conversation):
         return record
     # Until agy has taken the message in, a resume must send it again.
-    turn = Turn(
-        timeout=turn.timeout,
+    next_attempt = NextAttempt(
+        timeout=next_attempt.timeout,
         conversation=conversation,
-        message=CONTINUE if progress.delivered else turn.message,
-        opened=turn.opened or progress.opened,
-        read=[] if turn.opened or progress.opened else sorted(progress.read.union(turn.read)),
+        message=CONTINUE if progress.delivered else next_attempt.message,
+        opened=next_attempt.opened or progress.opened,
+        read=[] if next_attempt.opened or progress.opened else sorted(progress.read.union(next_attempt.read)),
     )
     *earlier, attempt = record.job.attempts
-    attempts = [*earlier, attempt.but(conversation_id=conversation)]
-    job = record.job.but(conversation_id=conversation, attempts=attempts)
-    return record.but(turn=turn, host=host, engine=attempt.engine, job=job)
+    attempts = [*earlier, attempt.replace(conversation_id=conversation)]
+    job = record.job.replace(conversation_id=conversation, attempts=attempts)
+    return record.replace(next_attempt=next_attempt, host=host, engine=attempt.engine, job=job)
 
 
-def close(record: Record, verdict: Verdict, at: datetime) -> Record:
+def close(record: JobRecord, verdict: Verdict, at: datetime) -> JobRecord:
     *earlier, attempt = record.job.attempts
     succeeded = verdict.outcome is Outcome.SUCCESS
-    attempt = attempt.but(
+    attempt = attempt.replace(
         outcome=verdict.outcome,
         message=verdict.message or None,
         conversation_id=verdict.progress.conversation_id or attempt.conversation_id,
@@ -76,7 +76,9 @@ def close(record: Record, verdict: Verdict, at: datetime) -> Record:
     )
 
 
-def take_over(record: Record, conversation: str, host: str, engine: str, files: list[StoredFile]) -> Record:
+def take_over(record: JobRecord, conversation: str, host: str, engine: str, files: list[StoredFile]) -> JobRecord:
     """Set to take the next turn in an earlier job's conversation, on its host and with its workspace."""
-    turn = record.turn.but(conversation=conversation)
-    return record.but(turn=turn, host=host, engine=engine, lane=record.lane.but(host=host), inherited=files)
+    next_attempt = record.next_attempt.replace(conversation=conversation)
+    return record.replace(
+        next_attempt=next_attempt, host=host, engine=engine, queue=record.queue.replace(host=host), inherited=files
+    )

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from agypool.model.doctor import Check
+from agypool.model.doctor import DoctorCheck
 from agypool.model.engine import EngineName
-from agypool.model.quota import Window
-from agypool.model.record import Record
+from agypool.model.quota import QuotaWindow
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.settings import Settings
 from agypool_worker.decisions.verdict import Verdict
@@ -24,7 +24,7 @@ from agypool_worker.engine.transcript import Transcript
 class Setup:
     """What an engine is given for one attempt. The workspace is ready."""
 
-    record: Record
+    record: JobRecord
     task: Task
     folder: Path
     """The working directory."""
@@ -43,14 +43,14 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class QuotaReading:
-    windows: list[Window]
+class QuotaProbe:
+    windows: list[QuotaWindow]
     unknown: str | None = None
     reached_model: bool = False
     """agy took the probe for a prompt; it must not be sent again."""
 
 
-class Session(ABC):
+class EngineSession(ABC):
     """A conversation that is ready to be opened or resumed in a process of its own."""
 
     message: bytes
@@ -88,20 +88,20 @@ class Engine(ABC):
         """Make sure that the engine can run, and give its version. Raises PoolUnavailable if it cannot."""
 
     @abstractmethod
-    def session(self, setup: Setup) -> Session:
+    def session(self, setup: Setup) -> EngineSession:
         """Prepare an attempt. Raises InvalidInput for a job that this engine can never run."""
 
     @abstractmethod
     def list_models(self) -> dict[str, str] | Cause:
         """Ask, at no cost, for the sign-in's models: labels by slug, empty if there is no list, or why it failed."""
 
-    def read_quota(self) -> QuotaReading:
+    def read_quota(self) -> QuotaProbe:
         """Ask, at no cost, what is left of the quota. Call it only when signed in."""
-        return QuotaReading([], "This sign-in has no quota gauge.")
+        return QuotaProbe([], "This sign-in has no quota gauge.")
 
     def warnings(self) -> list[str]:
         return []
 
     @abstractmethod
-    def checks(self) -> Iterator[Check]:
+    def checks(self) -> Iterator[DoctorCheck]:
         """Describe the engine for `doctor`."""

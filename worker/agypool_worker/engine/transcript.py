@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from agypool.model.base import SURROGATE, whole_characters
+from agypool.model.base import SURROGATE, replace_surrogates
 from agypool.model.job import MISSING_TOOL, READ_TOOL, Denial, ToolCall, Usage, file_name
 from agypool_worker.engine.lines import Lines
 from agypool_worker.engine.reading import Reading
@@ -58,7 +58,7 @@ def read_object(text: str, start: int = 0) -> dict[str, Any]:
     try:
         value = _DECODER.raw_decode(text, start)[0]
         if SURROGATE.search(text):
-            value = whole_characters(value)
+            value = replace_surrogates(value)
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

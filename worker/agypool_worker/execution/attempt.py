@@ -18,7 +18,7 @@ from agypool.model.event import Event
 from agypool.model.job import ToolCall, Usage, total_usage
 from agypool.model.outcome import Outcome
 from agypool.model.pack import ENVELOPE
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.system.redact import Redactor
 from agypool_worker.clock import elapsed
@@ -47,8 +47,8 @@ _STOPS = {
 }
 
 
-class Attempt:
-    def __init__(self, context: Context, run: Run, record: Record, task: Task) -> None:
+class AttemptRunner:
+    def __init__(self, context: Context, run: Run, record: JobRecord, task: Task) -> None:
         """Gets all ready. Raises InvalidInput if the job can never run, PoolUnavailable or OSError if not now."""
         self._context, self._run, self._record = context, run, record
         self._number = len(record.job.attempts) + 1
@@ -70,10 +70,10 @@ class Attempt:
             env={TAG: self._tag} | ({"PATH": task.path} if task.path else {}),
         )
         self._session = context.engine.session(setup)
-        same = [it for it in record.job.attempts if it.conversation_id == record.turn.conversation]
+        same = [it for it in record.job.attempts if it.conversation_id == record.next_attempt.conversation]
         self._asked = Asked(
-            conversation=record.turn.conversation,
-            schema=ENVELOPE if record.packing else task.answer_schema,
+            conversation=record.next_attempt.conversation,
+            schema=ENVELOPE if record.leads_pack else task.answer_schema,
             counted=None if task.continues else total_usage(it.usage for it in same) or Usage(),
             must_read=task.must_read,
             has_integers='"integer"' in json.dumps(task.answer_schema),
@@ -118,12 +118,12 @@ class Attempt:
             transcript = Transcript(session.must_read, keep)
             turn = Turn(
                 message=session.message,
-                timeout=record.turn.timeout,
+                timeout=record.next_attempt.timeout,
                 transcript=transcript,
                 must_stop=lambda: self._must_stop(transcript),
                 note=lambda: note(self._take_news(transcript)),
                 # Someone is reading along with an urgent job.
-                note_every=0 if record.lane.priority == "high" else 0.1,
+                note_every=0 if record.queue.priority == "high" else 0.1,
             )
             with session.open() as child:
                 process = Process(child, Clocks().scaled(context.settings.time_scale))
@@ -133,7 +133,7 @@ class Attempt:
             if process.signalled or transcript.result is None:
                 end_tagged([self._tag])
             else:
-                context.keeper.ended_tags.append(self._tag)
+                context.heartbeat.ended_tags.append(self._tag)
             try:
                 events.seek(0)
                 context.store.files.put_events(self._record.job.id, self._number, events)
@@ -165,7 +165,7 @@ class Attempt:
 
     def _pool_says_stop(self) -> Cause | None:
         run, deadline = self._run, self._record.deadline
-        if self._context.keeper.lapsed:
+        if self._context.heartbeat.lapsed:
             run.stop = run.stop or "lapsed"
         if deadline and now() >= deadline:
             run.stop = run.stop or "deadline"
@@ -173,4 +173,4 @@ class Attempt:
 
 
 def _scrub(call: ToolCall, redact: Redactor) -> ToolCall:
-    return call.but(target=redact(call.target), error=call.error and redact(call.error))
+    return call.replace(target=redact(call.target), error=call.error and redact(call.error))

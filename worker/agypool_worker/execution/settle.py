@@ -6,22 +6,24 @@ from contextlib import suppress
 import structlog
 
 from agypool.model.base import now
-from agypool.model.fleet import Report
-from agypool.model.record import Record
+from agypool.model.fleet import AccountUpdate
+from agypool.model.record import JobRecord
 from agypool.store.leases import Cancelled, Lease
-from agypool_worker.context import Context, patiently
+from agypool_worker.context import Context, retry_through_outage
 
 log = structlog.get_logger()
 
 
-def settle(context: Context, lease: Lease, decide: Callable[[], Record], report: Report | None = None) -> None:
+def settle(
+    context: Context, lease: Lease, decide: Callable[[], JobRecord], report: AccountUpdate | None = None
+) -> None:
     """Give up the lease with what `decide` returns, deciding again if a cancel comes in between."""
     while True:
         after = decide()
         if not after.job.state.ended:
-            after = after.halted(lease.entry.cancel, now()) or after
+            after = after.ended_early(lease.loaded.cancel, now()) or after
         with suppress(Cancelled):
-            patiently(context.leases.step(lease, after, report, context.look_at(after, lease.entry.task)))
+            retry_through_outage(context.leases.step(lease, after, report, context.check_at(after, lease.loaded.task)))
             break
     job = after.job
     log.info(f"job_{job.state}", job_id=job.id, attempts=len(job.attempts), code=job.error and job.error.code)

@@ -10,20 +10,20 @@ from contextlib import contextmanager
 
 from agypool_worker.clock import elapsed
 
-_LONGEST_TURN = 0.02
+_LONGEST_HOLD = 0.02
 """One that takes longer is waiting for git, the file store or Redis, and holds nobody up."""
 
 
-class Turnstile:
+class SettleLock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._entered_at = 0.0
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def hold(self) -> Iterator[None]:
         mine = self._lock.acquire(blocking=False)
-        while not mine and elapsed() - self._entered_at < _LONGEST_TURN:
-            mine = self._lock.acquire(timeout=_LONGEST_TURN)
+        while not mine and elapsed() - self._entered_at < _LONGEST_HOLD:
+            mine = self._lock.acquire(timeout=_LONGEST_HOLD)
         if mine:
             self._entered_at = elapsed()
         try:

@@ -11,7 +11,7 @@ from typing import Any
 
 from agypool.model.errors import InvalidInput
 from agypool.model.job import PATCH, StoredFile
-from agypool.model.record import Record
+from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.store import Store
 from agypool.store.files import identify
@@ -27,18 +27,18 @@ _ATTACHED = "files"
 
 def attachments(task: Task) -> list[StoredFile]:
     """The job's files, named by their place in the workspace."""
-    return [file.but(name=f"{_ATTACHED}/{file.name}") for file in task.files]
+    return [file.replace(name=f"{_ATTACHED}/{file.name}") for file in task.files]
 
 
-def contents(record: Record, task: Task, outputs: bool = True) -> list[StoredFile]:
+def contents(record: JobRecord, task: Task, outputs: bool = True) -> list[StoredFile]:
     """What the workspace holds after the job's last attempt; without `outputs`, before its first."""
     files = (*record.inherited, *attachments(task), *(record.job.outputs if outputs else ()))
     return list({file.name: file for file in files}.values())
 
 
 class Workspace:
-    def __init__(self, root: Path, record: Record, task: Task, store: Store) -> None:
-        self.path = root / (task.origin or record.job.id)
+    def __init__(self, root: Path, record: JobRecord, task: Task, store: Store) -> None:
+        self.path = root / (task.conversation_key or record.job.id)
         self._record = record
         self._task = task
         self._store = store
@@ -62,7 +62,7 @@ class Workspace:
     def prepare(self) -> None:
         """A resume finds what the last attempt left; a new conversation starts clean."""
         record, task = self._record, self._task
-        resumes = bool(record.turn.conversation)
+        resumes = bool(record.next_attempt.conversation)
         intact = self.path.exists()
         if intact and not (record.job.attempts and resumes):
             remove(self.path)
@@ -99,7 +99,7 @@ class Workspace:
         checkout, draft = self._task.checkout, self.path / "cloning"
         assert checkout
         if checkout.apply and not (self.path / PATCH).exists():
-            self._fetch(checkout.apply.but(name=PATCH))
+            self._fetch(checkout.apply.replace(name=PATCH))
         remove(draft)
         clone.make(checkout, draft, self.path / PATCH if (self.path / PATCH).exists() else None)
         for path in clone.agy_configuration(draft) if checkout.for_review else ():

@@ -13,7 +13,7 @@ from agypool_worker.guard import Guard
 
 log = structlog.get_logger()
 
-BEAT = 0.5
+RENEW_EVERY = 0.5
 """Seconds between renewals. Each also brings word of a cancel or a pause."""
 # Shares of a lease after its last renewal: the worker stops its runs, and failing that the guard does.
 _OWN_LIMIT, _GUARD_LIMIT = 0.7, 0.8
@@ -27,7 +27,7 @@ class Run:
     """cancel, pause, shutdown, lapsed or lost."""
 
 
-class Keeper:
+class Heartbeat:
     def __init__(self, leases: LeaseStore, guard: Guard, seconds: float) -> None:
         self._leases = leases
         self._guard = guard
@@ -60,7 +60,7 @@ class Keeper:
         for run in self.runs.copy():
             run.stop = run.stop or reason
 
-    def beat(self) -> None:
+    def renew(self) -> None:
         began, runs = elapsed(), list(self.runs.copy())
         try:
             renewal = self._leases.renew([run.lease for run in runs], self.contact)
@@ -76,7 +76,7 @@ class Keeper:
             self._lose_contact()
         for run, stop in zip(runs, renewal.stops, strict=True):
             if stop == "cancel":
-                run.lease.entry.cancel = True
+                run.lease.loaded.cancel = True
             run.stop = run.stop or stop or None
         ended = [self.ended_tags.popleft() for _ in range(len(self.ended_tags))]
         self._guard.tell(began + self._seconds * _GUARD_LIMIT, ended)

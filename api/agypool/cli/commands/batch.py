@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from agypool.client.batch_handle import BatchHandle
     from agypool.client.foreground import Foreground
     from agypool.client.pool import Pool
-    from agypool.model.batch import Batch, Comparison, Target
+    from agypool.model.batch import Batch, Comparison, ExportTarget
     from agypool.submit.batch import Submission
     from agypool.submit.extraction import Extraction
 
 
 @Parameter(name="*", group=Group("Batch options", sort_key=0))
 @dataclass(frozen=True, kw_only=True)
-class BatchOptions:
+class BatchFlags:
     output: Output = None
     """The table to write: .csv, .tsv, .jsonl or .xlsx."""
     explode: str | None = None
@@ -43,7 +43,7 @@ class BatchOptions:
     """Your id for the batch, by which other commands find it."""
 
 
-_BATCH_OPTIONS = BatchOptions()
+_BATCH_FLAGS = BatchFlags()
 
 
 def extract(
@@ -57,7 +57,7 @@ def extract(
     read: str = "file",
     pack: int = 1,
     compare: bool = False,
-    how: BatchOptions = _BATCH_OPTIONS,
+    how: BatchFlags = _BATCH_FLAGS,
     options: SharedOptions = SHARED_OPTIONS,
     common: Common = COMMON,
 ) -> int:
@@ -109,7 +109,7 @@ def batch(
     /,
     *,
     prompt: Text = None,
-    how: BatchOptions = _BATCH_OPTIONS,
+    how: BatchFlags = _BATCH_FLAGS,
     options: SharedOptions = SHARED_OPTIONS,
     common: Common = COMMON,
 ) -> int:
@@ -132,7 +132,7 @@ def _spare(output: Path | None, inputs: "tuple[str, ...] | list[Path]") -> None:
         raise InvalidInput(f"-o {output} is also an input, and would overwrite it. Choose another name.")
 
 
-def _run(pool: "Pool", submission: "Submission", how: BatchOptions, common: Common) -> int:
+def _run(pool: "Pool", submission: "Submission", how: BatchFlags, common: Common) -> int:
     for note in submission.notes:
         say(note)
     if how.dry_run:
@@ -153,7 +153,7 @@ def _run(pool: "Pool", submission: "Submission", how: BatchOptions, common: Comm
     return exit_status(ended)
 
 
-def _sample(pool: "Pool", extraction: "Extraction", how: BatchOptions, common: Common) -> int:
+def _sample(pool: "Pool", extraction: "Extraction", how: BatchFlags, common: Common) -> int:
     from agypool.cli import views
     from agypool.model.batch import budget_share
 
@@ -210,11 +210,11 @@ def _compared(it: "Comparison") -> str:
 
 
 def _start(
-    pool: "Pool", submission: "Submission", how: BatchOptions, foreground: "Foreground | None" = None
+    pool: "Pool", submission: "Submission", how: BatchFlags, foreground: "Foreground | None" = None
 ) -> "BatchHandle":
-    from agypool.client.pool import Terms
+    from agypool.client.pool import BatchOptions
 
-    terms = Terms(
+    terms = BatchOptions(
         key=how.key,
         rerun=True,
         fresh=how.fresh,
@@ -225,7 +225,7 @@ def _start(
     return pool.start(submission, terms)
 
 
-def _attend(pool: "Pool", submission: "Submission", how: BatchOptions) -> "tuple[BatchHandle, Batch]":
+def _attend(pool: "Pool", submission: "Submission", how: BatchFlags) -> "tuple[BatchHandle, Batch]":
     from agypool.cli.progress import watch_batch
 
     handle = None
@@ -235,7 +235,7 @@ def _attend(pool: "Pool", submission: "Submission", how: BatchOptions) -> "tuple
             say(f"Batch {handle.id}: {submission.total:,} jobs.")
             ended = watch_batch(handle, pool.settings.time_scale)
             if how.output and ended.state == "ended":
-                handle.withdraw_export()  # or the pool would write it a second time, after this command has gone
+                handle.unschedule_export()  # or the pool would write it a second time, after this command has gone
             return handle, ended
     except (KeyboardInterrupt, PoolUnavailable) as error:
         if handle and getattr(error, "code", None) != "REDIS_UNAVAILABLE":
@@ -244,9 +244,9 @@ def _attend(pool: "Pool", submission: "Submission", how: BatchOptions) -> "tuple
         raise
 
 
-def _finish(handle: "BatchHandle", ended: "Batch", how: BatchOptions) -> Counter[str]:
+def _finish(handle: "BatchHandle", ended: "Batch", how: BatchFlags) -> Counter[str]:
     from agypool.cli import views
-    from agypool.model.outcome import LASTING
+    from agypool.model.outcome import PERMANENT_ERRORS
 
     if how.output:
         statuses = handle.export(how.output, how.explode, how.details)
@@ -258,27 +258,29 @@ def _finish(handle: "BatchHandle", ended: "Batch", how: BatchOptions) -> Counter
     parts += [f"{views.tokens(ended.usage)} in this batch"] if ended.usage else []
     say("; ".join(parts) + (f". Wrote {how.output}." if how.output else "."))
     for lasting, advice in ((False, "the same command retries these"), (True, "left as they are by a second run")):
-        if errors := [(code, count) for code, count in ended.errors.items() if (code in LASTING) == lasting]:
+        if errors := [(code, count) for code, count in ended.errors.items() if (code in PERMANENT_ERRORS) == lasting]:
             say(f"Failed: {views.counted(errors)} ({advice}).")
     return statuses
 
 
-def _dry_run(submission: "Submission", how: BatchOptions, common: Common) -> int:
+def _dry_run(submission: "Submission", how: BatchFlags, common: Common) -> int:
     from agypool.reports.export import check_target
 
     if target := _target(how):
         check_target(submission.kind, submission.layout, target)
     jobs = [item.preview() for item in submission.items(0)] if common.json else []
-    first = next(submission.items(0)).draft
+    first = next(submission.items(0)).prepared
     text = f"{submission.total:,} jobs are in order, and none was queued. The first, on {first.choice.model}:\n"
     common.show({"total": submission.total, "jobs": jobs}, text + first.task.prompt[:1000])
     return 0
 
 
-def _target(how: BatchOptions) -> "Target | None":
-    from agypool.model.batch import Target
+def _target(how: BatchFlags) -> "ExportTarget | None":
+    from agypool.model.batch import ExportTarget
 
-    return Target(path=str(how.output.absolute()), explode=how.explode, details=how.details) if how.output else None
+    return (
+        ExportTarget(path=str(how.output.absolute()), explode=how.explode, details=how.details) if how.output else None
+    )
 
 
 def exit_status(ended: "Batch") -> int:

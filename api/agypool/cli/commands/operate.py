@@ -11,7 +11,7 @@ from agypool.model.errors import AgypoolError, PoolUnavailable
 
 if TYPE_CHECKING:
     from agypool.client.pool import Pool
-    from agypool.model.doctor import Check
+    from agypool.model.doctor import DoctorCheck
 
 Reserve = Annotated[str | None, Parameter(help="Leave this share of each quota window to you, fleet-wide: 10%, or 0.")]
 Port = Annotated[int | None, Parameter(help="Of the console and the API; default 8484, or a free one.")]
@@ -90,7 +90,7 @@ def doctor(*, probe: bool = False, common: Common = COMMON) -> int:
     pool = common.pool()
     checkup = pool.doctor()
     if probe and not checkup.failure:
-        checkup = checkup.but(checks=[*checkup.checks, _probe(pool)])
+        checkup = checkup.replace(checks=[*checkup.checks, _probe(pool)])
     common.show({"ok": not checkup.failure, "checks": checkup.checks}, views.checkup(checkup))
     return 3 if checkup.failure else 0
 
@@ -160,10 +160,10 @@ def down(*, common: Common = COMMON) -> None:
     common.show({"up": False}, "The local pool has ended." if was_up else "The local pool was not running.")
 
 
-def _probe(pool: "Pool") -> "Check":
+def _probe(pool: "Pool") -> "DoctorCheck":
     from agypool.cli import views
     from agypool.cli.progress import watch_job
-    from agypool.model.doctor import Check
+    from agypool.model.doctor import DoctorCheck
 
     small = {"tier": "flash-3.8-lo", "timeout": "3m", "deadline": "4m", "max_attempts": 1, "priority": "high"}
     try:
@@ -171,8 +171,8 @@ def _probe(pool: "Pool") -> "Check":
             handle = pool.submit("Reply with the word OK.", foreground=foreground, **small)
             job = watch_job(handle, pool.settings.time_scale).raise_for_error()
     except AgypoolError as error:
-        return Check(name="probe", status="fail", detail=error.message, code=error.code)
-    return Check(
+        return DoctorCheck(name="probe", status="fail", detail=error.message, code=error.code)
+    return DoctorCheck(
         name="probe",
         status="ok",
         detail=f"answered in {job.attempts[-1].duration_seconds} s, {views.tokens(job.usage)}",

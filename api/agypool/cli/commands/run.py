@@ -35,7 +35,7 @@ def run(
     /,
     *,
     detach: bool = False,
-    go_on: Annotated[bool, Parameter(name="--continue")] = False,
+    resume_existing: Annotated[bool, Parameter(name="--continue")] = False,
     options: JobOptions = JOB_OPTIONS,
     common: Common = COMMON,
 ) -> int:
@@ -53,11 +53,11 @@ def run(
     fields = options.given() | {"prompt": read_prompt(prompt)}
     pool = common.pool(runs_agy=True)
     last_run = pool.settings.state / "last-runs" / digest([str(Path.cwd()), pool.settings.redis_url])
-    if go_on and (options.follow or options.conversation):
+    if resume_existing and (options.follow or options.conversation):
         raise InvalidInput("--continue names the turn to follow, so it cannot go with --follow or --conversation.")
-    if go_on and not last_run.exists():
+    if resume_existing and not last_run.exists():
         raise InvalidInput("No job has been run from this folder, so there is nothing to --continue.")
-    fields |= {"follow": last_run.read_text()} if go_on else {}
+    fields |= {"follow": last_run.read_text()} if resume_existing else {}
 
     def submit(foreground: "Foreground | None") -> "JobHandle":
         handle = pool.submit(fields, foreground=foreground)

@@ -4,12 +4,12 @@ from fastapi import FastAPI
 from starlette.routing import Route
 
 from agypool.http.api import batches, jobs, mcp_route, service
-from agypool.http.state import Door
+from agypool.http.state import AppContext
 
 
-def mount(app: FastAPI, door: Door) -> None:
+def mount(app: FastAPI, context: AppContext) -> None:
     for routes in (jobs.routes, batches.routes, service.routes, service.probes):
         app.include_router(routes)
-    mcp = mcp_route.McpRoute(door)
+    mcp = mcp_route.McpRoute(context)
     app.router.routes.append(Route(mcp_route.PATH, mcp, methods=["POST"], name="mcp", include_in_schema=False))
     app.state.lifespans.append(mcp.lifespan)

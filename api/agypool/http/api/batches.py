@@ -23,7 +23,7 @@ from agypool.http.api.common import (
     router,
     with_key,
 )
-from agypool.http.state import AtDoor
+from agypool.http.state import Context
 from agypool.model.base import Model
 from agypool.model.batch import Batch
 from agypool.model.deletion import Erased
@@ -51,35 +51,35 @@ class RetriedBatch(Batch):
     retried: int
 
 
-async def _batch(door: AtDoor, batch_id: str) -> AsyncBatchHandle:
-    return await door.pool.batch(batch_id)
+async def _batch(context: Context, batch_id: str) -> AsyncBatchHandle:
+    return await context.pool.batch(batch_id)
 
 
 Found = Annotated[AsyncBatchHandle, Depends(_batch)]
 
 
 @routes.post("/batches", status_code=201, response_model=Batch)
-async def submit_batch(door: AtDoor, request: BatchRequest, key: IdempotencyKey, reply: Reply) -> Any:
+async def submit_batch(context: Context, request: BatchRequest, key: IdempotencyKey, reply: Reply) -> Any:
     """All jobs are checked first, and one that is wrong queues nothing. The same key gives the same batch."""
-    return await reply.created("batches", lambda: door.remote.submit_many(with_key(request, key)))
+    return await reply.created("batches", lambda: context.remote.submit_many(with_key(request, key)))
 
 
 @routes.post("/extractions", status_code=201, response_model=Batch)
-async def submit_extraction(door: AtDoor, request: ExtractRequest, key: IdempotencyKey, reply: Reply) -> Any:
+async def submit_extraction(context: Context, request: ExtractRequest, key: IdempotencyKey, reply: Reply) -> Any:
     """A batch with one job for each document."""
-    return await reply.created("batches", lambda: door.remote.extract(with_key(request, key)))
+    return await reply.created("batches", lambda: context.remote.extract(with_key(request, key)))
 
 
 @routes.get("/batches")
 async def list_batches(
-    door: AtDoor,
+    context: Context,
     key: str | None = None,
     state: Literal["running", "waiting", "paused", "ended"] | None = None,
     start: Start = 0,
     limit: Limit = 100,
 ) -> Batches:
     """Newest first."""
-    wanted = (found for found in _walk(door.pool.sync, key, start) if state in (None, found[1].state))
+    wanted = (found for found in _walk(context.pool.sync, key, start) if state in (None, found[1].state))
     batches, following = await paged(wanted, limit)
     return Batches(batches=batches, next=following)
 
@@ -93,9 +93,9 @@ def _walk(pool: Pool, key: str | None, start: int) -> Iterator[tuple[int, Batch]
 
 
 @routes.get("/batches/{batch_id}", response_model=Batch)
-async def get_batch(door: AtDoor, batch_id: str, reply: Reply) -> Any:
+async def get_batch(context: Context, batch_id: str, reply: Reply) -> Any:
     """By id or key. A wait also ends when the batch has paused itself."""
-    return await reply.show(lambda: door.pool.batch(batch_id))
+    return await reply.show(lambda: context.pool.batch(batch_id))
 
 
 @routes.get("/batches/{batch_id}/events", response_class=EventSourceResponse, dependencies=[HELD])
@@ -103,7 +103,7 @@ async def batch_events(batch: Found) -> AsyncIterable[ServerSentEvent]:
     """The whole batch as `progress` at each change, so a new stream misses nothing; then `ended` or `paused`."""
     try:
         async for seen in _changes(batch):
-            name = "progress" if not seen.halted else "ended" if seen.state == "ended" else "paused"
+            name = "progress" if not seen.is_finished else "ended" if seen.state == "ended" else "paused"
             yield ServerSentEvent(id=str(seen.done), event=name, raw_data=seen.model_dump_json())
     except AgypoolError as error:
         yield error_event(error)
@@ -111,10 +111,10 @@ async def batch_events(batch: Found) -> AsyncIterable[ServerSentEvent]:
 
 async def _changes(batch: AsyncBatchHandle) -> AsyncIterator[Batch]:
     yield (last := await batch.get())
-    while not last.halted:
+    while not last.is_finished:
         seen = await look(batch, _PROGRESS_EVERY)
         assert isinstance(seen, Batch)
-        if (seen.state, seen.counts, seen.halted) != (last.state, last.counts, False):
+        if (seen.state, seen.counts, seen.is_finished) != (last.state, last.counts, False):
             yield (last := seen)
 
 
@@ -127,14 +127,14 @@ async def batch_results(batch: Found, start: Start = 0, limit: Limit = 100) -> R
 
 @routes.get("/batches/{batch_id}/export", response_class=StreamingResponse, responses={200: {"content": BINARY}})
 async def export_batch(
-    door: AtDoor,
+    context: Context,
     batch: Found,
     ending: Annotated[Literal["csv", "tsv", "jsonl", "xlsx"], Query(alias="format")] = "csv",
     explode: Annotated[str | None, Query(description="A list field: one row for each of its items.")] = None,
     details: bool = False,
 ) -> StreamingResponse:
     """The table that `agypool export` writes."""
-    file = await door.remote.export(batch, ending, explode, details)
+    file = await context.remote.export(batch, ending, explode, details)
     return StreamingResponse(_blocks(file), 200, download(f"{batch.id}.{ending}"), "application/octet-stream")
 
 
@@ -156,20 +156,20 @@ async def pause_batch(batch: Found) -> Batch:
 
 @routes.post("/batches/{batch_id}/resume")
 async def resume_batch(
-    door: AtDoor, batch: Found, max_tokens: Annotated[int | None, Query(ge=1, le=10**15)] = None
+    context: Context, batch: Found, max_tokens: Annotated[int | None, Query(ge=1, le=10**15)] = None
 ) -> Batch:
     """`max_tokens` is the new budget. Without one, a batch that has spent its budget goes on with none."""
-    return await door.remote.resume(batch, max_tokens)
+    return await context.remote.resume(batch, max_tokens)
 
 
 @routes.post("/batches/{batch_id}/retry")
-async def retry_batch(door: AtDoor, batch: Found, request: RetryRequest | None = None) -> RetriedBatch:
+async def retry_batch(context: Context, batch: Found, request: RetryRequest | None = None) -> RetriedBatch:
     """Fresh attempts for the jobs that failed or were cancelled."""
-    retried = await door.remote.retry(batch, request or RetryRequest())
+    retried = await context.remote.retry(batch, request or RetryRequest())
     return RetriedBatch(**dict(await batch.get()), retried=retried)
 
 
 @routes.delete("/batches/{batch_id}")
-async def delete_batch(door: AtDoor, batch: Found) -> Erased:
+async def delete_batch(context: Context, batch: Found) -> Erased:
     """Forget an ended batch, the files that only it used, and its conversations."""
-    return await door.pool.forget(batch.id)
+    return await context.pool.forget(batch.id)

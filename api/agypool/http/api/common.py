@@ -12,7 +12,7 @@ from fastapi.sse import ServerSentEvent
 from starlette.requests import ClientDisconnect
 
 from agypool.http.problems import Problem
-from agypool.http.state import AtDoor, Door, hung_up
+from agypool.http.state import AppContext, Context, hung_up
 from agypool.model.base import Input
 from agypool.model.errors import AgypoolError
 from agypool.remote.requests import keyed
@@ -39,14 +39,14 @@ def router(tag: str) -> APIRouter:
 class Replier:
     """Replies with a job or a batch, after waiting for its end if the caller asked for that."""
 
-    def __init__(self, door: Door, request: Request, response: Response, seconds: float) -> None:
-        self._door, self._request, self._response, self._seconds = door, request, response, seconds
+    def __init__(self, context: AppContext, request: Request, response: Response, seconds: float) -> None:
+        self._context, self._request, self._response, self._seconds = context, request, response, seconds
 
     async def show(self, get: Callable[[], Awaitable[Work]]) -> Any:
         if not self._seconds:
             return await look(await get(), 0)
         # Before `get`, so that a submit that is turned away has queued nothing.
-        with self._door.waiting():
+        with self._context.waiting():
             return await self._while_connected(look(await get(), self._seconds))
 
     async def created(self, kind: str, submit: Callable[[], Awaitable[Work]]) -> Any:
@@ -69,12 +69,12 @@ class Replier:
 
 
 async def _replier(
-    door: AtDoor,
+    context: Context,
     request: Request,
     response: Response,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT, description="Hold the reply until it ends, or so long.")] = 0,
 ) -> Replier:
-    return Replier(door, request, response, wait)
+    return Replier(context, request, response, wait)
 
 
 async def _key(
@@ -87,8 +87,8 @@ async def _key(
         return key
 
 
-async def _hold(door: AtDoor) -> AsyncIterator[None]:
-    with door.waiting():
+async def _hold(context: Context) -> AsyncIterator[None]:
+    with context.waiting():
         yield
 
 
@@ -104,7 +104,7 @@ def error_event(error: AgypoolError) -> ServerSentEvent:
 
 
 def with_key(request: _Request, key: str | None) -> _Request:
-    return request.but(**keyed({"key": dict(request)["key"]}, key))
+    return request.replace(**keyed({"key": dict(request)["key"]}, key))
 
 
 def download(name: str) -> dict[str, str]:

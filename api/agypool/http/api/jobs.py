@@ -22,14 +22,14 @@ from agypool.http.api.common import (
     router,
     with_key,
 )
-from agypool.http.state import AtDoor
+from agypool.http.state import Context
 from agypool.model.base import Model
 from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError, NotFound
 from agypool.model.event import EVENT_ID, START
+from agypool.model.ids import new_job_id
 from agypool.model.job import Job, StoredFile
 from agypool.model.outcome import State
-from agypool.model.record import id_for_key
 from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest, keyed
 from agypool.store.pagination import PLACE
 
@@ -45,28 +45,28 @@ class RetriedJob(Job):
     retried: int
 
 
-async def _job(door: AtDoor, job_id: str) -> AsyncJobHandle:
-    return await door.pool.job(job_id)
+async def _job(context: Context, job_id: str) -> AsyncJobHandle:
+    return await context.pool.job(job_id)
 
 
 Found = Annotated[AsyncJobHandle, Depends(_job)]
 
 
 @routes.post("/jobs", status_code=201, response_model=Job)
-async def submit_job(door: AtDoor, fields: Annotated[JobFields, Body()], key: IdempotencyKey, reply: Reply) -> Any:
+async def submit_job(context: Context, fields: Annotated[JobFields, Body()], key: IdempotencyKey, reply: Reply) -> Any:
     """The same key with the same job gives that job. `repo` with `access: edit` delegates work on a clone."""
-    return await reply.created("jobs", lambda: door.remote.submit(keyed(fields, key)))
+    return await reply.created("jobs", lambda: context.remote.submit(keyed(fields, key)))
 
 
 @routes.post("/reviews", status_code=201, response_model=Job)
-async def submit_review(door: AtDoor, request: ReviewRequest, key: IdempotencyKey, reply: Reply) -> Any:
+async def submit_review(context: Context, request: ReviewRequest, key: IdempotencyKey, reply: Reply) -> Any:
     """A job that reviews a repository's diff. Its `data` has `findings`."""
-    return await reply.created("jobs", lambda: door.remote.review(with_key(request, key)))
+    return await reply.created("jobs", lambda: context.remote.review(with_key(request, key)))
 
 
 @routes.get("/jobs")
 async def list_jobs(
-    door: AtDoor,
+    context: Context,
     key: str | None = None,
     state: Annotated[list[State] | None, Query()] = None,
     batch: str | None = None,
@@ -74,7 +74,7 @@ async def list_jobs(
     limit: Limit = 100,
 ) -> Jobs:
     """Newest first; those of a `batch` in input order."""
-    jobs, following = await paged(_walk(door.pool.sync, key, state or list(State), batch, start), limit)
+    jobs, following = await paged(_walk(context.pool.sync, key, state or list(State), batch, start), limit)
     return Jobs(jobs=jobs, next=following)
 
 
@@ -83,14 +83,14 @@ def _walk(pool: Pool, key: str | None, states: list[State], batch: str | None, s
         yield from ((place, job) for place, job in pool.walk_jobs(states, batch, start) if key in (None, job.key))
     elif start == "0":
         with suppress(NotFound):
-            if (job := pool.job(id_for_key(key)).get()).state in states:
+            if (job := pool.job(new_job_id(key)).get()).state in states:
                 yield start, job
 
 
 @routes.get("/jobs/{job_id}", response_model=Job)
-async def get_job(door: AtDoor, job_id: str, reply: Reply) -> Any:
+async def get_job(context: Context, job_id: str, reply: Reply) -> Any:
     """By id or key. A wait that runs out gives the job as it is, and cancels nothing."""
-    return await reply.show(lambda: door.pool.job(job_id))
+    return await reply.show(lambda: context.pool.job(job_id))
 
 
 @routes.get("/jobs/{job_id}/events", response_class=EventSourceResponse, dependencies=[HELD])
@@ -114,16 +114,16 @@ async def cancel_job(job: Found) -> Job:
 
 
 @routes.post("/jobs/{job_id}/retry")
-async def retry_job(door: AtDoor, job: Found, request: RetryRequest | None = None) -> RetriedJob:
+async def retry_job(context: Context, job: Found, request: RetryRequest | None = None) -> RetriedJob:
     """Fresh attempts for a job that failed or was cancelled."""
-    retried = await door.remote.retry(job, request or RetryRequest())
+    retried = await context.remote.retry(job, request or RetryRequest())
     return RetriedJob(**dict(await job.get()), retried=retried)
 
 
 @routes.delete("/jobs/{job_id}")
-async def delete_job(door: AtDoor, job: Found) -> Erased:
+async def delete_job(context: Context, job: Found) -> Erased:
     """Forget an ended job, the files that only it used, and its conversation."""
-    return await door.pool.forget(job.id)
+    return await context.pool.forget(job.id)
 
 
 @routes.get("/jobs/{job_id}/outputs")

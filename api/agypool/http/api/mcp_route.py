@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agypool.http.security import BODY_LIMITS
-from agypool.http.state import Door
+from agypool.http.state import AppContext
 
 PATH = "/mcp"
 
@@ -16,8 +16,8 @@ PATH = "/mcp"
 class McpRoute:
     """Starts at its first request, since importing mcp would add half a second to every start of `serve`."""
 
-    def __init__(self, door: Door) -> None:
-        self._door = door
+    def __init__(self, context: AppContext) -> None:
+        self._context = context
         self._running: asyncio.Task[None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,7 +39,7 @@ class McpRoute:
             await asyncio.to_thread(importlib.import_module, "agypool.mcp.server")
             from agypool.mcp.server import over_http
 
-            async with over_http(self._door.remote, self._door.waiting, BODY_LIMITS[PATH]) as app:
+            async with over_http(self._context.remote, self._context.waiting, BODY_LIMITS[PATH]) as app:
                 self._ready.set_result(app)
                 await asyncio.Event().wait()
         except Exception as error:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 
 from agypool.client.admin import Quota
 from agypool.http.api.common import BINARY, router
-from agypool.http.state import AtDoor
+from agypool.http.state import Context
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.remote.uploads import Upload
 
@@ -18,19 +18,19 @@ _READY_WITHIN = 5
 
 @routes.post("/files", status_code=201, openapi_extra={"requestBody": {"required": True, "content": BINARY}})
 async def upload_file(
-    door: AtDoor, request: Request, name: Annotated[str, Query(description="With its ending.", examples=["a.pdf"])]
+    context: Context, request: Request, name: Annotated[str, Query(description="With its ending.", examples=["a.pdf"])]
 ) -> Upload:
     """The body is the file itself."""
     # It would be stored with the form's framing around it.
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise InvalidInput("Send the file as the body, not in a form: curl --data-binary @FILE.")
-    return await door.remote.upload(name, request.stream())
+    return await context.remote.upload(name, request.stream())
 
 
 @routes.get("/quota")
-async def get_quota(door: AtDoor) -> Quota:
+async def get_quota(context: Context) -> Quota:
     """The workers' latest readings, and the gates that are closed."""
-    return await door.pool.quota()
+    return await context.pool.quota()
 
 
 @probes.get("/healthz")
@@ -40,10 +40,10 @@ async def health() -> dict[str, str]:
 
 
 @probes.get("/readyz", responses={503: {"description": "Redis does not answer."}})
-async def readiness(door: AtDoor) -> dict[str, str]:
+async def readiness(context: Context) -> dict[str, str]:
     """Redis answers, so jobs can be queued."""
     try:
-        await asyncio.wait_for(door.pool.limit(), _READY_WITHIN)
+        await asyncio.wait_for(context.pool.limit(), _READY_WITHIN)
     except (AgypoolError, TimeoutError):
         # Anyone may ask, and the cause would name the server's address.
         raise PoolUnavailable("Redis cannot be used. `agypool doctor` says why.", "NOT_READY") from None

@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from agypool.http.console import actions, pages
 from agypool.http.console.rendering import ConsoleRoute
 from agypool.http.security import CONSOLE, SIGN_IN, cookie_name
-from agypool.http.state import AtDoor, Door
+from agypool.http.state import AppContext, Context
 from agypool.model.errors import NotFound
 
 _STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -17,7 +17,7 @@ _SIGNED_IN_FOR = 30 * 86400
 _entrance = APIRouter(route_class=ConsoleRoute)
 
 
-def mount(app: FastAPI, door: Door) -> None:
+def mount(app: FastAPI, context: AppContext) -> None:
     for router in (pages.router, actions.router):
         app.include_router(router, prefix=CONSOLE, include_in_schema=False)
     app.include_router(_entrance, include_in_schema=False)
@@ -30,12 +30,12 @@ async def home() -> Response:
 
 
 @_entrance.get(SIGN_IN)
-async def sign_in(door: AtDoor, request: Request) -> Response:
+async def sign_in(context: Context, request: Request) -> Response:
     """The guard has checked the key. The redirect takes it out of the address bar."""
     response = await home()
     # Under Strict, a link clicked in a terminal that is itself a web page would arrive without the cookie.
     secure = request.url.scheme == "https"
-    name, key = cookie_name(door.tokens), door.tokens.console
+    name, key = cookie_name(context.tokens), context.tokens.console
     response.set_cookie(name, key, _SIGNED_IN_FOR, secure=secure, httponly=True, samesite="lax")
     return response
 

@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 
 from agypool.http.console import charts, formats
 from agypool.http.problems import status_of
-from agypool.http.state import Door
+from agypool.http.state import AppContext
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.fleet import Fleet
 from agypool.reports.overview import CAUSES, GROUP_NAMES, is_simulated, will_end
@@ -52,8 +52,8 @@ class ConsoleRoute(APIRoute):
         return handle
 
 
-def page(door: Door, template: str, fleet: Fleet | None, status: int = 200, /, **values: Any) -> Response:
-    settings = door.pool.sync.settings
+def page(context: AppContext, template: str, fleet: Fleet | None, status: int = 200, /, **values: Any) -> Response:
+    settings = context.pool.sync.settings
     values |= {"simulated": is_simulated(settings, fleet), "flag": " --simulate" if settings.simulate else ""}
     html = _templates().get_template(f"{template}.html").render(fleet=fleet, **values)
     return Response(html.encode(errors="replace"), status, media_type="text/html")
@@ -62,7 +62,9 @@ def page(door: Door, template: str, fleet: Fleet | None, status: int = 200, /, *
 def _error_page(request: Request, error: AgypoolError) -> Response:
     status = status_of(error)
     title = {404: "Not found", 503: "The pool cannot be reached"}.get(status, "That did not work")
-    return page(request.app.state.door, "message", None, status, title=title, message=error.message, live=status >= 500)
+    return page(
+        request.app.state.context, "message", None, status, title=title, message=error.message, live=status >= 500
+    )
 
 
 @cache

@@ -11,7 +11,7 @@ from pathlib import Path
 from agypool.client.session import Session
 from agypool.documents.identify import Document, inspect, open_pdf, read_text
 from agypool.model.errors import InvalidInput, NotFound
-from agypool.store.transitions import Entry
+from agypool.store.transitions import LoadedJob
 
 _IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
 _LONGEST_SIDE = 1600
@@ -19,7 +19,7 @@ _GONE = "The file store no longer has this document."
 
 
 @dataclass(frozen=True)
-class Source:
+class Preview:
     """Pages to ask `picture` for, or a text, or why there is neither."""
 
     pages: int = 0
@@ -27,29 +27,29 @@ class Source:
     problem: str | None = None
 
 
-def describe(session: Session, entry: Entry) -> Source:
-    if not entry.record.files:
-        return Source(problem="The document could not be read, so it was not stored.")
+def describe(session: Session, loaded: LoadedJob) -> Preview:
+    if not loaded.record.files:
+        return Preview(problem="The document could not be read, so it was not stored.")
     try:
-        document = _inspected(session, *_stored(entry))
+        document = _inspected(session, *_stored(loaded))
         if document.problem:
-            return Source(problem=document.problem)
+            return Preview(problem=document.problem)
         if document.kind == "text":
-            with _copy(session, *_stored(entry)) as path:
-                return Source(text=read_text(path))
+            with _copy(session, *_stored(loaded)) as path:
+                return Preview(text=read_text(path))
     except InvalidInput as error:
-        return Source(problem=error.message)
+        return Preview(problem=error.message)
     if document.kind == "image" and document.suffix not in _IMAGE_TYPES:
-        return Source(problem=f"Browsers cannot show {document.suffix} images.")
-    return Source(pages=document.pages or 1)
+        return Preview(problem=f"Browsers cannot show {document.suffix} images.")
+    return Preview(pages=document.pages or 1)
 
 
-def picture(session: Session, entry: Entry, page: int) -> tuple[bytes, str]:
+def picture(session: Session, loaded: LoadedJob, page: int) -> tuple[bytes, str]:
     """A page, counted from 1, and its media type."""
-    if not 1 <= page <= describe(session, entry).pages:
-        raise NotFound(f"The document of job {entry.id} has no page {page} to show.")
-    document = _inspected(session, *_stored(entry))
-    with _copy(session, *_stored(entry)) as path:
+    if not 1 <= page <= describe(session, loaded).pages:
+        raise NotFound(f"The document of job {loaded.id} has no page {page} to show.")
+    document = _inspected(session, *_stored(loaded))
+    with _copy(session, *_stored(loaded)) as path:
         if document.kind == "image":
             return path.read_bytes(), _IMAGE_TYPES[document.suffix]
         with open_pdf(path) as pdf, closing(pdf[page - 1]) as sheet:
@@ -60,10 +60,10 @@ def picture(session: Session, entry: Entry, page: int) -> tuple[bytes, str]:
     return png.getvalue(), "image/png"
 
 
-def _stored(entry: Entry) -> tuple[str, str]:
+def _stored(loaded: LoadedJob) -> tuple[str, str]:
     """The document's hash and ending. A text that went into the prompt is no file of the task's."""
-    files = entry.task.files if entry.task else []
-    return entry.record.files[0], Path(files[0].name).suffix if files else ".txt"
+    files = loaded.task.files if loaded.task else []
+    return loaded.record.files[0], Path(files[0].name).suffix if files else ".txt"
 
 
 @lru_cache(maxsize=256)

@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import Any
 
 from agypool.http.openai.errors import FINAL, ChatError
-from agypool.http.openai.request import Call, Function, Invocation, Offer, ResponseFormat
+from agypool.http.openai.request import Call, Function, Invocation, ResponseFormat, ToolOptions
 from agypool.model.errors import InvalidInput
-from agypool.model.schema import moved, parse_schema, violations
+from agypool.model.schema import parse_schema, rebase_refs, violations
 from agypool.remote.schemas import check_schema, without_slow_patterns
 
 Schema = dict[str, Any]
@@ -26,8 +26,8 @@ never make one up. Put what you say to the user in `content`, and leave `tool_ca
 
 
 @dataclass(frozen=True)
-class Form:
-    briefing: str
+class AnswerFormat:
+    instructions: str
     """What the model is told of it."""
     schema: Schema | None = None
     """What agy is given. Without one the answer is text, and can be streamed."""
@@ -51,9 +51,9 @@ class Form:
         return _json(data["content"]), []
 
 
-def form_of(offer: Offer) -> Form:
+def answer_format_of(offer: ToolOptions) -> AnswerFormat:
     try:
-        return _form(offer.model_dump_json(include=set(Offer.model_fields), by_alias=True))
+        return _form(offer.model_dump_json(include=set(ToolOptions.model_fields), by_alias=True))
     except InvalidInput:
         raise
     except ValueError:
@@ -61,28 +61,28 @@ def form_of(offer: Offer) -> Form:
 
 
 @lru_cache(maxsize=32)
-def _form(offered: str) -> Form:
+def _form(offered: str) -> AnswerFormat:
     """A host offers the same at each turn, and checking its schemas takes longer than all else here."""
-    offer = Offer.model_validate_json(offered)
+    offer = ToolOptions.model_validate_json(offered)
     content, purpose = _content(offer.response_format)
     functions, least, most = _callable(offer)
     if not functions:
-        return Form(f"{_IN_JSON}{purpose}" if content else _IN_TEXT, content)
+        return AnswerFormat(f"{_IN_JSON}{purpose}" if content else _IN_TEXT, content)
     # A host cannot change its tools' patterns, and checks their arguments itself.
     given = {it.name: without_slow_patterns({"type": "object"} | (it.parameters or {})) for it in functions}
     tools = {name: _parsed(schema, f"Tool {name}") for name, schema in given.items()}
     demand = {(1, 1): " Make exactly one call now.", (1, None): " Make at least one call now."}.get((least, most), "")
     demand = demand or (" Make at most one call at a time." if most else "")
     listed = "".join(f"\n\n## {it.name}\n{it.description or ''}".rstrip() for it in functions)
-    briefing = f"{_WITH_TOOLS}{demand}{purpose}{listed}"
+    instructions = f"{_WITH_TOOLS}{demand}{purpose}{listed}"
     with suppress(InvalidInput):
-        return Form(briefing, parse_schema(_envelope(tools, content, least, most)), tools, content)
+        return AnswerFormat(instructions, parse_schema(_envelope(tools, content, least, most)), tools, content)
     # Too large for agy together, or in dialects that do not mix: the model reads the schemas, and `read` checks.
     anything: Schema = {"type": "object"}
     loose = _envelope(dict.fromkeys(tools, anything), content and anything, least, most)
-    briefing += f"\n\nThe JSON Schema of each tool's arguments:\n{_json(tools)}"
-    briefing += f"\n\nThe JSON Schema of `content`:\n{_json(content)}" if content else ""
-    return Form(briefing, parse_schema(loose), tools, content)
+    instructions += f"\n\nThe JSON Schema of each tool's arguments:\n{_json(tools)}"
+    instructions += f"\n\nThe JSON Schema of `content`:\n{_json(content)}" if content else ""
+    return AnswerFormat(instructions, parse_schema(loose), tools, content)
 
 
 def _content(wanted: ResponseFormat | None) -> tuple[Schema | None, str]:
@@ -96,7 +96,7 @@ def _content(wanted: ResponseFormat | None) -> tuple[Schema | None, str]:
     return _parsed(named.definition, "response_format"), purpose
 
 
-def _callable(offer: Offer) -> tuple[list[Function], int, int | None]:
+def _callable(offer: ToolOptions) -> tuple[list[Function], int, int | None]:
     """The tools that may be called now, and the least and most calls."""
     choice, functions = offer.tool_choice, {tool.function.name: tool.function for tool in offer.tools}
     if len(functions) < len(offer.tools):
@@ -140,7 +140,7 @@ def _envelope(tools: dict[str, Schema], content: Schema | None, least: int, most
 
 def _moved(schema: Schema, place: str) -> Any:
     """The schema as it must read at that place below the envelope's properties."""
-    return moved({key: it for key, it in schema.items() if key not in ("$schema", "$id")}, f"#/properties{place}")
+    return rebase_refs({key: it for key, it in schema.items() if key not in ("$schema", "$id")}, f"#/properties{place}")
 
 
 def _parsed(schema: Schema, owner: str) -> Schema:

@@ -9,7 +9,7 @@ from agypool.client.foreground import Foreground
 from agypool.client.job_handle import JobHandle
 from agypool.client.pool import Pool
 from agypool.http.openai import messages
-from agypool.http.openai.answer_format import form_of
+from agypool.http.openai.answer_format import answer_format_of
 from agypool.http.openai.errors import refusal
 from agypool.http.openai.prompt import compose
 from agypool.http.openai.request import parse
@@ -17,10 +17,10 @@ from agypool.http.openai.wire import Reply
 from agypool.model.base import digest
 from agypool.model.errors import AgypoolError, NotFound
 from agypool.model.fleet import Fleet
-from agypool.model.record import Lane
+from agypool.model.record import QueueKey
 from agypool.model.tier import choose, quota_group
 from agypool.store import Store
-from agypool.store.chats import Bookmark, ChatStore
+from agypool.store.chats import ChatStore, ConversationRef
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class _Place:
     job: str | None = None
     host: str | None = None
     messages: int = 0
-    briefing: str | None = None
+    instructions: str | None = None
     files: frozenset[str] = frozenset()
 
 
@@ -48,14 +48,14 @@ class Chat:
         """Checks the request, so that a wrong one costs the chat nothing."""
         self._pool = pool
         self.request = parse(body)
-        self.form = form_of(self.request)
+        self.form = answer_format_of(self.request)
         self._model = self.request.choice(pool.settings.all_tiers)
-        spec = pool.drafter().spec("-", self._model)
+        spec = pool.preparer().spec("-", self._model)
         choice = choose(spec.tier, spec.model, spec.effort, pool.settings.all_tiers)
-        self._lane = Lane(priority="high", group=quota_group(choice.model))
+        self._lane = QueueKey(priority="high", group=quota_group(choice.model))
         self._messages = messages.read(self.request.messages)
         self._hashes = messages.hashes(digest([choice.model, choice.effort]), self._messages)
-        self._briefing = digest(self.form.briefing)
+        self._instructions = digest(self.form.instructions)
         self._leases: list[Foreground] = []
         self._closed = False
         self._lock = threading.Lock()
@@ -76,7 +76,7 @@ class Chat:
         answered = messages.extended(self._hashes[-1], messages.answered(reply.content or "", reply.calls))
         # Without the bookmark the next turn is replayed, which is no reason to withhold this one.
         with suppress(AgypoolError), self._pool.session() as store:
-            ChatStore(store.link).leave(answered, Bookmark(job_id, self._briefing))
+            ChatStore(store.scripts).leave(answered, ConversationRef(job_id, self._instructions))
 
     def close(self) -> None:
         """Cancels what has not ended, even a job that another thread is still submitting."""
@@ -88,34 +88,34 @@ class Chat:
     def _take_place(self, store: Store, fleet: Fleet) -> _Place | None:
         ends = [count for count, said in enumerate(self._messages[:-1], 1) if said.role == "assistant"]
         counts = {self._hashes[count]: count for count in reversed(ends)}
-        if not (taken := ChatStore(store.link).take(list(counts))):
+        if not (taken := ChatStore(store.scripts).take(list(counts))):
             return None
-        answered, bookmark = taken
-        records = store.jobs.records([bookmark.job])
+        answered, reference = taken
+        records = store.jobs.records([reference.job])
         last = store.jobs.last_turn(records[0].job.conversation_id or "") if records else None
         # A turn taken through another door is in the conversation, and not in the transcript.
-        if not (last and last.task and last.id == bookmark.job):
+        if not (last and last.task and last.id == reference.job):
             return None
-        if fleet.workers and fleet.holds(self._lane.but(host=last.record.host)):
+        if fleet.workers and fleet.holds(self._lane.replace(host=last.record.host)):
             return None
         names = frozenset(Path(file.name).name for file in (*last.task.files, *last.record.inherited))
-        return _Place(bookmark.job, last.record.host, counts[answered], bookmark.briefing, names)
+        return _Place(reference.job, last.record.host, counts[answered], reference.instructions, names)
 
     def _submit(self, place: _Place) -> Started:
-        briefing = None if place.briefing == self._briefing else self.form.briefing
+        instructions = None if place.instructions == self._instructions else self.form.instructions
         new, mark = self._messages[place.messages :], self._hashes[-1][:12]
-        prompt, files = compose(new, mark, briefing, opens=not place.job, present=place.files)
+        prompt, files = compose(new, mark, instructions, opens=not place.job, present=place.files)
         fields = {"priority": "high", "follow": place.job, "host": place.host, "schema": self.form.schema}
         with ExitStack() as stack:
-            drafter, paths = self._pool.drafter(), self._write(files, stack)
-            with self._pool.session.translating():
-                draft = drafter.draft(drafter.spec(prompt, {**self._model, **fields, "files": paths}))
-            draft.task = draft.task.but(must_read=bool(files))
+            preparer, paths = self._pool.preparer(), self._write(files, stack)
+            with self._pool.session.wrap_redis_errors():
+                prepared = preparer.prepare(preparer.spec(prompt, {**self._model, **fields, "files": paths}))
+            prepared.task = prepared.task.replace(must_read=bool(files))
             with self._lock:
                 if self._closed:
                     raise AgypoolError("The client has left.", "CANCELLED")
                 self._leases.append(self._pool.foreground())
-                handle = self._pool.queue(draft, self._leases[-1])
+                handle = self._pool.queue(prepared, self._leases[-1])
         self.job_id = handle.id
         return Started(handle, bool(place.job), frozenset(files), place.files.union(files))
 

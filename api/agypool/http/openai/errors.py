@@ -68,7 +68,7 @@ def opened(call: ToolCall, files: Collection[str]) -> set[str]:
     return {whole_name(file_name(path)) for path in call.target.split()}.intersection(files)
 
 
-def trespass(call: ToolCall, files: Collection[str]) -> ChatError | None:
+def unexpected_tool(call: ToolCall, files: Collection[str]) -> ChatError | None:
     """The error for a tool of agy's own that ran. It went round the host's approvals, or saw the wrong folder."""
     came_to_nothing = call.error and (_REFUSAL.search(call.error) or READ_TOOL.match(call.name))
     if came_to_nothing or call.name == "finish" or opened(call, files):

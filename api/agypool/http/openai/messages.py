@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from urllib.parse import unquote_to_bytes
 
-from agypool.http.openai.request import Call, Message, Part
+from agypool.http.openai.request import Call, ContentPart, RequestMessage
 from agypool.model.base import digest
 from agypool.model.errors import InvalidInput
 
 
 @dataclass(frozen=True)
-class Said:
+class Message:
     role: str
     text: str
     about: dict[str, str | int] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Said:
     """By name. A name holds a hash of the content, and stands in the text."""
 
 
-def read(messages: Sequence[Message]) -> list[Said]:
+def read(messages: Sequence[RequestMessage]) -> list[Message]:
     transcript = []
     # The model never sees the ids of its calls, so a result names its call by position.
     calls: dict[str | None, dict[str, str | int]] = {}
@@ -38,25 +38,25 @@ def read(messages: Sequence[Message]) -> list[Said]:
             calls |= {it.id: {"tool": it.function.name, "call": number} for number, it in enumerate(made, 1)}
             transcript.append(answered(text, made, files))
         elif message.role != "tool":
-            transcript.append(Said(message.role, text, {"name": message.name} if message.name else {}, files=files))
+            transcript.append(Message(message.role, text, {"name": message.name} if message.name else {}, files=files))
         elif message.tool_call_id in calls:
-            transcript.append(Said("tool", text, calls[message.tool_call_id], files=files))
+            transcript.append(Message("tool", text, calls[message.tool_call_id], files=files))
         else:
             raise InvalidInput(f"messages.{index}.tool_call_id names no call of an earlier assistant message.")
     return transcript
 
 
-def answered(text: str, calls: Iterable[Call], files: dict[str, bytes] | None = None) -> Said:
+def answered(text: str, calls: Iterable[Call], files: dict[str, bytes] | None = None) -> Message:
     """Hosts trim a reply, and write its arguments anew, before they send it back."""
-    return Said("assistant", text.strip(), calls=[_spelled(call) for call in calls], files=files or {})
+    return Message("assistant", text.strip(), calls=[_spelled(call) for call in calls], files=files or {})
 
 
-def hashes(start: str, transcript: Iterable[Said]) -> list[str]:
+def hashes(start: str, transcript: Iterable[Message]) -> list[str]:
     """Item N names the first N messages."""
     return list(accumulate(transcript, extended, initial=start))
 
 
-def extended(before: str, said: Said) -> str:
+def extended(before: str, said: Message) -> str:
     return digest([before, said.role, said.text, said.about, said.calls], 40)
 
 
@@ -74,16 +74,16 @@ def _number(text: str) -> float:
     return int(number) if (number := float(text)).is_integer() else number
 
 
-def _text(part: Part, files: dict[str, bytes], where: str) -> str:
+def _text(part: ContentPart, files: dict[str, bytes], where: str) -> str:
     match part:
-        case Part(type="text", text=str(text)) | Part(type="refusal", refusal=str(text)):
+        case ContentPart(type="text", text=str(text)) | ContentPart(type="refusal", refusal=str(text)):
             return text
-        case Part(type="image_url", image_url=image) if image:
+        case ContentPart(type="image_url", image_url=image) if image:
             name, address = "image", image.url
-        case Part(type="file", file=file) if file and file.file_data:
+        case ContentPart(type="file", file=file) if file and file.file_data:
             name, address = file.filename or "file", file.file_data
             address = address if ":" in address[:10] else f"data:;base64,{address}"
-        case Part(type="file"):
+        case ContentPart(type="file"):
             raise InvalidInput(f"{where} needs `file.file_data`. Files are sent inline; there is no `file_id`.")
         case _:
             raise InvalidInput(f"{where} has type {part.type}, and no `{part.type}`.")

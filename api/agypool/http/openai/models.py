@@ -22,7 +22,7 @@ class ListedModel(BaseModel):
     """`agypool` for a tier."""
 
 
-class ModelList(BaseModel):
+class ModelListResponse(BaseModel):
     object: Literal["list"] = "list"
     data: list[ListedModel]
 
@@ -34,7 +34,7 @@ class Catalogue:
         self._asking: asyncio.Task[None] | None = None
         self._asked_at = 0.0
 
-    async def models(self) -> ModelList:
+    async def models(self) -> ModelListResponse:
         """agy can take many seconds to list its models, so they are asked for behind the reply."""
         if not self._asking or (self._asking.done() and time.monotonic() - self._asked_at > _FRESH_FOR):
             self._asking, self._asked_at = asyncio.create_task(asyncio.to_thread(self._ask)), time.monotonic()
@@ -42,7 +42,9 @@ class Catalogue:
         tiers = self._pool.settings.all_tiers
         slugs = dict.fromkeys([*(tier.model for tier in tiers.values()), *self._offered])
         listed = [ListedModel(id=name, owned_by="agypool") for name in tiers]
-        return ModelList(data=listed + [ListedModel(id=slug, owned_by="agy") for slug in slugs if slug not in tiers])
+        return ModelListResponse(
+            data=listed + [ListedModel(id=slug, owned_by="agy") for slug in slugs if slug not in tiers]
+        )
 
     def _ask(self) -> None:
         with suppress(AgypoolError, OSError):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 
 from agypool.documents.media import split_text
-from agypool.http.openai.messages import Said
+from agypool.http.openai.messages import Message
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import MAX_FILES, MAX_PROMPT_BYTES
 
@@ -20,11 +20,11 @@ _ROOM_FOR_A_PATH = 400
 
 
 def compose(
-    messages: Sequence[Said], mark: str, briefing: str | None, opens: bool, present: Collection[str] = ()
+    messages: Sequence[Message], mark: str, instructions: str | None, opens: bool, present: Collection[str] = ()
 ) -> tuple[str, dict[str, bytes]]:
     """`mark` is from the messages' hash, so none can hold its own closing tag. `present` files were sent before."""
     opening = [_OPENING] if opens else []
-    body = "\n\n".join([*([briefing] if briefing else []), *(_tagged(said, mark) for said in messages)])
+    body = "\n\n".join([*([instructions] if instructions else []), *(_tagged(said, mark) for said in messages)])
     files = {name: content for said in messages for name, content in said.files.items() if name not in present}
     prompt = "\n\n".join([*opening, body])
     if len(prompt.encode()) + _ROOM_FOR_A_PATH * len(files) > MAX_PROMPT_BYTES:
@@ -40,7 +40,7 @@ def compose(
     return prompt, files
 
 
-def _tagged(said: Said, mark: str) -> str:
+def _tagged(said: Message, mark: str) -> str:
     tag = f"{said.role}-{mark}"
     about = "".join(f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in said.about.items())
     calls = [f"Call {number}: {call}" for number, call in enumerate(said.calls, 1)]

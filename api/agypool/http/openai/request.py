@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from agypool.model.base import Model, explain, whole_characters
+from agypool.model.base import Model, explain, replace_surrogates
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.tier import Effort, Tier, find_tier
 
@@ -44,7 +44,7 @@ class File(Model):
     file_data: str | None = None
 
 
-class Part(Model):
+class ContentPart(Model):
     type: Literal["text", "refusal", "image_url", "file"]
     text: str | None = None
     refusal: str | None = None
@@ -63,9 +63,9 @@ class Call(Model):
     function: Invocation
 
 
-class Message(Model):
+class RequestMessage(Model):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Annotated[list[Part], BeforeValidator(_as_parts)] = Field(default_factory=list)
+    content: Annotated[list[ContentPart], BeforeValidator(_as_parts)] = Field(default_factory=list)
     name: str | None = None
     tool_calls: list[Call] | None = None
     tool_call_id: str | None = None
@@ -107,7 +107,7 @@ class StreamOptions(Model):
     include_usage: bool | None = None
 
 
-class Offer(Model):
+class ToolOptions(Model):
     """The part of a request that decides the form of the answer."""
 
     tools: list[Tool] = Field(default_factory=list)
@@ -118,11 +118,11 @@ class Offer(Model):
     response_format: ResponseFormat | None = None
 
 
-class ChatRequest(Offer):
+class ChatRequest(ToolOptions):
     model_config = ConfigDict(extra="allow")
 
     model: str = Field(min_length=1, max_length=200)
-    messages: list[Message] = Field(min_length=1)
+    messages: list[RequestMessage] = Field(min_length=1)
     reasoning_effort: str | None = None
     stream: bool = False
     stream_options: StreamOptions = StreamOptions.model_construct()
@@ -148,7 +148,7 @@ def parse(body: bytes) -> ChatRequest:
         fields = json.loads(body)
         # A host that shortens a tool's output in UTF-16 can leave half a character, which cannot be stored.
         if _SURROGATE.search(body):
-            fields = whole_characters(fields)
+            fields = replace_surrogates(fields)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The body is not JSON: {error}.") from None
     if not isinstance(fields, dict):

@@ -9,10 +9,10 @@ from starlette.types import Receive, Scope, Send
 
 from agypool.http.openai.conversation import Chat
 from agypool.http.openai.errors import ChatError, out_of_time, patience
-from agypool.http.openai.turn import Turn
+from agypool.http.openai.turn import ChatTurn
 from agypool.http.openai.wire import KEEP_ALIVE, Reply, Wire, event
 from agypool.http.problems import openai_error, problem, status_of
-from agypool.http.state import Door, hung_up
+from agypool.http.state import AppContext, hung_up
 from agypool.model.errors import AgypoolError
 
 _LONGEST_SILENCE = 15.0
@@ -20,9 +20,9 @@ _LONGEST_SILENCE = 15.0
 
 
 class ChatResponse(Response):
-    def __init__(self, door: Door, chat: Chat) -> None:
+    def __init__(self, context: AppContext, chat: Chat) -> None:
         super().__init__()
-        self._door = door
+        self._context = context
         self._chat = chat
         self._wire = Wire(chat.request)
         self._streaming = False
@@ -38,7 +38,7 @@ class ChatResponse(Response):
 
     async def _answer(self, scope: Scope, receive: Receive) -> None:
         try:
-            with self._door.waiting():
+            with self._context.waiting():
                 reply = await self._in_time(Headers(scope=scope))
         except AgypoolError as error:
             status, headers = (error.status, error.headers) if isinstance(error, ChatError) else (status_of(error), {})
@@ -54,7 +54,7 @@ class ChatResponse(Response):
     async def _in_time(self, headers: Headers) -> Reply:
         try:
             async with asyncio.timeout(None if self._chat.request.stream else patience(headers)):
-                return await Turn(self._door.pool, self._chat, self._say).run()
+                return await ChatTurn(self._context.pool, self._chat, self._say).run()
         except TimeoutError:
             raise out_of_time() from None
 

@@ -6,16 +6,16 @@ from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
 from agypool.http.openai.conversation import Chat
-from agypool.http.openai.models import Catalogue, ModelList
+from agypool.http.openai.models import Catalogue, ModelListResponse
 from agypool.http.openai.response import ChatResponse
-from agypool.http.state import Door
+from agypool.http.state import AppContext
 
 
-def mount(app: FastAPI, door: Door) -> None:
-    catalogue = Catalogue(door.pool.sync)
+def mount(app: FastAPI, context: AppContext) -> None:
+    catalogue = Catalogue(context.pool.sync)
 
     @app.get("/v1/models", tags=["chat"])
-    async def list_models() -> ModelList:
+    async def list_models() -> ModelListResponse:
         """The tiers and models, in OpenAI's format."""
         return await catalogue.models()
 
@@ -26,4 +26,4 @@ def mount(app: FastAPI, door: Door) -> None:
             body = await request.body()
         except ClientDisconnect:
             return Response(status_code=400)
-        return ChatResponse(door, await asyncio.to_thread(Chat, door.pool.sync, body))
+        return ChatResponse(context, await asyncio.to_thread(Chat, context.pool.sync, body))

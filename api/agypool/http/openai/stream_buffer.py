@@ -5,7 +5,7 @@ from collections.abc import Collection
 from agypool.http.openai.errors import ChatError
 
 
-class Relay:
+class StreamBuffer:
     """Each method gives the text to send now, or raises if the stream can no longer become the answer."""
 
     def __init__(self) -> None:

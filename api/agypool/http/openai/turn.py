@@ -7,10 +7,10 @@ from contextlib import aclosing
 
 from agypool.client.async_pool import AsyncPool
 from agypool.client.job_handle import JobHandle
-from agypool.client.waiting import Patience
+from agypool.client.waiting import WaitDeadline
 from agypool.http.openai.conversation import Chat, Started
-from agypool.http.openai.errors import failure, opened, refusal, trespass
-from agypool.http.openai.stream_buffer import Relay
+from agypool.http.openai.errors import failure, opened, refusal, unexpected_tool
+from agypool.http.openai.stream_buffer import StreamBuffer
 from agypool.http.openai.wire import Reply
 from agypool.model.base import now
 from agypool.model.event import START, Event, place
@@ -23,13 +23,13 @@ _WORKER_PATIENCE = 30.0
 _LOOK_EVERY = 1.0
 
 
-class Turn:
+class ChatTurn:
     def __init__(self, pool: AsyncPool, chat: Chat, say: Callable[[str], Awaitable[None]]) -> None:
         """`say` gets each piece of text to stream, and an empty one now and then while there is none."""
         self._pool = pool
         self._chat = chat
         self._say = say
-        self._relay = Relay()
+        self._buffer = StreamBuffer()
         # With a schema, the deltas are drafts of JSON. Only the validated result is the answer.
         self._live = chat.request.stream and chat.form.schema is None
 
@@ -50,8 +50,8 @@ class Turn:
         if job.error:
             raise failure(job.error)
         if self._live:
-            await self._say(self._relay.finish(job.response or ""))
-            reply = Reply(self._relay.sent, usage=usage)
+            await self._say(self._buffer.finish(job.response or ""))
+            reply = Reply(self._buffer.sent, usage=usage)
         else:
             form = self._chat.form
             content, calls = await asyncio.to_thread(form.read, job.data) if form.schema else (job.response, [])
@@ -80,20 +80,20 @@ class Turn:
                 goes_on = event.attempt.resumed and event.attempt.number > 1
                 # The sdk engine puts the files in the message, so there is none to wait for.
                 unread = started.attached if event.attempt.engine == "cli" else ()
-                self._relay.restart(None if goes_on else unread)
+                self._buffer.restart(None if goes_on else unread)
             elif event.tool:
-                pieces.append(self._relay.tool(opened(event.tool, started.attached)))
+                pieces.append(self._buffer.tool(opened(event.tool, started.attached)))
             elif event.text and place(event.id)[0] not in failed:
-                pieces.append(self._relay.text(event.text))
+                pieces.append(self._buffer.text(event.text))
         return "".join(pieces)
 
     async def _news(self, handle: JobHandle) -> AsyncGenerator[list[Event], None]:
         """All that is new at each look, which `events()` would hand out singly. Raises if the job is held up."""
-        patience, cursor, stalled = Patience(handle.id, None), START, False
+        patience, cursor, stalled = WaitDeadline(handle.id, None), START, False
         worker_seen, worker_patience = time.monotonic(), _WORKER_PATIENCE * self._pool.sync.settings.time_scale
-        with self._pool.bell.on([handle.id]) as rung:
+        with self._pool.notifier.on([handle.id]) as subscription:
             while True:
-                with patience.outlasting():
+                with patience.tolerate_outage():
                     events = await asyncio.to_thread(handle.events_after, cursor)
                     yield events
                     cursor = events[-1].id if events else cursor
@@ -104,7 +104,7 @@ class Turn:
                         worker_seen = worker_seen if why and why.reason == "no_worker" else time.monotonic()
                     elif events:
                         worker_seen = time.monotonic()
-                stalled = not await rung.next(_LOOK_EVERY)
+                stalled = not await subscription.next(_LOOK_EVERY)
 
 
 def _check(events: Sequence[Event], started: Started) -> None:
@@ -112,7 +112,7 @@ def _check(events: Sequence[Event], started: Started) -> None:
     for event in events:
         ended = event.attempt if event.type == "attempt_ended" else None
         for call in [event.tool] if event.tool else ended.tool_calls if ended else []:
-            if error := trespass(call, started.readable):
+            if error := unexpected_tool(call, started.readable):
                 raise error
         if ended and ended.outcome and ended.number >= MAX_ATTEMPTS and not events[-1].job:
             raise failure(JobError(code=ended.outcome, message=ended.message or "agy gave no answer."))

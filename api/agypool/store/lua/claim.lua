@@ -39,7 +39,7 @@ local function next_lane()
   return best
 end
 
-local function unattended(id) return tonumber(redis.call('ZSCORE', ATTENDED, id) or now) < now end
+local function unattended(id) return tonumber(redis.call('ZSCORE', FOREGROUND_LEASES, id) or now) < now end
 
 local function has_turn(id, lines)
   for line in string.gmatch(lines or '', '%S+') do

@@ -64,8 +64,8 @@ function steps.drop_conversation(conversation, id, line, host)
 end
 
 function steps.attend(id, ms)
-  local before = redis.call('ZSCORE', ATTENDED, id)
-  redis.call('ZADD', ATTENDED, now + ms, id)
+  local before = redis.call('ZSCORE', FOREGROUND_LEASES, id)
+  redis.call('ZADD', FOREGROUND_LEASES, now + ms, id)
   if before and tonumber(before) >= now then return end
   -- The command is alive after all: its machine slept, or Redis was away.
   if redis.call('HGET', BATCH .. id, 'paused') == 'unattended' then redis.call('HDEL', BATCH .. id, 'paused') end

@@ -12,8 +12,8 @@ end
 
 -- After an outage, a foreground command gets time to renew before it is given up.
 if contact_ms >= tonumber(ATTENDANCE_MS) then
-  for _, id in ipairs(redis.call('ZRANGEBYSCORE', ATTENDED, 0, now - 1)) do
-    redis.call('ZREM', ATTENDED, id)
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', FOREGROUND_LEASES, 0, now - 1)) do
+    redis.call('ZREM', FOREGROUND_LEASES, id)
     if redis.call('SISMEMBER', OPEN_BATCHES, id) == 1 then
       redis.call('HSETNX', BATCH .. id, 'paused', 'unattended')
     elseif OPEN[redis.call('HGET', JOB .. id, 'state')] then

@@ -9,29 +9,29 @@ from agypool.model.duration import CEILING
 from agypool.model.fleet import WorkerInfo
 from agypool.model.job import Job
 from agypool.model.outcome import Outcome, State
-from agypool.model.record import Record, Turn
+from agypool.model.record import JobRecord, NextAttempt
 from agypool.model.task import Task
 from agypool_worker.decisions import policy, record_attempt
-from agypool_worker.decisions.policy import Circumstances
+from agypool_worker.decisions.policy import PolicyContext
 from agypool_worker.decisions.verdict import Progress, Verdict
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
-CALM = Circumstances(NOW)
+CALM = PolicyContext(NOW)
 TASK = Task(prompt="hi")
 WORKER = WorkerInfo(name="w", host="h-1", hostname="h", pid=1, sign_in="s", slots=1, agy_version="1.5.11")
 OUTAGE = [Outcome.QUOTA, Outcome.CAPACITY, Outcome.AUTH, Outcome.ACCOUNT_BLOCKED, Outcome.INTERRUPTED]
 
 
-def new(max_attempts: int = 3, timeout: float = 600) -> Record:
+def new(max_attempts: int = 3, timeout: float = 600) -> JobRecord:
     job = Job(id="j-1", model="m", timeout_seconds=timeout, created_at=NOW)
-    return Record(job=job, turn=Turn(timeout=timeout), max_attempts=max_attempts)
+    return JobRecord(job=job, next_attempt=NextAttempt(timeout=timeout), max_attempts=max_attempts)
 
 
 def attempt(
-    record: Record, outcome: Outcome, at: Circumstances = CALM, task: Task = TASK, began: bool = True
-) -> Record:
-    conversation = record.turn.conversation or f"c{len(record.job.attempts) + 1}"
+    record: JobRecord, outcome: Outcome, at: PolicyContext = CALM, task: Task = TASK, began: bool = True
+) -> JobRecord:
+    conversation = record.next_attempt.conversation or f"c{len(record.job.attempts) + 1}"
     progress = Progress(conversation, delivered=True, reached_model=True) if began else Progress()
     verdict = Verdict(outcome, "why", progress)
     record = record_attempt.note(record_attempt.begin(record, WORKER, "1.5.11", NOW), progress, WORKER.host)
@@ -64,10 +64,10 @@ TABLE = {
 @pytest.mark.parametrize("outcome", Outcome)
 def test_what_follows_each_outcome(outcome: Outcome) -> None:
     record, closure = attempt(new(), outcome), policy.report(Verdict(outcome), CALM).closure
-    resumes = None if record.job.state.ended else record.turn.conversation == "c1"
-    assert (record.job.state, record.spent, resumes, closure and closure.reason) == TABLE[outcome]
-    assert record.turn.timeout == (1200 if outcome is Outcome.TIMEOUT else 600)
-    assert bool(record.turn.message) == bool(record.turn.conversation)
+    resumes = None if record.job.state.ended else record.next_attempt.conversation == "c1"
+    assert (record.job.state, record.attempts_used, resumes, closure and closure.reason) == TABLE[outcome]
+    assert record.next_attempt.timeout == (1200 if outcome is Outcome.TIMEOUT else 600)
+    assert bool(record.next_attempt.message) == bool(record.next_attempt.conversation)
 
 
 @seeded
@@ -75,13 +75,13 @@ def test_what_follows_each_outcome(outcome: Outcome) -> None:
 def test_no_sequence_spends_more_than_it_may(outcomes: list[tuple[Outcome, bool]], most: int) -> None:
     record = new(most)
     for outcome, began in outcomes:
-        before, record = record.spent, attempt(record, outcome, began=began)
-        assert record.spent == before + TABLE[outcome][1]
+        before, record = record.attempts_used, attempt(record, outcome, began=began)
+        assert record.attempts_used == before + TABLE[outcome][1]
         if record.job.state.ended:
-            assert record.spent <= most
+            assert record.attempts_used <= most
             assert (record.job.error.code if record.job.error else "SUCCESS") == outcome
             break
-        assert record.spent < most
+        assert record.attempts_used < most
 
 
 @seeded
@@ -90,13 +90,13 @@ def test_an_outage_never_fails_a_job(outcomes: list[Outcome], began: bool) -> No
     record = new(max_attempts=1)
     for outcome in outcomes:
         record = attempt(record, outcome, replace(CALM, successes=7), began=began)
-        assert (record.job.state.ended, record.spent, record.strikes) == (False, 0, 0)
+        assert (record.job.state.ended, record.attempts_used, record.free_retries) == (False, 0, 0)
 
 
 @pytest.mark.parametrize("stopped_by_pool", [False, True])
 def test_free_retries_are_bounded_while_others_succeed_unless_the_pool_caused_them(stopped_by_pool: bool) -> None:
     record = new()
-    for successes in range(policy.MAX_STRIKES + 1):
+    for successes in range(policy.MAX_FREE_RETRIES + 1):
         assert not record.job.state.ended
         record = attempt(
             record, Outcome.INTERRUPTED, replace(CALM, successes=successes, stopped_by_pool=stopped_by_pool)
@@ -122,15 +122,15 @@ def test_a_last_timeout_suggests_the_next() -> None:
 
 
 def test_without_a_conversation_the_first_prompt_is_sent_again() -> None:
-    assert attempt(new(), Outcome.TIMEOUT, began=False).turn == Turn(timeout=1200)
+    assert attempt(new(), Outcome.TIMEOUT, began=False).next_attempt == NextAttempt(timeout=1200)
 
 
 def test_a_repair_carries_the_validators_words() -> None:
-    assert (attempt(new(), Outcome.SCHEMA).turn.message or "").startswith("why.")
+    assert (attempt(new(), Outcome.SCHEMA).next_attempt.message or "").startswith("why.")
 
 
 def test_a_callers_conversation_is_never_replaced() -> None:
-    assert attempt(new(), Outcome.CONVERSATION_LOST, task=TASK.but(conversation="c1")).job.state is State.FAILED
+    assert attempt(new(), Outcome.CONVERSATION_LOST, task=TASK.replace(conversation="c1")).job.state is State.FAILED
 
 
 def test_a_job_that_outlives_three_workers_fails() -> None:
@@ -140,7 +140,7 @@ def test_a_job_that_outlives_three_workers_fails() -> None:
 
 @pytest.mark.parametrize(("cancel", "code"), [(True, "CANCELLED"), (False, "DEADLINE")])
 def test_a_halt_ends_retries_but_keeps_an_answer(cancel: bool, code: str) -> None:
-    record, at = new().but(deadline=NOW - timedelta(seconds=1)), replace(CALM, cancel=cancel)
+    record, at = new().replace(deadline=NOW - timedelta(seconds=1)), replace(CALM, cancel=cancel)
     error = attempt(record, Outcome.QUOTA, at).job.error
     assert (error and error.code) == code
     assert attempt(record, Outcome.SUCCESS, at).job.state is State.SUCCEEDED
@@ -154,6 +154,6 @@ def test_how_long_a_quota_gate_stays_closed(hint: int | None, closures: int, sec
     assert (closure and closure.seconds) == seconds
 
 
-@pytest.mark.parametrize(("setbacks", "jitter", "seconds"), [(0, 0, 1), (0, 1, 2), (3, 1, 16), (5000, 1, 300)])
-def test_back_off_doubles_to_a_bound(setbacks: int, jitter: float, seconds: int) -> None:
-    assert policy.backoff_seconds(new().but(setbacks=setbacks), replace(CALM, jitter=jitter)) == seconds
+@pytest.mark.parametrize(("backoffs", "jitter", "seconds"), [(0, 0, 1), (0, 1, 2), (3, 1, 16), (5000, 1, 300)])
+def test_back_off_doubles_to_a_bound(backoffs: int, jitter: float, seconds: int) -> None:
+    assert policy.backoff_seconds(new().replace(backoffs=backoffs), replace(CALM, jitter=jitter)) == seconds

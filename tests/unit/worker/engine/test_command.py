@@ -7,7 +7,7 @@ import pytest
 from agypool.model.base import now
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
-from agypool.model.record import Record, Turn
+from agypool.model.record import JobRecord, NextAttempt
 from agypool.model.task import Task
 from agypool_worker.engine.base import Setup
 from agypool_worker.engine.cli.binary import Capabilities
@@ -26,7 +26,7 @@ FOLDER = Path("/ws")
 
 def words(can=CURRENT, conversation=None, **fields):
     job = Job(id="j-1", model="m", timeout_seconds=600, created_at=now())
-    record = Record(job=job, turn=Turn(timeout=1200, conversation=conversation))
+    record = JobRecord(job=job, next_attempt=NextAttempt(timeout=1200, conversation=conversation))
     task = Task(prompt="secret", **fields)
     setup = Setup(record, task, FOLDER, Path("/own"), [], [], Path("/files"), Path("/private"), {})
     return arguments(setup, [FOLDER], task.agent, {}, can)

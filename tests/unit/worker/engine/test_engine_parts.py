@@ -8,7 +8,7 @@ import pytest
 from agypool.model.task import Task
 from agypool.settings.loading import load_settings
 from agypool.submit.extract_request import Request
-from agypool.submit.prepare import Drafter
+from agypool.submit.prepare import JobPreparer
 from agypool_worker.engine.agent import agent_for
 from agypool_worker.engine.causes import cause_of_text
 from agypool_worker.engine.judge import Asked
@@ -156,9 +156,9 @@ def test_the_models_own_words_in_an_error_close_no_gate():
 
 def test_stored_answers_keep_their_keys(bare):
     """The hashes are those that format 1 gave."""
-    drafter = Drafter(load_settings(), None)
+    preparer = JobPreparer(load_settings(), None)
     requests = [Request.of("a", fields="number, total float", prompt="Mind"), Request.of("a", prompt="Sum up")]
-    assert [request.identity(request.base_job(drafter, {})) for request in requests] == [
+    assert [request.identity(request.base_job(preparer, {})) for request in requests] == [
         "4f1971bc179db201ada9",
         "1e90b3f1fdee1eb2e27f",
     ]

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from agypool.model.doctor import Check
+from agypool.model.doctor import DoctorCheck
 from agypool.settings import Settings
 from agypool.system.agy_home import agy_home, agy_state
 from agypool.system.trust import PROGRAM_CONFIG
-from agypool_worker.engine.base import Engine, QuotaReading, Session, Setup
+from agypool_worker.engine.base import Engine, EngineSession, QuotaProbe, Setup
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.cli import probes
 from agypool_worker.engine.cli.agent_support import AgentSupport
@@ -33,35 +33,35 @@ class CliEngine(Engine):
             self.on_warnings(self.warnings())
         return version
 
-    def session(self, setup: Setup) -> Session:
+    def session(self, setup: Setup) -> EngineSession:
         return CliSession(setup, self._binary, self._support)
 
     def list_models(self) -> dict[str, str] | Cause:
         return probes.list_models(self._binary)
 
-    def read_quota(self) -> QuotaReading:
+    def read_quota(self) -> QuotaProbe:
         return probes.read_quota(self._binary)
 
     def warnings(self) -> list[str]:
         return self._support.warnings()
 
-    def checks(self) -> Iterator[Check]:
+    def checks(self) -> Iterator[DoctorCheck]:
         can = self._binary.capabilities()
         name = "agy-sim (a simulator)" if self.settings.simulate else self._binary.command[0]
         old = f"; versions before {'.'.join(map(str, OLDEST_TESTED))} are untested" if can.untested else ""
-        yield Check(name="agy", status="warn" if old else "ok", detail=f"{name}, version {can.version}{old}")
+        yield DoctorCheck(name="agy", status="warn" if old else "ok", detail=f"{name}, version {can.version}{old}")
         if "--settings" in can.flags:
-            yield Check(name="flags", status="ok", detail="stream-json input and per-run permission rules")
+            yield DoctorCheck(name="flags", status="ok", detail="stream-json input and per-run permission rules")
         else:
             detail = "no --settings: `read` rests on agy's soft denials and your global rules, and `allow` is refused"
-            yield Check(name="flags", status="warn", detail=detail)
+            yield DoctorCheck(name="flags", status="warn", detail=detail)
         yield self._inherited()
 
     def _load_support(self, version: str) -> AgentSupport:
         file = self.settings.state / "agent-refusals.json"
         return AgentSupport(file, version, lambda: self.on_warnings(self.warnings()))
 
-    def _inherited(self) -> Check:
+    def _inherited(self) -> DoctorCheck:
         """List what jobs can get from the user's own agy set-up."""
         root, own = agy_home(self.settings) / ".gemini", self._binary.global_settings()
         places = (root, root / "config", agy_state(self.settings))
@@ -71,6 +71,6 @@ class CliEngine(Engine):
         found += [path for path in paths if Path(path).exists()]
         found += [f"{key} in settings.json" for key in ("hooks", "mcpServers") if own.get(key)]
         if not found:
-            return Check(name="inherited", status="ok", detail="no global rules or hooks")
+            return DoctorCheck(name="inherited", status="ok", detail="no global rules or hooks")
         heading = "jobs can inherit these global rules and hooks (allow rules only with yolo access):"
-        return Check(name="inherited", status="warn", detail="\n".join([heading, *found]))
+        return DoctorCheck(name="inherited", status="warn", detail="\n".join([heading, *found]))

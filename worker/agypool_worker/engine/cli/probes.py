@@ -4,9 +4,9 @@ import subprocess
 from datetime import datetime
 from typing import Any
 
-from agypool.model.quota import Window
+from agypool.model.quota import QuotaWindow
 from agypool.model.tier import quota_group
-from agypool_worker.engine.base import QuotaReading
+from agypool_worker.engine.base import QuotaProbe
 from agypool_worker.engine.causes import Cause, cause_of_text
 from agypool_worker.engine.cli.binary import Binary
 from agypool_worker.engine.transcript import field, read_object
@@ -23,20 +23,20 @@ def list_models(binary: Binary) -> dict[str, str] | Cause:
     return cause_of_text(f"{reply.stderr}\n{reply.stdout}".strip()[-500:] or "`agy models` listed nothing.")
 
 
-def read_quota(binary: Binary) -> QuotaReading:
+def read_quota(binary: Binary) -> QuotaProbe:
     """Only when signed in: otherwise agy would start a browser sign-in and block."""
     if binary.settings.auth == "api-key":
-        return QuotaReading([], "An API key has no quota gauge.")
+        return QuotaProbe([], "An API key has no quota gauge.")
     return parse_quota(_ask(binary, "--print=/usage", "--output-format", "json").stdout)
 
 
-def parse_quota(stdout: str) -> QuotaReading:
+def parse_quota(stdout: str) -> QuotaProbe:
     reply = read_object(stdout, max(stdout.find("{"), 0))
     command = field(reply, "command", dict)
     if field(reply, "num_turns", int) or field(command, "name", str) != "usage":
-        return QuotaReading([], "agy gave no quota gauge.", reached_model=bool(field(reply, "num_turns", int)))
+        return QuotaProbe([], "agy gave no quota gauge.", reached_model=bool(field(reply, "num_turns", int)))
     windows = [
-        Window(
+        QuotaWindow(
             group=quota_group(field(group, "name", str)),
             window=field(bucket, "window", str) or field(bucket, "id", str),
             remaining=remaining,
@@ -48,7 +48,7 @@ def parse_quota(stdout: str) -> QuotaReading:
         if not field(bucket, "disabled", bool) and isinstance(bucket, dict)
         if isinstance(remaining := bucket.get("remaining_fraction"), int | float)
     ]
-    return QuotaReading(windows, None if windows else "agy shows no quota for this sign-in.")
+    return QuotaProbe(windows, None if windows else "agy shows no quota for this sign-in.")
 
 
 def _time(bucket: Any) -> datetime | None:

@@ -11,7 +11,7 @@ from agypool.model.task import DEFAULT_AGENT, with_attachments
 from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine import schemas
 from agypool_worker.engine.agent import agent_for
-from agypool_worker.engine.base import Session, Setup
+from agypool_worker.engine.base import EngineSession, Setup
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.cli import agent_file, command
 from agypool_worker.engine.cli.agent_support import AgentSupport, may_be_at_fault, shown_fault
@@ -22,10 +22,10 @@ from agypool_worker.engine.rules import rules_for
 from agypool_worker.engine.transcript import Transcript, field
 
 
-class CliSession(Session):
+class CliSession(EngineSession):
     def __init__(self, setup: Setup, binary: Binary, support: AgentSupport) -> None:
         self._setup, self._binary, self._support = setup, binary, support
-        task, turn = setup.task, setup.record.turn
+        task, turn = setup.task, setup.record.next_attempt
         files = prepare_for_reading(setup.attached, task)
         unread = {} if turn.opened else files.must_read
         self.must_read = {name: lines for name, lines in unread.items() if name not in turn.read}
@@ -75,7 +75,7 @@ class CliSession(Session):
             return replace(verdict, outcome=Outcome.INTERRUPTED, message=message, data=None, default_agent=True)
         if succeeded and field(transcript.init, "agent", str) == agent_file.NAME:
             support.prove(agent)
-        elif succeeded and not self._setup.record.turn.conversation:
+        elif succeeded and not self._setup.record.next_attempt.conversation:
             support.refuse(agent, "agy ran its own in its place")
         doubted = not support.is_proven(agent) and may_be_at_fault(transcript, verdict, self._setup.record.job)
         return replace(verdict, default_agent=doubted)

@@ -8,7 +8,7 @@ from google.antigravity.hooks import policy
 from google.antigravity.models import DEFAULT_IMAGE_GENERATION_MODEL
 
 from agypool_worker.engine.sdk.events import SDK_TOOLS
-from agypool_worker.engine.sdk.request import File, Opening
+from agypool_worker.engine.sdk.request import Opening, RunnerFile
 
 _CODING_RETRIES = 2
 
@@ -54,7 +54,7 @@ def configure(opening: Opening, cloud: bool, hooks: list[Any]) -> LocalAgentConf
     )
 
 
-def part(file: File) -> types.Image | types.Document:
+def part(file: RunnerFile) -> types.Image | types.Document:
     data = file.path.read_bytes()[file.start :] if file.text is None else file.text.encode()
     kind = types.Image if file.media_type.startswith("image/") else types.Document
     # Without validation, whose list lacks GIF and HEIC although the engine passes them on.

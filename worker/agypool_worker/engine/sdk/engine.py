@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from agypool.model.doctor import Check
+from agypool.model.doctor import DoctorCheck
 from agypool.model.errors import PoolUnavailable
 from agypool.model.outcome import Outcome
 from agypool.model.tier import DEFAULT_TIER, TIERS
 from agypool.settings import Settings
 from agypool.settings.loading import require_sign_in
 from agypool.system.agy_home import erase_conversation, sdk_state, sdk_version
-from agypool_worker.engine.base import Engine, Session, Setup
+from agypool_worker.engine.base import Engine, EngineSession, Setup
 from agypool_worker.engine.causes import Cause, cause_of_text
 from agypool_worker.engine.process import Child, Clocks, Process, Turn
 from agypool_worker.engine.sdk import names
 from agypool_worker.engine.sdk.fork_client import ForkServer
-from agypool_worker.engine.sdk.request import Opening, Request, as_line
+from agypool_worker.engine.sdk.request import Opening, RunnerRequest, as_line
 from agypool_worker.engine.sdk.session import SdkSession
 from agypool_worker.engine.transcript import Transcript, field, read_object
 
@@ -46,7 +46,7 @@ class SdkEngine(Engine):
         self._server.ensure()
         return self._version
 
-    def session(self, setup: Setup) -> Session:
+    def session(self, setup: Setup) -> EngineSession:
         return SdkSession(setup, self._state, partial(self._start, env=setup.env))
 
     def list_models(self) -> dict[str, str] | Cause:
@@ -60,16 +60,16 @@ class SdkEngine(Engine):
             return names.slugs(reply["models"])
         return cause_of_text(field(reply, "error", str) or "The request for the model list was not answered.")
 
-    def checks(self) -> Iterator[Check]:
+    def checks(self) -> Iterator[DoctorCheck]:
         detail = f"Google's SDK, version {self._version}"
         if address := self.env.get("GOOGLE_GEMINI_BASE_URL") or self.env.get("GOOGLE_VERTEX_BASE_URL"):
             detail += f", calling {address}"
-        yield Check(name="sdk", status="ok", detail=detail)
+        yield DoctorCheck(name="sdk", status="ok", detail=detail)
 
     @contextmanager
     def _start(self, opening: Opening | None, env: dict[str, str]) -> Iterator[Child]:
         """Fork a runner for a conversation or, without one, for the model list."""
-        request = Request(cloud=self.settings.auth == "cloud", env=env, opening=opening)
+        request = RunnerRequest(cloud=self.settings.auth == "cloud", env=env, opening=opening)
         with self._server.fork() as runner:
             assert runner.stdin
             unsent = memoryview(as_line(request))

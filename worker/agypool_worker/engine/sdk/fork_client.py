@@ -17,7 +17,7 @@ from agypool.model.errors import PoolUnavailable
 _START_SECONDS = 60
 
 
-class Runner:
+class RunnerProcess:
     """A process that the fork server has forked. It is not our child, so it tells its pid and exit code on a pipe."""
 
     def __init__(self, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes], status: IO[bytes]) -> None:
@@ -61,7 +61,7 @@ class ForkServer:
             return self._running[1]
 
     @contextmanager
-    def fork(self) -> Iterator[Runner]:
+    def fork(self) -> Iterator[RunnerProcess]:
         """Start a runner. At the end of the block, its process group is killed."""
         with ExitStack() as ours:
             with ExitStack() as theirs:
@@ -73,7 +73,7 @@ class ForkServer:
                     sent.append(far)
                     pipes.append(ours.enter_context(os.fdopen(near, "wb" if we_write else "rb", buffering=0)))
                 socket.send_fds(self.ensure(), [b"."], sent)
-            runner = Runner(*pipes)
+            runner = RunnerProcess(*pipes)
             try:
                 yield runner
             finally:

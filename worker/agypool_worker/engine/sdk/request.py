@@ -28,7 +28,7 @@ class Opening(Model):
     sandbox: bool = False
 
 
-class Request(Model):
+class RunnerRequest(Model):
     """The first line. Without an `opening`, it asks for the model list."""
 
     cloud: bool
@@ -36,7 +36,7 @@ class Request(Model):
     opening: Opening | None = None
 
 
-class File(Model):
+class RunnerFile(Model):
     path: Path
     media_type: str
     start: int = 0
@@ -44,11 +44,11 @@ class File(Model):
     """What a text file holds, decoded."""
 
 
-class Message(Model):
+class RunnerMessage(Model):
     """Each further line, which starts a turn."""
 
     text: str
-    files: list[File] = Field(default_factory=list)
+    files: list[RunnerFile] = Field(default_factory=list)
     timeout: float
 
 

@@ -14,7 +14,7 @@ from google.antigravity.hooks import hooks
 from agypool.model.base import Model
 from agypool_worker.engine.sdk import configuration, permissions, probes, stored
 from agypool_worker.engine.sdk.events import UNKNOWN_TOOL, TurnReport, agy_name, emit, plain_error
-from agypool_worker.engine.sdk.request import Message, Opening, Request, database
+from agypool_worker.engine.sdk.request import Opening, RunnerMessage, RunnerRequest, database
 
 _REFUSAL = "Matches user-configured deny rule. This job may not do that, so go on without it."
 _GO_ON = "You do not have that tool. Answer the request without it."
@@ -31,14 +31,14 @@ def warm_up() -> None:
 
     # The SDK logs prompts and errors that the events report anyway.
     logging.disable()
-    models: tuple[type[Model], ...] = (Request, Message)
+    models: tuple[type[Model], ...] = (RunnerRequest, RunnerMessage)
     for model in models:
         model.model_rebuild()
 
 
 def main() -> int:
     """Serve the request on stdin, and give the exit code."""
-    request = Request.model_validate_json(sys.stdin.buffer.readline())
+    request = RunnerRequest.model_validate_json(sys.stdin.buffer.readline())
     os.environ.update(request.env)
     if not request.opening:
         print(json.dumps(probes.list_models(request.cloud)), flush=True)
@@ -79,7 +79,7 @@ class Runner:
         emit("init", conversation_id=opening.conversation, init={"model": opening.model, "cwd": str(opening.folder)})
         code = 0
         while not code and (line := await asyncio.to_thread(sys.stdin.buffer.readline)):
-            code = await self._take_turn(Message.model_validate_json(line))
+            code = await self._take_turn(RunnerMessage.model_validate_json(line))
         await self._close()
         return code
 
@@ -92,7 +92,7 @@ class Runner:
         await self._close()
         self._agent = await Agent(self._config).__aenter__()
 
-    async def _take_turn(self, message: Message) -> int:
+    async def _take_turn(self, message: RunnerMessage) -> int:
         """Print the turn's events, and give the exit code that agy would."""
         report = self._report = TurnReport(self._opening.conversation, self._agent.conversation.total_usage)
         turn = asyncio.create_task(self._answer(message))
@@ -116,7 +116,7 @@ class Runner:
             report.end(error)
         return 0 if error == "" else 3
 
-    async def _answer(self, message: Message) -> str:
+    async def _answer(self, message: RunnerMessage) -> str:
         """Send the message and report the steps. Gives the error that ended the turn, or an empty text."""
         report, opening = self._report, self._opening
         error = await self._follow([message.text, *map(configuration.part, message.files)])

@@ -14,11 +14,11 @@ from agypool.model.task import with_attachments
 from agypool_worker.engine import schemas
 from agypool_worker.engine.agent import agent_for
 from agypool_worker.engine.attachments import MAX_WHOLE_TEXT_BYTES, TEXT, Attachment, inspect
-from agypool_worker.engine.base import Session, Setup
+from agypool_worker.engine.base import EngineSession, Setup
 from agypool_worker.engine.process import Child
 from agypool_worker.engine.rules import rules_for
 from agypool_worker.engine.sdk.names import api_model
-from agypool_worker.engine.sdk.request import File, Message, Opening, as_line, database
+from agypool_worker.engine.sdk.request import Opening, RunnerFile, RunnerMessage, as_line, database
 
 MAX_MESSAGE_BYTES = 25_000_000
 """Once a conversation's messages hold more than 25 MiB of files, the engine silently drops the oldest messages."""
@@ -26,10 +26,10 @@ MAX_TEXT_BYTES = 4_000_000
 """This is about the million tokens that a model can hold."""
 
 
-class SdkSession(Session):
+class SdkSession(EngineSession):
     def __init__(self, setup: Setup, state: Path, start: Callable[[Opening], AbstractContextManager[Child]]) -> None:
         """`start` starts a runner."""
-        record, task, turn = setup.record, setup.task, setup.record.turn
+        record, task, turn = setup.record, setup.task, setup.record.next_attempt
         if option := cli_option(task):
             raise option_refusal(option)
         if turn.conversation and not re.fullmatch(r"[a-zA-Z0-9-]{32,}", turn.conversation):
@@ -44,7 +44,7 @@ class SdkSession(Session):
         listed = "".join(["\n\nThe files in this message, in order:" if names else "", *(f"\n{it}" for it in names)])
         text = turn.message or with_attachments(task.prompt + listed, (str(file.path) for file in others))
         check_prompt_size(len(text.encode()))
-        self.message = as_line(Message(text=text, files=[] if turn.message else files, timeout=turn.timeout))
+        self.message = as_line(RunnerMessage(text=text, files=[] if turn.message else files, timeout=turn.timeout))
         unread = [file.path.name for file in others if task.must_read and not turn.opened]
         self.must_read = {name: 0 for name in unread if name not in turn.read}
         model, thinking = api_model(record.job.model, record.effort)
@@ -67,7 +67,7 @@ class SdkSession(Session):
         return self._start(self._opening)
 
 
-def _divide(paths: Sequence[Path], must_read: bool, room: int) -> tuple[list[File], list[Attachment]]:
+def _divide(paths: Sequence[Path], must_read: bool, room: int) -> tuple[list[RunnerFile], list[Attachment]]:
     """Part the files into those that go in the message, and those that the model has to open."""
     files, others = [], []
     room_for_text = MAX_TEXT_BYTES if must_read else MAX_WHOLE_TEXT_BYTES
@@ -76,7 +76,7 @@ def _divide(paths: Sequence[Path], must_read: bool, room: int) -> tuple[list[Fil
         limit = min(room, room_for_text) if is_text else room
         text = file.text() if is_text and file.size <= limit else None
         if file.media_type and file.size <= limit and (text or not is_text):
-            files.append(File(path=file.path, media_type=file.media_type, start=file.start, text=text))
+            files.append(RunnerFile(path=file.path, media_type=file.media_type, start=file.start, text=text))
             room, room_for_text = room - file.size, room_for_text - (file.size if is_text else 0)
         elif not must_read or not file.size or (file.media_type and not is_text):
             file.trim()
