@@ -1,25 +1,27 @@
-"""JSON Schemas for answers: checking the schema, and an answer against it."""
+"""Checks a caller's JSON Schema, and validates answers against it."""
 
 import json
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from queue import LifoQueue
+from typing import Any
 
 from pydantic import BaseModel
 
 from agypool.model.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
+from agypool.model.validator_process import ValidatorProcess, describe, validator_class
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 40
-_MESSAGES = 10
+
+# Last in, first out: a second process starts only when the first is busy.
+_idle_validators = LifoQueue[ValidatorProcess]()
+for _ in range(4):
+    _idle_validators.put(ValidatorProcess())
 
 
 def parse_schema(value: Any) -> dict[str, Any]:
-    """A usable schema from a dict or a pydantic model class."""
+    """Return the schema of a dict or a pydantic model class. Raise InvalidInput if an engine could not use it."""
     if isinstance(value, type) and issubclass(value, BaseModel):
         value = value.model_json_schema()
     if not isinstance(value, dict):
@@ -36,23 +38,23 @@ def parse_schema(value: Any) -> dict[str, Any]:
 
 
 def violations(schema: dict[str, Any], answer: Any) -> list[str]:
-    """What is wrong with an answer, in words that a model can act on."""
+    """List what is wrong with an answer, in words that a model can act on. Any schema is safe, but this can block."""
     try:
-        json.dumps(answer, allow_nan=False)
+        request = json.dumps([schema, answer], allow_nan=False)
     except ValueError:
         return ["NaN and Infinity are not JSON numbers"]
+    validator = _idle_validators.get()
     try:
-        errors = islice(_validator(json.dumps(schema)).iter_errors(answer), _MESSAGES)
-        return [f"{error.json_path}: {_clip(error.message)}" for error in errors]
-    except RecursionError:
-        return ["the schema refers to itself without end"]
+        return validator.validate(request)
+    finally:
+        _idle_validators.put(validator)
 
 
 def nesting(value: Any) -> int:
-    """How deep a JSON value goes; counted by level, and only so far, since it may hold a cycle."""
+    """Count the levels of a JSON value. Stop just past MAX_DEPTH, since the value may hold a cycle."""
     depth, level = 0, [value]
-    while depth <= MAX_DEPTH and (level := [inner for inner in level if isinstance(inner, dict | list | tuple)]):
-        level = [item for inner in level for item in (inner.values() if isinstance(inner, dict) else inner)]
+    while depth <= MAX_DEPTH and (parents := [node for node in level if isinstance(node, dict | list | tuple)]):
+        level = [child for parent in parents for child in (parent.values() if isinstance(parent, dict) else parent)]
         depth += 1
     return depth
 
@@ -68,9 +70,9 @@ def _checked(text: str) -> dict[str, Any]:
     if schema.get("type") != "object":
         raise _refuse('must have "type": "object" at its root, as agy requires. Put a list inside a property')
     try:
-        _validator_class(schema).check_schema(schema)
+        validator_class(schema).check_schema(schema)
     except SchemaError as error:
-        raise _refuse(f"is not valid at {error.json_path}: {_clip(error.message)}") from None
+        raise _refuse(f"is not valid at {describe(error)}") from None
     except (OverflowError, RecursionError) as error:
         raise _refuse(f"has a pattern that cannot be compiled: {error}") from None
     resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(schema))
@@ -90,34 +92,12 @@ def _references(value: Any) -> Iterator[str]:
             yield from _references(inner)
 
 
-def _validator_class(schema: dict[str, Any]) -> "type[Validator]":
-    from jsonschema import Draft202012Validator
-    from jsonschema.validators import validator_for
-
-    named = isinstance(schema.get("$schema"), str)
-    return validator_for(schema if named else {}, default=Draft202012Validator)
-
-
-@lru_cache(maxsize=32)
-def _validator(text: str) -> "Validator":
-    from referencing import Registry
-
-    schema = json.loads(text)
-    kind = _validator_class(schema)
-    # An empty registry of our own, because the default one fetches remote references.
-    return kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
-
-
-def _clip(message: str) -> str:
-    return message if len(message) <= 300 else f"{message[:150]} ... {message[-150:]}"
-
-
 def _refuse(problem: str) -> InvalidInput:
     return InvalidInput(f"The schema {problem}.", "INVALID_SCHEMA")
 
 
 def rebase_refs(node: Any, pointer: str, staying: Collection[str] = ()) -> Any:
-    """A schema as it must read at `pointer` inside another, which takes over its top-level keys that are `staying`."""
+    """Copy a schema for embedding at `pointer` in another. References into the root keys `staying` are not changed."""
     if isinstance(node, list):
         return [rebase_refs(inner, pointer, staying) for inner in node]
     if not isinstance(node, dict):
