@@ -1,4 +1,4 @@
-"""What all models share."""
+"""Defines the base classes of all models, and helpers for JSON values."""
 
 import hashlib
 import json
@@ -12,7 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from agypool.model.errors import InvalidInput, did_you_mean
 
 SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-"""Finds JSON text that may hold half of a surrogate pair."""
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+_HALF_PAIR = re.compile(r"[\ud800-\udfff]")
 
 
 class Model(BaseModel):
@@ -24,7 +25,7 @@ class Model(BaseModel):
 
 
 class Input(Model):
-    """What a caller writes: a typo is an error."""
+    """A model that a caller writes, in which an unknown field is an error."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
@@ -37,7 +38,7 @@ class Input(Model):
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> InvalidInput:
-    """The first of pydantic's complaints, as one sentence."""
+    """Turn the first of pydantic's errors into an InvalidInput of one sentence."""
     first = error.errors()[0]
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, InvalidInput):
@@ -48,9 +49,14 @@ def explain(error: ValidationError, model: type[BaseModel]) -> InvalidInput:
     return InvalidInput(f"{name}: {first['msg']}." if name else f"{first['msg']}.")
 
 
+def has_surrogates(value: Any) -> bool:
+    """Tell whether a string or other JSON value holds half of a surrogate pair, which UTF-8 cannot encode."""
+    return bool(_HALF_PAIR.search(_to_json(value)))
+
+
 def replace_surrogates(value: Any) -> Any:
-    """A JSON value with ? for each half of a surrogate pair, which JSON allows and UTF-8 cannot hold."""
-    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    """Return a string or other JSON value with ? for each half of a surrogate pair."""
+    return json.loads(_HALF_PAIR.sub("?", _to_json(value))) if has_surrogates(value) else value
 
 
 def now() -> datetime:
@@ -58,5 +64,5 @@ def now() -> datetime:
 
 
 def digest(value: Any, length: int = 20) -> str:
-    """A stable name for a JSON value."""
+    """Hash a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]

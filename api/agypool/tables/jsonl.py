@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from agypool.model.base import SURROGATE
+from agypool.model.base import has_surrogates
 from agypool.model.schema import MAX_DEPTH, nesting
 from agypool.tables.structure import Table, TableError, TableRow, check_size, missing, normal
 
@@ -68,8 +68,6 @@ def _decode(decoder: json.JSONDecoder, text: str, at: int, line: int) -> tuple[d
         found, end = decoder.raw_decode(text, at)
         if _NESTED.search(text, at + 1, end) and nesting(found) > MAX_DEPTH:
             raise TableError(_TOO_DEEP, line)
-        if SURROGATE.search(text, at, end):
-            json.dumps(found, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise TableError(
@@ -77,12 +75,12 @@ def _decode(decoder: json.JSONDecoder, text: str, at: int, line: int) -> tuple[d
         ) from None
     except RecursionError:
         raise TableError(_TOO_DEEP, line) from None
-    except UnicodeEncodeError:
-        raise TableError("a \\u escape is half of a character. Remove or complete it.", line) from None
     except _BadValue as error:
         raise TableError(str(error), line) from None
     except ValueError:
         raise TableError("a number has too many digits. Put it in quotes.", line) from None
+    if text.find("\\u", at, end) >= 0 and has_surrogates(found):
+        raise TableError("a \\u escape is half of a character. Remove or complete it.", line)
     return found, end
 
 

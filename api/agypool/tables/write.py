@@ -6,15 +6,15 @@ import json
 import math
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from agypool.model.errors import InvalidInput
+from agypool.system.files import replacing
 
 ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 EXCEL_ROWS = 1_048_576
@@ -40,7 +40,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
     """Write rows as they come, in the format that the ending names."""
     check_output(path)
     ending = path.suffix.lower()
-    with _replacing(path) as file:
+    with _reporting(path), replacing(_target(path)) as file:
         if ending == ".xlsx":
             _write_xlsx(file, columns, rows, _target(path).parent)
             return
@@ -56,7 +56,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with _replacing(path) as file:
+    with _reporting(path), replacing(_target(path)) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
@@ -139,25 +139,6 @@ def _target(path: Path) -> Path:
     if not os.access(target.parent, os.W_OK | os.X_OK):
         raise InvalidInput(f"Cannot write {path}: the folder {target.parent} is not writable. Choose another.")
     return target
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    with _reporting(path):
-        target = _target(path)
-        # Hidden, so that what a crash leaves is never taken for a document.
-        draft = target.with_name(f".agypool-{os.urandom(8).hex()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                # A file that was made private stays so. There may be none yet, or a disk without modes.
-                with suppress(OSError):
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 @contextmanager
