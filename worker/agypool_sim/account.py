@@ -26,9 +26,8 @@ class Account:
 
     def log(self, event: str, **fields: object) -> None:
         line = json.dumps({"event": event, "time": time.time(), **fields}) + "\n"
-        descriptor = os.open(self.folder / "launches.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        os.write(descriptor, line.encode())
-        os.close(descriptor)
+        with (self.folder / "launches.jsonl").open("ab", buffering=0) as file:
+            file.write(line.encode())
 
     def next_launch(self) -> int:
         return self._count("account.json", "launches")
@@ -48,11 +47,11 @@ class Account:
         with self._record("account.json") as record:
             used, resets_at = _window(record.get(group), limit)
             allowed = used < limit["runs"]
-            record[group] = {"used": used + allowed, "resets_at": resets_at}
+            record[group] = {"used": used + 1 if allowed else used, "resets_at": resets_at}
         return None if allowed else max(resets_at - time.time(), 0.001)
 
     def gauge(self, group: str) -> tuple[float, float]:
-        """The fraction of the group's quota that is left, and when it resets."""
+        """Return the fraction of the group's quota that is left, and when it resets."""
         limit = self.scenario.quota.get(group, {})
         with self._record("account.json") as record:
             used, resets_at = _window(record.get(group), limit)
@@ -65,7 +64,7 @@ class Account:
         """Advance the job's script by one launch."""
         rules = enumerate(self.scenario.rules)
         index, rule = next((pair for pair in rules if _applies(*pair, job, launch)), (0, {"script": []}))
-        # A rule with "every" interrupts whatever the job was doing, so it keeps its own place.
+        # A rule with "every" interrupts whatever the job was doing, so it keeps its own position in its script.
         position = self._count(f"scripts/{job.key}", f"rule{index}" if "every" in rule else "launches")
         script: list[Json] = rule["script"]
         if position <= len(script):
@@ -80,15 +79,12 @@ class Account:
 
     @contextmanager
     def _record(self, name: str) -> Iterator[Json]:
-        descriptor = os.open(self.folder / name, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            record = json.loads(os.read(descriptor, 64 * _RECORD_BYTES) or b"{}")
+        with os.fdopen(os.open(self.folder / name, os.O_RDWR | os.O_CREAT, 0o666), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            record = json.loads(file.read() or b"{}")
             yield record
             # One padded write, with no truncation, so that SIGKILL cannot leave half a record.
-            os.pwrite(descriptor, json.dumps(record).encode().ljust(_RECORD_BYTES), 0)
-        finally:
-            os.close(descriptor)
+            os.pwrite(file.fileno(), json.dumps(record).encode().ljust(_RECORD_BYTES), 0)
 
 
 def _window(saved: Json | None, limit: Json) -> tuple[int, float]:

@@ -62,13 +62,14 @@ def extract(schema: Json, text: str) -> object:
 
 
 def _sections(item: Shape, text: str) -> list[Json]:
-    """For a list whose items' `id` is one of the text's tags: an item for each, from what that tag encloses."""
+    """Fill one item for each allowed `id` that is a tag in the text, from what that tag encloses."""
     parts = item.properties()
     ids = parts.pop("id").choices if "id" in parts else None
-    bodies = {it: text.partition(f"<{it}>")[2].partition(f"</{it}>")[0] for it in ids or () if isinstance(it, str)}
+    tags = [tag for tag in ids or () if isinstance(tag, str)]
+    bodies = {tag: text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0] for tag in tags}
     return [
-        {"id": it} | {name: _fill(name, shape, _lines(body), 1) for name, shape in parts.items()}
-        for it, body in bodies.items()
+        {"id": tag} | {name: _fill(name, shape, _lines(body), 1) for name, shape in parts.items()}
+        for tag, body in bodies.items()
         if body
     ]
 
@@ -78,12 +79,12 @@ def _lines(text: str) -> list[str]:
 
 
 def conforms(schema: Json, value: object) -> bool:
-    """A rough check (types, enums, required keys), enough to tell whether a forced answer ends the request."""
+    """Check types, enums and required keys, which is enough to tell whether a forced answer ends the request."""
     return _conforms(Shape(schema, schema), value)
 
 
 def break_schema(schema: Json) -> Json:
-    """An object in which every property has the wrong type."""
+    """Return an object in which every property has the wrong type."""
     properties = Shape(schema, schema).properties()
     wrong = {name: "wrong" if shape.kind in ("array", "object") else ["wrong"] for name, shape in properties.items()}
     return wrong or {"unexpected": True}

@@ -38,7 +38,7 @@ class Job:
         return "\n".join(texts)
 
     def draw(self, purpose: str) -> float:
-        """A number in [0, 1) that looks random but is the same at each launch of this job."""
+        """Return a number in [0, 1) that looks random but is the same at each launch of this job."""
         return int.from_bytes(hashlib.sha256(encode(self.key + purpose)).digest()[:6]) / 2**48
 
     def seconds(self, setting: float | list[float]) -> float:

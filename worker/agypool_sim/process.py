@@ -15,7 +15,7 @@ class Interrupted(Exception):
 
 
 class Process:
-    """A signal takes effect only during a wait, so it never tears a line of output or a saved file."""
+    """The simulator's process. A signal takes effect only during a wait, so it never cuts a line or a file short."""
 
     def __init__(self) -> None:
         self.ignores_term = False
@@ -34,7 +34,7 @@ class Process:
             self._wait([], left)
 
     def read_line(self) -> bytes:
-        """The next line of stdin with its newline, or nothing at the end."""
+        """Return the next line of stdin with its newline, or nothing at the end."""
         while b"\n" not in self._unread:
             if self._wait([0], None):
                 chunk = os.read(0, 1 << 20)
@@ -45,7 +45,7 @@ class Process:
         return bytes(line + newline)
 
     def kill_parent(self) -> None:
-        # An orphan's new parent is a stranger.
+        # If the parent has died, the new parent is another program, which must not be killed.
         if os.getppid() == self._parent > 1:
             os.kill(self._parent, signal.SIGKILL)
 
@@ -65,6 +65,6 @@ def start_child(kind: str) -> int:
         os.environ,
         file_actions=[(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)],
         setsid=kind == "setsid",
-        # Blocked from birth: a handler would leave a moment in which SIGTERM still works.
+        # The signal is blocked from the start: a handler would leave a moment in which SIGTERM still works.
         setsigmask=[signal.SIGTERM] if kind == "ignore_term" else [],
     )

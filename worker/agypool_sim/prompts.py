@@ -11,7 +11,7 @@ PROMPT_LIMIT_BYTES = 192_000
 
 
 class BadInput(Refusal):
-    """Unlike other refusals, this one also gets an ERROR result."""
+    """The input is malformed. Unlike other refusals, this one also prints an ERROR result."""
 
 
 def read_prompts(flags: Flags, process: Process) -> Iterator[str]:

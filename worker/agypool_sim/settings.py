@@ -65,11 +65,11 @@ class Settings:
 
     @property
     def readable_folders(self) -> list[str]:
-        """The workspace, and the folders that rules open."""
-        return [*self.roots, *(it.rstrip("/") for it in self._patterns("allow", "read_file") if it.startswith("/"))]
+        """List the workspace and the folders that rules allow reading."""
+        return [*self.roots, *(path.rstrip("/") for path in self._patterns("allow", "read_file") if path[:1] == "/")]
 
     def verdict(self, action: str, target: str) -> Verdict:
-        """Headless agy cannot ask, so "ask" becomes a soft denial."""
+        """Decide whether the rules allow an action. Headless agy cannot ask, so "ask" becomes a soft denial."""
         if action != "command":
             return self._verdict(action, target)
         parts = [self._verdict(action, part.strip()) for part in re.split(r"&&|\|\||[;|\n]", target)]

@@ -1,1 +1,1 @@
-"""Document files: finding them, telling their kind, and reading their pages."""
+"""Finds document files, tells their kind, and reads their pages."""

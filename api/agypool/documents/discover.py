@@ -1,4 +1,4 @@
-"""From the files, folders and patterns that a user names to a list of documents."""
+"""Lists the documents in the files, folders and patterns that a user names."""
 
 import errno
 import os
@@ -20,18 +20,19 @@ class SourceFile(NamedTuple):
 
 
 def find_documents(paths: Sequence[str | Path], exclude: Collection[Path] = ()) -> list[SourceFile]:
-    """Each document once, in the order of the arguments. Nothing in or under `exclude` is taken."""
-    walk = _Walk(exclude)
+    """List each document once, in the order of the arguments. Skip whatever is in or under `exclude`."""
+    excluded = tuple(_with_slash(os.path.realpath(path)) for path in exclude)
+    seen: set[str] = set()
     found: list[SourceFile] = []
     for argument in paths:
         try:
-            for path in walk.files(_expand(argument)):
+            for path in _walk(_expand(argument), excluded, seen):
                 found.append(SourceFile(path, _label(path)))
                 if len(found) > MAX_JOBS:
                     raise InvalidInput(f"There are more than {MAX_JOBS:,} documents. Split them over several runs.")
         except OSError as error:
-            place = _label(error.filename or argument)
-            raise InvalidInput(f"Cannot read {place}: {error.strerror}. Check the path and its permissions.") from None
+            label = _label(error.filename or argument)
+            raise InvalidInput(f"Cannot read {label}: {error.strerror}. Check the path and its permissions.") from None
     if not found:
         where = ", ".join(map(_label, paths[:5])) or "an empty list of paths"
         raise InvalidInput(
@@ -41,34 +42,30 @@ def find_documents(paths: Sequence[str | Path], exclude: Collection[Path] = ()) 
     return found
 
 
-class _Walk:
-    def __init__(self, exclude: Collection[Path]) -> None:
-        self.excluded = tuple(_inside(os.path.realpath(path)) for path in exclude)
-        self.seen: set[str] = set()
-
-    def files(self, roots: list[Path]) -> Iterator[Path]:
-        # A stack of our own, as folders can be nested deeper than Python recurses.
-        stack = [(root, os.path.realpath(root), root.is_dir()) for root in reversed(roots)]
-        while stack:
-            path, real, is_folder = stack.pop()
-            if real in self.seen or _inside(real).startswith(self.excluded):
-                continue
-            self.seen.add(real)
-            if is_folder:
-                stack.extend(reversed(list(_children(path, real))))
-            else:
-                yield path
+def _walk(roots: list[Path], excluded: tuple[str, ...], seen: set[str]) -> Iterator[Path]:
+    """Yield the files under `roots` whose real paths are not yet in `seen`, and add those paths to it."""
+    # Folders can be nested deeper than Python recurses, so this keeps its own stack.
+    stack = [(root, os.path.realpath(root), root.is_dir()) for root in reversed(roots)]
+    while stack:
+        path, real, is_folder = stack.pop()
+        if real in seen or _with_slash(real).startswith(excluded):
+            continue
+        seen.add(real)
+        if is_folder:
+            stack.extend(reversed(list(_children(path, real))))
+        else:
+            yield path
 
 
 def _children(folder: Path, real: str) -> Iterator[tuple[Path, str, bool]]:
     with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: _natural(entry.name))
+        entries = sorted(listing, key=lambda entry: _natural_key(entry.name))
     for entry in entries:
         if _CLUTTER.fullmatch(entry.name):
             continue
-        target = os.path.realpath(entry.path) if entry.is_symlink() else _inside(real) + entry.name
-        if _inside(real).startswith(_inside(target)):
-            continue
+        target = os.path.realpath(entry.path) if entry.is_symlink() else _with_slash(real) + entry.name
+        if _with_slash(real).startswith(_with_slash(target)):
+            continue  # A link to a folder above would lead in a circle.
         try:
             if entry.is_symlink():
                 entry.stat()
@@ -84,7 +81,7 @@ def _expand(argument: str | Path) -> list[Path]:
     text = str(argument)
     if not text or "\0" in text:
         raise InvalidInput(f"{text!r} is not a path. Name a file, a folder or a pattern.")
-    # Not Path.expanduser, which raises on a name like ~draft.pdf.
+    # Path.expanduser would raise on a name like ~draft.pdf.
     path = Path(text if os.path.lexists(text) else os.path.expanduser(text))  # noqa: PTH111
     if os.path.lexists(path):
         return [path]
@@ -104,16 +101,16 @@ def _expand(argument: str | Path) -> list[Path]:
         raise InvalidInput(f"{_label(text)} is not a usable pattern. Write it like 'scans/**/*.pdf'.") from None
     if not matches:
         raise InvalidInput(f"Nothing matches {_label(text)}. Check the pattern; upper and lower case differ.")
-    return sorted(matches, key=lambda match: [_natural(part) for part in match.parts])
+    return sorted(matches, key=lambda match: [_natural_key(part) for part in match.parts])
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts 2.pdf before 10.pdf."""
+def _natural_key(name: str) -> tuple[list[str | int], str]:
+    """Return a sort key that puts 2.pdf before 10.pdf."""
     pieces = re.split(r"([0-9]+)", name.casefold())
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], name
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
 
 
-def _inside(real: str) -> str:
+def _with_slash(real: str) -> str:
     return real.rstrip(os.sep) + os.sep
 
 

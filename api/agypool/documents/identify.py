@@ -1,7 +1,8 @@
-"""What a document is, whether it can be read, and its text and pages."""
+"""Tells a document's kind and whether it can be read, and reads its text and pages."""
 
 import re
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from agypool.system.text import NotText, decode
 
 _BINARY_ENDINGS = {".pdf", ".jpeg", ".heif", *IMAGES}
 _TEXT_ENDINGS = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".html", ".htm", ".eml", ".yaml", ".yml"}
-_FIXES = {
+_UNSUPPORTED_ENDINGS = {
     ending: fix
     for endings, fix in {
         ".doc .docx .odt .rtf .pages .ppt .pptx .odp .xls .xlsx .xlsm .ods .numbers .msg .epub": "Save it as PDF",
@@ -45,7 +46,7 @@ class _Unusable(InvalidInput):
 
 
 def inspect(path: Path) -> Document:
-    """Judge a file by its content. A bad file gives a `problem`, never an exception."""
+    """Identify a file by its content. A bad file gives a `problem`, never an exception."""
     try:
         with _reading(path):
             return _identify(path)
@@ -61,19 +62,19 @@ def read_text(path: Path) -> str:
 
 
 def page_texts(path: Path) -> list[str]:
-    """The text layer of each page of a PDF. A scanned page has none."""
+    """Return the text layer of each page of a PDF. That of a scanned page is empty."""
     with _reading(path), open_pdf(path) as pdf:
-        return _layers(pdf)
+        return _text_layers(pdf)
 
 
 def texts_of(content: bytes) -> list[str]:
-    """The text of a stored document, by page. It stays in memory: agy opens the temporary folder to every run."""
+    """Return a stored document's text by page. It uses no temporary file, which every agy run could read."""
     import pypdfium2
 
     if image_ending(content):
         return []
     with suppress(pypdfium2.PdfiumError), PDFIUM_LOCK, closing(pypdfium2.PdfDocument(content)) as pdf:
-        return _layers(pdf)
+        return _text_layers(pdf)
     with suppress(NotText):
         return [decode(content)]
     return []
@@ -81,8 +82,6 @@ def texts_of(content: bytes) -> list[str]:
 
 def split_pdf(path: Path, size: int, folder: Path) -> list[PdfPart]:
     """Write the PDF into `folder` in parts of `size` pages. The bytes of a part differ from one call to the next."""
-    import tempfile
-
     import pypdfium2
 
     if size < 1:
@@ -91,23 +90,22 @@ def split_pdf(path: Path, size: int, folder: Path) -> list[PdfPart]:
     with _reading(path), open_pdf(path) as pdf:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            # A folder of its own, so that the parts of two documents never share a name.
-            home = Path(tempfile.mkdtemp(prefix="parts-", dir=folder))
+            # Each call gets its own folder, so that the parts of two documents never share a name.
+            subfolder = Path(tempfile.mkdtemp(prefix="parts-", dir=folder))
             for start in range(0, len(pdf), size):
                 last = min(start + size, len(pdf))
-                part = PdfPart(start + 1, last, home / f"pages-{start + 1}-{last}.pdf")
-                with closing(pypdfium2.PdfDocument.new()) as piece:
-                    piece.import_pages(pdf, list(range(start, last)))
-                    piece.save(part.path)
+                part = PdfPart(start + 1, last, subfolder / f"pages-{start + 1}-{last}.pdf")
+                with closing(pypdfium2.PdfDocument.new()) as part_pdf:
+                    part_pdf.import_pages(pdf, list(range(start, last)))
+                    part_pdf.save(part.path)
                 parts.append(part)
         except OSError as error:
-            raise InvalidInput(
-                f"Cannot write to {folder}: {error.strerror}. Check its space and permissions."
-            ) from None
+            problem = f"Cannot write to {folder}: {error.strerror}. Check its space and permissions."
+            raise InvalidInput(problem) from None
     return parts
 
 
-def _layers(pdf: Any) -> list[str]:
+def _text_layers(pdf: Any) -> list[str]:
     texts = []
     for number in range(len(pdf)):
         with closing(pdf[number]) as page, closing(page.get_textpage()) as layer:
@@ -121,9 +119,9 @@ def _identify(path: Path) -> Document:
     head, ending = read_head(path), path.suffix.lower()
     if suffix := image_ending(head):
         return Document("image", suffix)
-    # An archive can hold a PDF's header too, so those come first.
-    if ending in _FIXES and not head.startswith(b"%PDF-"):
-        raise _Unusable(path, f"The file has the unsupported type {ending}. {_FIXES[ending]}.")
+    # An archive can hold a PDF's header too, so unsupported endings are checked first.
+    if ending in _UNSUPPORTED_ENDINGS and not head.startswith(b"%PDF-"):
+        raise _Unusable(path, f"The file has the unsupported type {ending}. {_UNSUPPORTED_ENDINGS[ending]}.")
     if pdf_start(head, ending) is not None:
         return _inspect_pdf(path)
     if ending in _BINARY_ENDINGS:

@@ -1,4 +1,4 @@
-"""The kinds of file that a model can take in, and how much of each it can take."""
+"""Knows the kinds of file that a model can read, and the size limits of each."""
 
 import re
 import threading
@@ -15,11 +15,11 @@ IMAGES = {
 }
 """The media type and the signature of each kind of image, by its usual ending."""
 HEAD_BYTES = 1024
-"""So many bytes from the start of a file tell its kind."""
+"""This many bytes from the start of a file are enough to tell its kind."""
 MAX_PDF_BYTES = 50_000_000
 MAX_PDF_PAGES = 1000
 PDFIUM_LOCK = threading.Lock()
-"""pdfium is not thread-safe, even across documents. Close every object under this lock, not by the collector."""
+"""pdfium is not thread-safe, even across documents. Close every object under this lock, not by garbage collection."""
 # One call of agy's file tool shows at most 800 lines or 46,080 bytes, line numbers included.
 _PART_BYTES = 40_000
 _PART_LINES = 700
@@ -42,7 +42,7 @@ def read_head(path: Path) -> bytes:
 
 
 def pdf_excess(size: int, pages: int) -> str | None:
-    """Say how a PDF is larger than Gemini takes, if it is."""
+    """Say which of Gemini's limits a PDF exceeds, or return None."""
     if size > MAX_PDF_BYTES:
         return f"has {size:,} bytes, and Gemini takes a PDF of at most {MAX_PDF_BYTES:,}"
     if pages > MAX_PDF_PAGES:
@@ -76,5 +76,5 @@ def part_name(name: str, number: int) -> str:
 
 
 def whole_name(name: str) -> str:
-    """Give the name of the file that a part was cut from. Any other name stays as it is."""
+    """Return the name of the file that a part was cut from. Any other name stays as it is."""
     return _PART_SUFFIX.sub("", name)

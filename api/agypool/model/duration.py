@@ -1,4 +1,4 @@
-"""Go's duration syntax, which agy takes and prints."""
+"""Parses and formats Go's duration syntax, which agy takes and prints."""
 
 import re
 from datetime import timedelta
@@ -16,7 +16,7 @@ _LONGEST_TEXT = 40
 
 
 def parse_duration(text: str) -> float | None:
-    """Seconds in a duration such as `1h30m` (or `7d`), or None if the text is not one."""
+    """Return the seconds in a duration such as `1h30m` or `7d`, or None if the text is not one."""
     text = re.sub(r"(?<=[a-z])\s+", "", text.strip().lower())
     if len(text) > _LONGEST_TEXT or not re.fullmatch(PATTERN, text):
         return None
@@ -24,7 +24,7 @@ def parse_duration(text: str) -> float | None:
 
 
 def format_duration(seconds: float) -> str:
-    """The shortest Go duration for so many seconds, to the millisecond."""
+    """Format seconds as the shortest Go duration, to the millisecond."""
     minutes, millis = divmod(round(seconds * 1000), 60_000)
     hours, minutes = divmod(minutes, 60)
     parts = ((hours, "h"), (minutes, "m"), (millis / 1000, "s"))
@@ -32,28 +32,26 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_timeout(value: object) -> float:
-    """Seconds that an attempt may take, given a duration, bare milliseconds or a timedelta."""
+    """Return the seconds that an attempt may take, given a duration, bare milliseconds or a timedelta."""
     text = str(value).strip()
     if isinstance(value, timedelta):
         seconds: float | None = value.total_seconds()
     elif len(text) <= _LONGEST_TEXT and re.fullmatch(_NUMBER, text):
         if 0 < float(text) < 10_000:
-            raise InvalidInput(
-                f"timeout {text} would be {text} milliseconds. Did you mean seconds? Write {text}s.", "INVALID_TIMEOUT"
-            )
+            problem = f"timeout {text} would be {text} milliseconds. Did you mean seconds? Write {text}s."
+            raise InvalidInput(problem, "INVALID_TIMEOUT")
         seconds = float(text) / 1000
     else:
         seconds = parse_duration(text)
     if seconds is None or seconds < 0:
-        raise InvalidInput(
-            f"timeout {text[:_LONGEST_TEXT]!r} is not a duration. Write it like 90s, 10m or 1h30m.", "INVALID_TIMEOUT"
-        )
-    # At least a millisecond, since agy reads 0s as no limit.
+        problem = f"timeout {text[:_LONGEST_TEXT]!r} is not a duration. Write it like 90s, 10m or 1h30m."
+        raise InvalidInput(problem, "INVALID_TIMEOUT")
+    # The result is at least a millisecond, since agy reads 0s as no limit.
     return min(max(round(seconds, 3), 0.001), CEILING) if seconds else CEILING
 
 
 def parse_span(value: object, name: str) -> timedelta:
-    """A duration for the setting or option `name`; a bare number would be ambiguous."""
+    """Parse a duration for the setting or option `name`. A bare number other than 0 is refused as ambiguous."""
     if isinstance(value, timedelta):
         return value
     seconds = 0.0 if value in (0, "0") else parse_duration(str(value))

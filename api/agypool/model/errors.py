@@ -1,4 +1,4 @@
-"""The errors that every door reports."""
+"""Defines the errors that the library, the CLI and the servers report."""
 
 from collections.abc import Iterable
 
@@ -47,7 +47,7 @@ class JobFailed(AgypoolError):
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence that names the nearest choice, or nothing."""
+    """Return a sentence, with a leading space, that suggests the nearest choice, or '' if none is near."""
     from difflib import get_close_matches
 
     spellings = {choice.lower(): choice for choice in choices}

@@ -1,4 +1,4 @@
-"""The `--fields` shorthand, such as `vendor, date date, total float: amount due`, as a JSON Schema."""
+"""Turns the `--fields` shorthand, such as `vendor, date date, total float: amount due`, into a JSON Schema."""
 
 import re
 import unicodedata
@@ -36,7 +36,7 @@ _QUOTED_HINT = re.compile(
 
 
 def parse_fields(spec: str) -> dict[str, Any]:
-    """The schema of one answer. Every field may be null, so that the model need not invent a value."""
+    """Return the schema of one answer. Every field may be null, so that the model need not invent a value."""
     if len(spec) > MAX_CHARACTERS:
         raise _refuse(f"it has {len(spec):,} characters, and the limit is {MAX_CHARACTERS:,}. Ask for fewer fields.")
     return _Parser(spec).fields(())
@@ -48,11 +48,11 @@ class _Parser:
         self.at = 0
 
     def fields(self, lists: tuple[str, ...]) -> dict[str, Any]:
-        """An object, from here to the end of the innermost of `lists`, or of the text."""
+        """Parse fields as an object, up to the `]` of the innermost of the open `lists`, or the end of the text."""
         properties: dict[str, Any] = {}
         seen: set[str] = set()
         self._take(_SEPARATORS)
-        while self._next() not in ("", "]"):
+        while self._peek() not in ("", "]"):
             name, schema = self._field(lists)
             if name.casefold() in seen:
                 raise _refuse(f"{name!r} is named twice. Rename or remove one.")
@@ -61,7 +61,7 @@ class _Parser:
             self._take(_SEPARATORS)
         if lists and not self._skip("]"):
             raise _refuse(f"the '[' after {lists[-1]!r} is never closed. Add a ']'.")
-        if not lists and self._next():
+        if not lists and self._peek():
             raise _refuse(f"the ']' at character {self.at + 1} closes nothing. Remove it, or put the hint in quotes.")
         if not lists and not properties:
             raise _refuse("no field is named. Give at least one, as in 'vendor, total float'.")
@@ -70,7 +70,7 @@ class _Parser:
     def _field(self, lists: tuple[str, ...]) -> tuple[str, dict[str, Any]]:
         words = self._take(_WORDS).split()
         if not words:
-            raise _refuse(f"the {self._next()!r} at character {self.at + 1} follows no name. Put a name before it.")
+            raise _refuse(f"the {self._peek()!r} at character {self.at + 1} follows no name. Put a name before it.")
         name, kind = _name(words[0]), words[1:]
         if self._skip("["):
             if kind:
@@ -87,7 +87,7 @@ class _Parser:
                     f"or '{name} float' for a numeric field called {name!r}."
                 )
             schema = _scalar(name, kind)
-        if self._next() == "[":
+        if self._peek() == "[":
             raise _refuse(f"the '[' at character {self.at + 1} is out of place. Remove it, or put the hint in quotes.")
         return name, {**schema, "type": [schema["type"], "null"], **({"description": hint} if hint else {})}
 
@@ -112,7 +112,7 @@ class _Parser:
         if not self._skip(":"):
             return ""
         self._take(_BLANKS)
-        if not self._next() or self._next() not in _QUOTES:
+        if not self._peek() or self._peek() not in _QUOTES:
             return self._take(_BARE_HINT).strip()
         quoted = _QUOTED_HINT.match(self.spec, self.at)
         if not quoted:
@@ -122,12 +122,12 @@ class _Parser:
             return quoted[0] + rest.rstrip()  # The hint only starts with a quotation: "Total" line
         return quoted[quoted.lastindex or 0].replace('\\"', '"').strip()
 
-    def _next(self) -> str:
+    def _peek(self) -> str:
         return self.spec[self.at : self.at + 1]
 
     def _skip(self, mark: str) -> bool:
-        found = self._next() == mark
-        self.at += found
+        if found := self._peek() == mark:
+            self.at += 1
         return found
 
     def _take(self, pattern: re.Pattern[str]) -> str:

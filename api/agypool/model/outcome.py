@@ -1,4 +1,4 @@
-"""How attempts and jobs end."""
+"""Defines the outcomes of attempts, and the states and error codes of jobs."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -46,12 +46,12 @@ DEADLINE = "DEADLINE"
 UNREADABLE = "UNREADABLE"
 
 PERMANENT_ERRORS = (Outcome.DENIED, Outcome.CONTENT_BLOCKED, Outcome.INVALID_REQUEST, UNREADABLE)
-"""Failures that the same job would meet again."""
+"""The same job would fail with these errors again."""
 CODES = (*(outcome.value for outcome in Outcome if outcome is not Outcome.SUCCESS), CANCELLED, DEADLINE, UNREADABLE)
 
 
 def parse_codes(given: str | Iterable[str]) -> set[str]:
-    """Error codes in any case, each alone or several with commas between."""
+    """Parse error codes, in any case, from a comma-separated string or from several. Refuse an unknown one."""
     words = ",".join([given] if isinstance(given, str) else given).split(",") if given else []
     codes = {word.strip().upper() for word in words}
     if unknown := sorted(codes.difference(CODES)):

@@ -34,7 +34,7 @@ def parse_schema(value: Any) -> dict[str, Any]:
         raise _refuse(f"is not JSON: {error}") from None
     if len(text) > MAX_BYTES:
         raise _refuse(f"has {len(text):,} bytes, and the limit is {MAX_BYTES:,}. Ask for less in one job")
-    return _checked(text)
+    return _load_and_check(text)
 
 
 def violations(schema: dict[str, Any], answer: Any) -> list[str]:
@@ -60,7 +60,7 @@ def nesting(value: Any) -> int:
 
 
 @lru_cache(maxsize=32)
-def _checked(text: str) -> dict[str, Any]:
+def _load_and_check(text: str) -> dict[str, Any]:
     from jsonschema import SchemaError
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -103,5 +103,7 @@ def rebase_refs(node: Any, pointer: str, staying: Collection[str] = ()) -> Any:
     if not isinstance(node, dict):
         return node
     copy = {key: rebase_refs(inner, pointer, staying) for key, inner in node.items()}
-    root, first, *_ = f"{node.get('$ref')}/".split("/")
-    return copy | {"$ref": pointer + node["$ref"][1:]} if root == "#" and first not in staying else copy
+    root, first_key, *_ = f"{node.get('$ref')}/".split("/")
+    if root == "#" and first_key not in staying:
+        copy["$ref"] = pointer + node["$ref"].removeprefix("#")
+    return copy

@@ -1,4 +1,4 @@
-"""Tiers: short names for a model and its default timeout."""
+"""Defines tiers, which are short names for a model and its default timeout."""
 
 import re
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ def find_tier(name: str, tiers: Mapping[str, Tier]) -> Tier:
 
 
 def effort_flag(model: str, effort: str | None) -> str | None:
-    """The value for agy's --effort. An effort that the model cannot take is refused, never dropped."""
+    """Return the value for agy's --effort, if it needs one. Refuse an effort that the model cannot take."""
     if effort is None:
         return None
     fixed = re.search(rf"[-(]({'|'.join(get_args(Effort))})\)?$", model.lower())
@@ -69,7 +69,7 @@ def effort_flag(model: str, effort: str | None) -> str | None:
 
 
 class Choice(NamedTuple):
-    """A model as agy is asked for it."""
+    """The model, effort and default timeout that a job's options resolve to."""
 
     tier: str | None
     model: str
@@ -88,7 +88,7 @@ def choose(tier: str | None, model: str | None, effort: str | None, tiers: Mappi
 
 
 def quota_group(name: str) -> str:
-    """The quota group of a model, or of a group as agy's /usage names it."""
+    """Return the quota group of a model, or of a group as agy's /usage names it."""
     name = name.lower()
     if "argon" in name:
         return "argon"

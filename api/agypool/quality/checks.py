@@ -1,4 +1,4 @@
-"""`--check`: a rule that the fields of an answer must keep, such as `abs(net + tax - total) < 0.02`."""
+"""Parses and applies `--check` rules on the fields of an answer, such as `abs(net + tax - total) < 0.02`."""
 
 import ast
 from collections.abc import Collection, Mapping
@@ -33,21 +33,21 @@ class Check:
             ) from None
         if isinstance(self._tree, ast.ListComp | ast.GeneratorExp | ast.List | ast.Tuple | ast.Set):
             raise self._refuse("gives a list, not true or false. Put it in all(...), and write decimals with a point.")
-        self._admit(self._tree, frozenset(), 0)
+        self._validate(self._tree, frozenset(), 0)
 
     def problem(self, data: Mapping[str, Any]) -> str | None:
-        """Why the answer needs review, or None if it keeps the rule."""
+        """Say why the answer needs review, or return None if it passes the rule."""
         outcome = verdict(self._tree, {name: data.get(field) for name, field in self._used.items()})
         if outcome is None:
             return None
         values = ", ".join(f"{field}={show(data.get(field))}" for field in self._used.values())
         return f"check {self.expression!r} {outcome}" + (f" ({values})" if values else "")
 
-    def _admit(self, node: ast.AST, bound: frozenset[str], depth: int) -> None:
-        """Refuse before any document is paid for what would fail on every row."""
+    def _validate(self, node: ast.AST, bound: frozenset[str], depth: int) -> None:
+        """Refuse syntax and names that would fail on every row, and note the fields used. `bound` has loop names."""
         if depth > MAX_DEPTH:
             raise self._refuse(f"is nested more than {MAX_DEPTH} deep. Split it into several checks.")
-        inner: list[ast.AST] = list(ast.iter_child_nodes(node))
+        children: list[ast.AST] = list(ast.iter_child_nodes(node))
         match node:
             case ast.Name(id=name) if name in self._fields and name not in bound:
                 self._used[name] = self._fields[name]
@@ -57,22 +57,22 @@ class Check:
                     f"The fields are {', '.join(self._fields)}; text goes in quotes."
                 )
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if name in FUNCTIONS:
-                most = {"round": 2, "min": MAX_CHARACTERS, "max": MAX_CHARACTERS, "sum": MAX_CHARACTERS}.get(name, 1)
-                if not 1 <= len(arguments) <= most:
+                max_arguments = 2 if name == "round" else 1
+                if not arguments or (len(arguments) > max_arguments and name not in ("min", "max", "sum")):
                     raise self._refuse(f"gives {name}() {len(arguments)} values. Check its commas and brackets.")
-                inner = list(arguments)
+                children = list(arguments)
             case ast.Call():
                 raise self._refuse(
                     f"calls {ast.unparse(node)[:60]}. Use only {', '.join(FUNCTIONS)}, with no named arguments."
                 )
             case ast.ListComp() | ast.GeneratorExp():
-                inner = [node.elt]
+                children = [node.elt]
                 for loop in node.generators:
                     if not isinstance(loop.target, ast.Name) or loop.is_async:
                         raise self._refuse("has a loop that is not allowed. Write it like 'for item in items'.")
-                    self._admit(loop.iter, bound, depth + 1)
+                    self._validate(loop.iter, bound, depth + 1)
                     bound |= {loop.target.id}
-                    inner += loop.ifs
+                    children += loop.ifs
             case ast.Attribute(attr=name) if name.startswith("_"):
                 raise self._refuse(f"uses {name!r}, and no field starts with '_'. Name a field.")
             case ast.Compare(
@@ -84,8 +84,8 @@ class Check:
                     f"uses {ast.unparse(node)[:60] or type(node).__name__}, which is not allowed. "
                     "Use arithmetic, comparisons, 'and', 'or' and 'not'."
                 )
-        for child in inner:
-            self._admit(child, bound, depth + 1)
+        for child in children:
+            self._validate(child, bound, depth + 1)
 
     def _refuse(self, problem: str) -> InvalidInput:
         return InvalidInput(f"The check {self.expression[:100]!r} {problem}")

@@ -1,4 +1,4 @@
-"""What a `--check` expression means: simpleeval, with decimal numbers and no quiet nulls."""
+"""Evaluates `--check` expressions with simpleeval. Numbers are decimal, and a null never passes unnoticed."""
 
 import ast
 import json
@@ -14,20 +14,20 @@ from simpleeval import EvalWithCompoundTypes, IterableTooLong
 MAX_STEPS = 20_000_000
 
 
-class _Unanswerable(Exception):
+class _Undecidable(Exception):
     """The values do not let the rule be decided."""
 
 
-def _present(value: Any) -> Any:
+def _not_null(value: Any) -> Any:
     if value is None:
-        raise _Unanswerable("a value is null")
+        raise _Undecidable("a value is null")
     return value
 
 
 def _number(value: Any) -> Decimal:
-    """Arithmetic is decimal, so that 0.1 + 0.2 == 0.3 as on paper, and no number can grow large."""
-    if not isinstance(_present(value), int | Decimal):
-        raise _Unanswerable(f"{show(value)} is not a number")
+    """Convert to Decimal, so that 0.1 + 0.2 == 0.3 as on paper, and no number can grow without bound."""
+    if not isinstance(_not_null(value), int | Decimal):
+        raise _Undecidable(f"{show(value)} is not a number")
     return Decimal(value)
 
 
@@ -36,11 +36,11 @@ def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *values: function(*map(_present, values))
+    return lambda *values: function(*map(_not_null, values))
 
 
 def _on_items(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda first, *more: function([_present(item) for item in ((first, *more) if more else _present(first))])
+    return lambda first, *more: function([_not_null(item) for item in ((first, *more) if more else _not_null(first))])
 
 
 def _round(value: Decimal, places: Decimal = Decimal(0)) -> Decimal:
@@ -83,9 +83,9 @@ CONSTANTS = {"null": None, "true": True, "false": False}
 
 
 def verdict(tree: ast.expr, values: Mapping[str, Any]) -> str | None:
-    """How the expression fails on these values, or None if it holds."""
+    """Say how the expression fails on these values, or return None if it holds."""
     try:
-        return None if _present(_Evaluator(CONSTANTS | _exact(dict(values))).eval("", tree)) else "failed"
+        return None if _not_null(_Evaluator(CONSTANTS | _with_decimals(dict(values))).eval("", tree)) else "failed"
     except ArithmeticError:
         return "could not be decided: it divides by zero, or a number is too large"
     except IterableTooLong:
@@ -100,32 +100,32 @@ class _Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
         self.steps = 0
 
     def _check_disallowed_items(self, item: Any) -> None:
-        # Called on every value. Only JSON gets here, so the library's search for modules gives way to a budget.
+        # simpleeval calls this on every value, to look for modules. JSON holds none, so count steps here instead.
         self.steps += 20 + (len(item) if isinstance(item, Sized) else 0)
         if self.steps > MAX_STEPS:
             raise IterableTooLong
 
     def _eval_constant(self, node: ast.Constant) -> Any:
-        return _exact(node.value)
+        return _with_decimals(node.value)
 
     def _eval_attribute(self, node: ast.Attribute) -> Any:
-        # Never getattr: a field may be called `items` or `values`.
-        return _part(self._eval(node.value), node.attr)
+        # This avoids getattr, since a field may be called `items` or `values`.
+        return _lookup(self._eval(node.value), node.attr)
 
     def _eval_subscript(self, node: ast.Subscript) -> Any:
-        return _part(self._eval(node.value), self._eval(node.slice))
+        return _lookup(self._eval(node.value), self._eval(node.slice))
 
     def _eval_slice(self, node: ast.Slice) -> slice:
         return slice(*(end and _index(self._eval(end)) for end in (node.lower, node.upper, node.step)))
 
 
-def _part(whole: Any, key: Any) -> Any:
+def _lookup(container: Any, key: Any) -> Any:
     try:
-        if isinstance(whole, dict) and key not in whole:
-            return {identifier(name): value for name, value in whole.items()}[key]
-        return _present(whole)[_index(key)]
+        if isinstance(container, dict) and key not in container:
+            return {identifier(name): value for name, value in container.items()}[key]
+        return _not_null(container)[_index(key)]
     except (LookupError, TypeError):
-        raise _Unanswerable(f"{show(whole)} has no {show(key)}") from None
+        raise _Undecidable(f"{show(container)} has no {show(key)}") from None
 
 
 def _index(key: Any) -> Any:
@@ -133,21 +133,20 @@ def _index(key: Any) -> Any:
 
 
 def identifier(field: str) -> str:
-    """How an expression spells a field: `due-date` as `due_date`, `from` as `from_`."""
+    """Return a field's name in an expression: `due_date` for `due-date`, and `from_` for `from`."""
     name = unicodedata.normalize("NFKC", field).replace("-", "_").replace(" ", "_")
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
-def _exact(value: Any) -> Any:
+def _with_decimals(value: Any) -> Any:
     if isinstance(value, list):
-        return [_exact(item) for item in value]
+        return [_with_decimals(item) for item in value]
     if isinstance(value, dict):
-        return {key: _exact(item) for key, item in value.items()}
+        return {key: _with_decimals(item) for key, item in value.items()}
     return Decimal(repr(value)) if isinstance(value, float) else value
 
 
 def show(value: Any) -> str:
-    text = json.dumps(
-        value, ensure_ascii=False, default=lambda odd: float(odd) if isinstance(odd, Decimal) else str(odd)
-    )
+    """Format a value for a message, in at most 120 characters."""
+    text = json.dumps(value, ensure_ascii=False, default=lambda v: float(v) if isinstance(v, Decimal) else str(v))
     return text if len(text) <= 120 else f"{text[:117]}..."

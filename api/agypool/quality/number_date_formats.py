@@ -1,4 +1,4 @@
-"""The numbers and dates that a text holds, in the usual ways of writing them."""
+"""Finds the numbers and dates in a text, in the usual ways of writing them."""
 
 import re
 import unicodedata
@@ -53,7 +53,7 @@ _NAME = r"(?P<month>[a-z]{3,10})"
 _YEAR = r"(?P<year>[0-9]{4}|[0-9]{2}(?!:))"
 _GAP = r"[\s.,/'-]{0,4}(?:(?:day of|of|del?)\s{1,3})?"
 _DATES = [
-    # A lookahead, so that a false start does not use up the date that follows it.
+    # Each form is a lookahead, so that a false start does not use up the date that follows it.
     re.compile(rf"(?<![0-9])(?<![0-9][./-])(?={form}(?![0-9]|[.,/][0-9]))")
     for form in (
         rf"{_DAY}(?P<mark>[./-]) ?{_MONTH}(?P=mark) ?{_YEAR}",
@@ -71,14 +71,14 @@ _PLAIN = str.maketrans({**dict.fromkeys("‐‑‒–—", "-"), **dict.fromkeys
 
 
 def fold(text: str) -> str:
-    """Text without the differences of case, ligatures and typography."""
+    """Remove the differences of case, ligatures and typography from a text."""
     text = re.sub("[\xad\u200b\ufeff]", "", text.translate(_PLAIN))
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def numbers(text: str) -> set[Decimal]:
-    """Every reading of every number: `1.234` is both 1234 and 1.234."""
-    # A no-break space always joins groups of digits. A plain one may also part two columns.
+    """Return every value that a number in the text could have: `1.234` is both 1234 and 1.234."""
+    # A no-break space always joins groups of digits. A plain one may also separate two columns.
     text = fold(re.sub("(?<=[0-9])[\xa0\u2009\u202f](?=[0-9]{3}(?![0-9]))", "'", text))
     found: set[Decimal] = set()
     joined_until = 0
@@ -104,7 +104,7 @@ def numbers(text: str) -> set[Decimal]:
 
 
 def dates(text: str) -> set[tuple[int, int, int]]:
-    """Every reading of every date, as year, month and day. A year of two digits stays so."""
+    """Return every (year, month, day) that a date in the text could mean. A two-digit year is not expanded."""
     text = _RANGE.sub(" ", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", fold(text))))
     text = unicodedata.normalize("NFC", text)
     return {

@@ -1,4 +1,4 @@
-"""`--verify`: whether the values of an answer occur in the document's own text."""
+"""Checks, for `--verify`, that the values of an answer occur in the document's own text."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -10,7 +10,7 @@ from typing import Any
 from agypool.quality.expressions import show
 from agypool.quality.number_date_formats import dates, fold, numbers
 
-_SHOWN = 3
+_MAX_SHOWN = 3
 _ISO_DATE = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})")
 _AMOUNT = re.compile(r"[-−]?[0-9]+(?:[.,'][0-9]+)+|[-−][0-9]+")
 # Scripts that are written without spaces have a boundary at every character.
@@ -20,14 +20,14 @@ _HYPHEN = re.compile(r"(?<=[^\W\d])-(?=\s*[^\W\d])")
 
 
 def unverified(data: Mapping[str, Any], fields: Collection[str], text: str) -> list[str]:
-    """One reason for each of `fields` that has a value which is not in `text`."""
+    """Give one reason for review for each of `fields` that has a value which is not in `text`."""
     document = _Text(text)
     reasons = []
     for field in fields:
-        absent = [(place, value) for place, value in _leaves(field, data.get(field)) if not document.holds(value)]
+        absent = [(path, value) for path, value in _leaves(field, data.get(field)) if not document.holds(value)]
         if absent:
-            shown = ", ".join(f"{place} {show(value)}" for place, value in absent[:_SHOWN])
-            more = f" and {len(absent) - _SHOWN} more" if len(absent) > _SHOWN else ""
+            shown = ", ".join(f"{path} {show(value)}" for path, value in absent[:_MAX_SHOWN])
+            more = f" and {len(absent) - _MAX_SHOWN} more" if len(absent) > _MAX_SHOWN else ""
             reasons.append(f"{shown}{more} {'is' if len(absent) == 1 else 'are'} not in the document's text")
     return reasons
 
@@ -49,10 +49,10 @@ class _Text:
         return self._has_words("".join(_tokens(value)))
 
     def _has_words(self, words: str) -> bool:
-        squeezed, boundaries = self._words
-        at = squeezed.find(words)
+        joined, boundaries = self._words
+        at = joined.find(words)
         while at >= 0 and not (at in boundaries and at + len(words) in boundaries):
-            at = squeezed.find(words, at + 1)
+            at = joined.find(words, at + 1)
         return at >= 0
 
     @cached_property
@@ -65,7 +65,7 @@ class _Text:
 
     @cached_property
     def _words(self) -> tuple[str, set[int]]:
-        """The text without whitespace, and where its tokens start and end."""
+        """Return the text without whitespace, and the offsets in it at which tokens start or end."""
         tokens = _tokens(self.text)
         return "".join(tokens), set(accumulate(map(len, tokens), initial=0))
 
@@ -74,12 +74,12 @@ def _tokens(text: str) -> list[str]:
     return _TOKEN.findall(_HYPHEN.sub(" ", fold(text).replace("−", "-")))
 
 
-def _leaves(place: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping):
         for key, inner in value.items():
-            yield from _leaves(f"{place}.{key}", inner)
+            yield from _leaves(f"{path}.{key}", inner)
     elif isinstance(value, list):
         for index, inner in enumerate(value):
-            yield from _leaves(f"{place}[{index}]", inner)
+            yield from _leaves(f"{path}[{index}]", inner)
     elif value is not None and not isinstance(value, bool):
-        yield place, value
+        yield path, value

@@ -1,4 +1,4 @@
-"""The settings, and how they are loaded."""
+"""Defines the settings and loads them."""
 
 from agypool.settings.definition import Settings
 

@@ -1,4 +1,4 @@
-"""Settings: option, then environment, then config.toml in the home."""
+"""Defines every setting, with its type and default."""
 
 import os
 import re
@@ -21,7 +21,7 @@ _HANDOVER = "AGYPOOL_HANDOVER"
 
 
 def parse_share(value: object) -> float:
-    """A fraction from `10%` or `0.1`."""
+    """Parse `10%` or `0.1` as a fraction below 1."""
     text = str(value).strip()
     try:
         share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
@@ -36,7 +36,7 @@ def _span(value: object, info: ValidationInfo) -> timedelta:
     return parse_span(value, info.field_name or "")
 
 
-def _names(value: object) -> object:
+def _split_names(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
@@ -67,7 +67,7 @@ Folder = Annotated[Path, AfterValidator(_absolute)]
 
 
 class Settings(Input):
-    """docs/settings.md describes each one."""
+    """The settings of one pool, which docs/settings.md describes."""
 
     home: Folder
     redis_url: Annotated[str, AfterValidator(_redis_url)] | None = Field(default=None, repr=False)
@@ -80,8 +80,8 @@ class Settings(Input):
     metrics_token: str | None = Field(default=None, repr=False)
     bind: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
-    allowed_hosts: Annotated[list[str] | str, BeforeValidator(_names)] = Field(default_factory=list)
-    pass_env: Annotated[list[str] | str, BeforeValidator(_names)] = Field(default_factory=list)
+    allowed_hosts: Annotated[list[str] | str, BeforeValidator(_split_names)] = Field(default_factory=list)
+    pass_env: Annotated[list[str] | str, BeforeValidator(_split_names)] = Field(default_factory=list)
     tiers: dict[str, Tier] = Field(default_factory=dict)
     slots: int = Field(default=16, ge=1, le=1024)
     reserve: Annotated[float, BeforeValidator(parse_share)] | None = None
@@ -96,7 +96,7 @@ class Settings(Input):
     simulate: bool = False
 
     @field_serializer("tiers")
-    def _spell_tiers(self, tiers: dict[str, Tier]) -> dict[str, Any]:
+    def _serialize_tiers(self, tiers: dict[str, Tier]) -> dict[str, Any]:
         return {name: {"model": tier.model, "timeout": format_duration(tier.timeout)} for name, tier in tiers.items()}
 
     @property
@@ -105,7 +105,7 @@ class Settings(Input):
 
     @property
     def state(self) -> Path:
-        """The folder for this pool's own files. A simulated pool shares none with the real one."""
+        """Return the folder for this pool's own files. A simulated pool shares none with the real one."""
         return self.home / "simulated" if self.simulate else self.home
 
     @property
@@ -126,7 +126,7 @@ class Settings(Input):
             ) from None
 
     def launch(self, module: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
-        """The command and environment that run one of the pool's own processes with these settings."""
+        """Return the command and environment that run one of the pool's own processes with these settings."""
         # -P, so that a file in the working directory cannot stand in for a module.
         return [sys.executable, "-P", "-m", module, *arguments], {**os.environ, _HANDOVER: self.model_dump_json()}
 

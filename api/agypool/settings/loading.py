@@ -1,4 +1,4 @@
-"""Reading settings from their sources, and saving the sign-in choice."""
+"""Reads the settings from their sources, and saves the sign-in choice."""
 
 import os
 import tomllib
@@ -11,8 +11,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from agypool.model.base import explain
 from agypool.model.errors import InvalidInput
-from agypool.settings import Settings
-from agypool.settings.definition import Auth
+from agypool.settings.definition import Auth, Settings
 
 SIGN_IN_CHOICES = """\
   api-key  GEMINI_API_KEY from Google AI Studio; may be billed (recommended)
@@ -28,20 +27,20 @@ class _Environment(Settings, BaseSettings):
 
 
 def load_settings(**options: Any) -> Settings:
-    """Options that are None are left to the other sources."""
+    """Take each setting from the options that are not None, else the environment, else config.toml in the home."""
+    options = {name: value for name, value in options.items() if value is not None}
     try:
-        given = EnvSettingsSource(_Environment)() | {name: it for name, it in options.items() if it is not None}
+        given = EnvSettingsSource(_Environment)() | options
         home = Path(given.setdefault("home", platformdirs.user_state_dir("agypool"))).expanduser()
         settings = Settings.model_validate(_read_file(home / "config.toml") | given)
     except ValidationError as error:
         name = str(error.errors()[0]["loc"][0])
         variable = f"AGYPOOL_{name.upper()}"
-        source = "the option" if options.get(name) is not None else variable if name in given else home / "config.toml"
+        source = "the option" if name in options else variable if name in given else home / "config.toml"
         raise InvalidInput(f"Wrong setting in {source}: {explain(error, Settings)}", "INVALID_SETTING") from None
     except RuntimeError:
-        raise InvalidInput(
-            "A path setting starts with ~ and names no user. Write ~/ for your home.", "INVALID_SETTING"
-        ) from None
+        problem = "A path setting starts with ~ and names no user. Write ~/ for your home."
+        raise InvalidInput(problem, "INVALID_SETTING") from None
     except SettingsError as error:
         raise InvalidInput(f"Wrong setting in the environment: {error}. It must be JSON.", "INVALID_SETTING") from None
     if settings.simulate:
@@ -52,7 +51,7 @@ def load_settings(**options: Any) -> Settings:
 
 
 def require_sign_in(settings: Settings) -> None:
-    """There is no default route: an inherited key must not start billing, nor a login be put at risk unasked."""
+    """Refuse a sign-in that is unusable or not chosen. A default could start billing or put a login at risk."""
     if settings.auth is None:
         raise InvalidInput(
             f"Choose how agy signs in: set AGYPOOL_AUTH to api-key, cloud or login.\n{SIGN_IN_CHOICES}\n"
@@ -74,7 +73,7 @@ def require_sign_in(settings: Settings) -> None:
 def save_sign_in(settings: Settings, auth: Auth) -> None:
     settings.make_home()
     file = settings.home / "config.toml"
-    # First, since a key after a [table] would belong to that table.
+    # The line goes first, since a key after a [table] would belong to that table.
     file.write_text(f'auth = "{auth}"\n' + (file.read_text("utf-8-sig") if file.exists() else ""), "utf-8")
 
 

@@ -1,4 +1,4 @@
-"""Facts about this machine that callers and workers must agree on."""
+"""Finds the engines and their files on this machine, in the same way for callers and workers."""
 
 import os
 import re
@@ -37,7 +37,7 @@ def agy_command(settings: Settings) -> list[str]:
 
 
 def sdk_version() -> str:
-    """Give the version of Google's SDK, without the second that importing it takes."""
+    """Return the version of Google's SDK without importing it, which takes a second."""
     from importlib import metadata
 
     try:
@@ -57,7 +57,7 @@ def find_engine(settings: Settings) -> str:
 
 
 def agy_home(settings: Settings) -> Path:
-    """The folder that holds agy's `.gemini`; the simulator keeps one apart from the real agy's."""
+    """Return the folder that holds agy's `.gemini`. The simulator has its own, apart from the real agy's."""
     if settings.simulate:
         return settings.state / "agy-home"
     return Path(os.environ.get("AGY_SIM_HOME") or Path.home())
@@ -68,17 +68,17 @@ def agy_state(settings: Settings) -> Path:
 
 
 def sdk_state(settings: Settings) -> Path:
-    """Give the folder of the SDK's conversations. It lies beside agy's, so that the host id stands for both."""
+    """Return the folder of the SDK's conversations. It lies beside agy's, so that one host id covers both."""
     return agy_home(settings) / ".gemini/agypool-sdk"
 
 
 def host_id(settings: Settings) -> str:
-    """An id kept beside agy's conversations: whoever has the one has the others, whatever the hostname."""
+    """Return this host's id. It is stored with agy's conversations, so it follows them and not the hostname."""
     return read_or_create(agy_state(settings) / "agypool-host", f"h-{secrets.token_hex(5)}")
 
 
 def sign_in_id(settings: Settings) -> str:
-    """Workers with the same id share a quota. Logins cannot be told apart without reading tokens."""
+    """Return the id of the workers that share a quota. All logins get the same id, unless `account` is set."""
     variable = {"api-key": "GEMINI_API_KEY", "cloud": "GOOGLE_CLOUD_PROJECT"}.get(settings.auth or "", "")
     value = os.environ.get(variable)
     name = settings.account or (value and digest(value, 8))

@@ -1,6 +1,7 @@
-"""structlog's set-up for the pool's own processes. Events are fixed names with fields; prompts stay out."""
+"""Sets up structlog for the pool's own processes. Events are fixed names with fields, and never hold prompts."""
 
 import os
+import re
 import sys
 
 import structlog
@@ -8,14 +9,15 @@ import structlog
 from agypool.settings import Settings
 from agypool.system.redact import Redactor
 
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+
 
 def redactor(settings: Settings) -> Redactor:
-    """Knows this process's secrets, and the values that the operator passes on to agy."""
-    names = ["GEMINI_API_KEY", *(name for name in settings.pass_env if _is_secret(name))]
+    """Build a Redactor for this process's secrets, and for those that the operator passes on to agy."""
+    names = ["GEMINI_API_KEY", *filter(_SECRET_NAME.search, settings.pass_env)]
     password = (settings.redis_url or "").rpartition("@")[0].partition("://")[2].partition(":")[2]
-    return Redactor(
-        [settings.token, settings.metrics_token, password, *(os.environ.get(it, "").strip() for it in names)]
-    )
+    passed_on = [os.environ.get(name, "").strip() for name in names]
+    return Redactor([settings.token, settings.metrics_token, password, *passed_on])
 
 
 def configure(settings: Settings) -> None:
@@ -23,7 +25,8 @@ def configure(settings: Settings) -> None:
     render = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
 
     def scrub(logger: object, method: str, event: structlog.typing.EventDict) -> structlog.typing.EventDict:
-        return {key: redact(it) if key in ("error", "exception") else it for key, it in event.items() if it is not None}
+        present = {key: value for key, value in event.items() if value is not None}
+        return present | {key: redact(present[key]) for key in ("error", "exception") if key in present}
 
     structlog.configure(
         processors=[
@@ -37,7 +40,3 @@ def configure(settings: Settings) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
-
-
-def _is_secret(name: str) -> bool:
-    return any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"))

@@ -8,14 +8,14 @@ from contextlib import suppress
 
 
 def raise_file_limit() -> None:
-    """Each slot or client holds a few, and macOS allows 256 by default."""
+    """Allow up to 8,192 open files. Each slot or client holds a few, and macOS allows 256 by default."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
 
 
 def stop_with_parent() -> None:
-    """For the local pool's processes, whose stdin is a pipe from the supervisor."""
+    """Send this process SIGTERM when its stdin, which must be a pipe from the supervisor, closes."""
 
     def watch() -> None:
         os.read(0, 1)

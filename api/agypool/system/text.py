@@ -1,4 +1,4 @@
-"""Bytes as text, for tables and for text documents."""
+"""Decodes the bytes of tables and text documents."""
 
 import re
 
@@ -12,11 +12,11 @@ _GARBLED = re.compile(
 
 
 class NotText(ValueError):
-    """The message says why, and reads on from the name of the file."""
+    """The bytes are not readable text. The message says why, and is written to follow the file's name."""
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 with its byte-order mark, or Windows-1252."""
+    """Decode UTF-8, UTF-16 with its byte-order mark, or Windows-1252. Raise NotText for anything else."""
     from bs4.dammit import UnicodeDammit
 
     # The candidates are tried in order. Latin-1 takes anything, so the library never gets to guess by statistics.

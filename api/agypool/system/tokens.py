@@ -1,4 +1,4 @@
-"""The secrets of `serve`. The weaker two are derived, so that handing one out gives away no more than it opens."""
+"""Loads the tokens of `serve`. The weaker two are derived from the full one, and do not reveal it."""
 
 import hmac
 import secrets
@@ -13,26 +13,24 @@ from agypool.system.files import read_or_create
 class Tokens:
     full: str
     metrics: str
-    """Reads /metrics, and nothing else."""
+    """This token reads /metrics, and nothing else."""
     console: str
-    """Signs a browser in to the console, which can submit nothing."""
+    """This token signs a browser in to the console, which can submit nothing."""
 
 
 def load_tokens(settings: Settings) -> Tokens:
     settings.make_home()
     file = settings.state / "token"
     full = (settings.token or read_or_create(file, secrets.token_urlsafe(32))).strip()
-    # An empty one would match a request that has none.
+    # An empty token would match a request that has none.
     if not (full and full.isascii() and full.isprintable()):
         source = "AGYPOOL_TOKEN" if settings.token else file
-        raise InvalidInput(
-            f"The token in {source} is empty, or is not ASCII text. Remove it, and one is made.", "INVALID_SETTING"
-        )
+        problem = f"The token in {source} is empty, or is not ASCII text. Remove it, and one is made."
+        raise InvalidInput(problem, "INVALID_SETTING")
+    # Grants do not limit the console, so a caller who has the full token must not be able to derive the console's.
+    console_secret = read_or_create(settings.state / "console-secret", secrets.token_urlsafe(32))
 
-    # The console is the operator's and knows no grants, so a caller must not be able to work its key out.
-    own = read_or_create(settings.state / "console-secret", secrets.token_urlsafe(32))
-
-    def derived(purpose: str) -> str:
+    def derive(purpose: str) -> str:
         return hmac.new(full.encode(), purpose.encode(), "sha256").hexdigest()[:40]
 
-    return Tokens(full, settings.metrics_token or derived("metrics"), derived(f"console {own}"))
+    return Tokens(full, settings.metrics_token or derive("metrics"), derive(f"console {console_secret}"))

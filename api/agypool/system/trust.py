@@ -5,7 +5,7 @@ from pathlib import Path
 from agypool.model.errors import InvalidInput
 
 CONFIG_FOLDERS = (".agents", ".agent", "_agents", "_agent", ".gemini")
-"""Where agy looks for a workspace's own rules, hooks and MCP servers."""
+"""agy looks in these folders for a workspace's own rules, hooks and MCP servers."""
 PROGRAM_CONFIG = ("hooks.json", "hooks", "mcp_config.json", "mcp.json", "plugins", "plugins.json")
 
 

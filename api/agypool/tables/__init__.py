@@ -1,1 +1,1 @@
-"""Table files: reading and writing CSV, TSV, JSONL and XLSX."""
+"""Reads and writes table files: CSV, TSV, JSONL and XLSX."""

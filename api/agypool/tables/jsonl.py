@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of objects, as a table."""
+"""Reads JSON Lines, or one JSON array of objects, as a table."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from agypool.model.base import has_surrogates
 from agypool.model.schema import MAX_DEPTH, nesting
 from agypool.tables.structure import Table, TableError, TableRow, check_size, missing, normal
 
-_NEXT = re.compile(r"[^\s\ufeff]")
+_NOT_WHITESPACE = re.compile(r"[^\s\ufeff]")
 _NESTED = re.compile(r"[\[{]")
 _TOO_DEEP = f"the row is nested more than {MAX_DEPTH} levels deep. Flatten it."
 
@@ -40,25 +40,25 @@ def read_json(text: str, wanted: Collection[str]) -> Table:
 
 
 def _objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line. They are decoded one at a time, so that one may span lines."""
-    decoder = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=_finite, parse_constant=_finite)
-    at = _skip(text, 0)
+    """Yield each object with its line number. Objects are decoded one at a time, so one may span lines."""
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite)
+    at = _skip_whitespace(text, 0)
     in_array = text.startswith("[", at)
     if in_array:
-        at = _skip(text, at + 1)
+        at = _skip_whitespace(text, at + 1)
     line, counted = 1, 0
     while at < len(text):
         line, counted = line + text.count("\n", counted, at), at
         if in_array and text[at] == "]":
-            in_array, at = False, _skip(text, at + 1)
+            in_array, at = False, _skip_whitespace(text, at + 1)
             continue
         if text[at] != "{":
             raise TableError('this is not a JSON object. Write each row like {"prompt": "..."}.', line)
         found, end = _decode(decoder, text, at, line)
         yield line, found
-        at = _skip(text, end)
+        at = _skip_whitespace(text, end)
         if text.startswith(",", at):
-            at = _skip(text, at + 1)
+            at = _skip_whitespace(text, at + 1)
     if in_array:
         raise TableError("the array is never closed, so the file may be cut short. Complete it.", line)
 
@@ -69,10 +69,8 @@ def _decode(decoder: json.JSONDecoder, text: str, at: int, line: int) -> tuple[d
         if _NESTED.search(text, at + 1, end) and nesting(found) > MAX_DEPTH:
             raise TableError(_TOO_DEEP, line)
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise TableError(
-            f"this is not valid JSON ({error.msg.removesuffix(' at')} at {place}). Correct it.", line
-        ) from None
+        reason = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+        raise TableError(f"this is not valid JSON ({reason}). Correct it.", line) from None
     except RecursionError:
         raise TableError(_TOO_DEEP, line) from None
     except _BadValue as error:
@@ -85,10 +83,10 @@ def _decode(decoder: json.JSONDecoder, text: str, at: int, line: int) -> tuple[d
 
 
 class _BadValue(Exception):
-    pass
+    """A hook of the decoder refused a key or a number. `_decode` adds the line."""
 
 
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
@@ -102,6 +100,6 @@ def _finite(text: str) -> float:
     return number
 
 
-def _skip(text: str, at: int) -> int:
-    found = _NEXT.search(text, at)
+def _skip_whitespace(text: str, at: int) -> int:
+    found = _NOT_WHITESPACE.search(text, at)
     return found.start() if found else len(text)

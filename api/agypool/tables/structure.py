@@ -1,4 +1,4 @@
-"""From lines of cells to a table: the header, the columns and the limits that all formats share."""
+"""Turns lines of cells into a table, with the header rules and limits that all formats share."""
 
 import re
 import unicodedata
@@ -14,6 +14,8 @@ MAX_COLUMNS = 1_000
 MAX_CELLS = 20_000_000
 HEADER_WITHIN = 50
 
+NumberedRows = Iterator[tuple[int, list[str]]]
+
 
 class TableRow(NamedTuple):
     line: int
@@ -26,7 +28,7 @@ class Table(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A row of a file that is not blank, before it is known what its cells mean."""
+    """A row of a file that is not blank, before the header is known."""
 
     number: int
     cells: list[str]
@@ -38,19 +40,19 @@ class Line(NamedTuple):
 
 
 class TableError(Exception):
-    """What is wrong with a table; `read_table` adds the name of the file."""
+    """A table cannot be used. `read_table` puts the file's name before the message."""
 
     def __init__(self, problem: str, line: int | None = None) -> None:
         super().__init__(f", line {line}: {problem}" if line else f": {problem}")
 
 
 def normal(name: str) -> str:
-    """The form in which column names are compared: `Due Date`, `due-date` and `due_date` are one name."""
+    """Normalise a column name for comparison: `Due Date`, `due-date` and `due_date` are one name."""
     folded = unicodedata.normalize("NFKC", name).casefold().strip(" \t\r\n\ufeff\u200b")
     return re.sub(r"[\s_-]+", "_", folded)
 
 
-def non_blank(rows: Iterable[tuple[int, list[str]]]) -> Iterator[Line]:
+def non_blank(rows: NumberedRows) -> Iterator[Line]:
     after_blank = False
     for number, cells in rows:
         blank = not "".join(cells).strip()
@@ -60,7 +62,7 @@ def non_blank(rows: Iterable[tuple[int, list[str]]]) -> Iterator[Line]:
 
 
 def top(lines: Iterable[Line]) -> list[Line]:
-    """The lines among which the header must be."""
+    """Return the first lines, among which the header must be."""
     return list(islice(lines, HEADER_WITHIN))
 
 
@@ -89,9 +91,8 @@ def require_header(lines: Sequence[Line], wanted: Collection[str]) -> Line:
     for line in reversed(above):
         # A full row right above it may be the real header, and the wanted name only a value.
         if line is not header and line.filled > 1 and line.filled >= header.filled:
-            raise TableError(
-                f"both this and line {header.number} look like the header. Keep only one header.", line.number
-            )
+            problem = f"both this and line {header.number} look like the header. Keep only one header."
+            raise TableError(problem, line.number)
         if line.after_blank:
             break
     return header
@@ -118,27 +119,26 @@ def check_size(rows: int, columns: int, line: int | None = None) -> None:
 
 
 def build(header: Line, lines: Iterable[Line], advice: str) -> Table:
-    """The table under `header`. `advice` is the fix for a row with too many cells."""
+    """Build the table under `header`. `advice` tells the user how to fix a row with too many cells."""
     names = [cell.strip() for cell in header.cells]
     while not names[-1]:
         names.pop()
     width = len(names)
     check_size(0, width, header.number)
-    columns = [name or f"column_{place}" for place, name in enumerate(names, 1)]
+    columns = [name or f"column_{number}" for number, name in enumerate(names, 1)]
     _check_distinct(columns, header.number)
     rows: list[TableRow] = []
-    exact = longer = 0
+    exact_line = longer_line = 0
     for number, cells, _ in lines:
         if len(cells) == len(header.cells):
-            exact = number
+            exact_line = number
         elif len(cells) > len(header.cells):
-            longer = longer or number
-        # A spare empty cell on every row is a habit of the writer. On some rows only, their cells have shifted.
-        if (exact and longer) or (len(cells) > width and "".join(cells[width:]).strip()):
-            raise TableError(
-                f"the row has more cells than the header on line {header.number} names ({width}). {advice}",
-                longer if exact and longer else number,
-            )
+            longer_line = longer_line or number
+        # Some programs end every row with an empty cell. If only some rows have one, their cells have shifted.
+        shifted = exact_line and longer_line
+        if shifted or (len(cells) > width and "".join(cells[width:]).strip()):
+            problem = f"the row has more cells than the header on line {header.number} names ({width})."
+            raise TableError(f"{problem} {advice}", longer_line if shifted else number)
         if width > 1 and cells == header.cells:
             raise TableError("the header is repeated. Remove this line.", number)
         check_size(len(rows) + 1, width, number)
@@ -154,8 +154,6 @@ def build(header: Line, lines: Iterable[Line], advice: str) -> Table:
 def _check_distinct(columns: list[str], line: int) -> None:
     seen: dict[str, str] = {}
     for column in columns:
-        if normal(column) in seen:
-            raise TableError(
-                f"the columns {seen[normal(column)]!r} and {column!r} have the same name. Rename one.", line
-            )
+        if earlier := seen.get(normal(column)):
+            raise TableError(f"the columns {earlier!r} and {column!r} have the same name. Rename one.", line)
         seen[normal(column)] = column

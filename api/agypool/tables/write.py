@@ -1,4 +1,4 @@
-"""Tables and text written whole or not at all."""
+"""Writes tables and text to files, whole or not at all."""
 
 import csv
 import io
@@ -22,7 +22,7 @@ EXCEL_COLUMNS = 16_384
 EXCEL_CELL = 32_767
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_HARMLESS = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*(?:[eE][+-]?[0-9]+)?|[.,][0-9]+)?")
+_SIGNED_NUMBER = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*(?:[eE][+-]?[0-9]+)?|[.,][0-9]+)?")
 _json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 Rows = Iterable[Mapping[str, Any]]
@@ -30,21 +30,21 @@ Rows = Iterable[Mapping[str, Any]]
 
 def check_output(path: Path) -> None:
     """Refuse now what `write_table` would refuse after the work is paid for."""
-    with _reporting(path):
+    with _wrap_os_errors(path):
         _target(path)
     if path.suffix.lower() not in ENDINGS:
         raise InvalidInput(f"Cannot tell the format of {path}. End its name with .csv, .tsv, .jsonl or .xlsx.")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
-    """Write rows as they come, in the format that the ending names."""
+    """Write rows as they come, in the format that the file's ending names."""
     check_output(path)
     ending = path.suffix.lower()
-    with _reporting(path), replacing(_target(path)) as file:
+    with _wrap_os_errors(path), replacing(_target(path)) as file:
         if ending == ".xlsx":
             _write_xlsx(file, columns, rows, _target(path).parent)
             return
-        # Half a surrogate pair is legal in JSON, and has no UTF-8 form.
+        # Half of a surrogate pair has no UTF-8 form. As an escape, it reads back unchanged from JSON Lines.
         text = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")
         if ending in (".csv", ".tsv"):
             table = csv.writer(text, delimiter="," if ending == ".csv" else "\t")
@@ -56,7 +56,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with _reporting(path), replacing(_target(path)) as file:
+    with _wrap_os_errors(path), replacing(_target(path)) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
@@ -74,7 +74,7 @@ def _as_text(value: Any) -> str:
 def _csv_cell(value: Any) -> str:
     if not isinstance(value, str):
         return _as_text(value)
-    return f"'{value}" if _FORMULA.match(value) and not _HARMLESS.fullmatch(value) else value
+    return f"'{value}" if _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value) else value
 
 
 def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows, folder: Path) -> None:
@@ -82,10 +82,10 @@ def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows, folder: Path
     from xlsxwriter.exceptions import XlsxFileError
 
     if len(columns) > EXCEL_COLUMNS:
-        raise _too_much(f"Column {columns[EXCEL_COLUMNS]!r} is past Excel's limit of {EXCEL_COLUMNS:,} columns")
+        raise _excel_error(f"Column {columns[EXCEL_COLUMNS]!r} is past Excel's limit of {EXCEL_COLUMNS:,} columns")
     header: Mapping[str, Any] = {column: column for column in columns}
     try:
-        # Not the system's temporary folder, which agy opens to every run.
+        # Avoid the system's temporary folder, which agy lets every run read.
         with (
             tempfile.TemporaryDirectory(prefix=".agypool-", dir=folder) as work,
             Workbook(file, {"constant_memory": True, "tmpdir": work}) as book,
@@ -96,37 +96,37 @@ def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows, folder: Path
             sheet.set_column(0, max(len(columns) - 1, 0), 18)
             for line, row in enumerate(chain([header], rows)):
                 if line >= EXCEL_ROWS:
-                    raise _too_much(f"Row {line + 1:,} is past Excel's limit of {EXCEL_ROWS:,} rows")
-                for place, column in enumerate(columns):
-                    _write_cell(sheet, line, place, column, row.get(column))
+                    raise _excel_error(f"Row {line + 1:,} is past Excel's limit of {EXCEL_ROWS:,} rows")
+                for index, column in enumerate(columns):
+                    _write_cell(sheet, line, index, column, row.get(column))
     except XlsxFileError as error:
-        raise _too_much(f"The workbook cannot be saved ({error})") from None
+        raise _excel_error(f"The workbook cannot be saved ({error})") from None
 
 
-def _write_cell(sheet: Any, line: int, place: int, column: str, value: Any) -> None:
+def _write_cell(sheet: Any, line: int, index: int, column: str, value: Any) -> None:
     if isinstance(value, bool):
-        sheet.write_boolean(line, place, value)
+        sheet.write_boolean(line, index, value)
     # Excel keeps 15 digits, and would turn the rest of a long id into zeros.
     elif (isinstance(value, int) and abs(value) < 10**15) or (isinstance(value, float) and math.isfinite(value)):
-        sheet.write_number(line, place, value)
+        sheet.write_number(line, index, value)
     elif text := _as_text(value).encode("utf-8", "backslashreplace").decode():
         if len(text) > EXCEL_CELL // 2 and (length := len(text.encode("utf-16-le")) // 2) > EXCEL_CELL:
-            raise _too_much(
+            raise _excel_error(
                 f"Row {line + 1:,}, column {column!r} has {length:,} characters, and an Excel cell holds {EXCEL_CELL:,}"
             )
         if text.startswith("<r>") and text.endswith("</r>"):
             # XlsxWriter would take this for its own markup, and copy it into the sheet unescaped.
-            sheet.write_rich_string(line, place, text[:1], text[1:2], text[2:])
+            sheet.write_rich_string(line, index, text[:1], text[1:2], text[2:])
         else:
-            sheet.write_string(line, place, text)
+            sheet.write_string(line, index, text)
 
 
-def _too_much(problem: str) -> InvalidInput:
+def _excel_error(problem: str) -> InvalidInput:
     return InvalidInput(f"{problem}. Write a .jsonl or .csv file instead.")
 
 
 def _target(path: Path) -> Path:
-    """The file to replace: through a link, since renaming onto the link would cut it."""
+    """Return the file to replace, if it can be written. A link is followed, since a rename would overwrite it."""
     if "\0" in str(path):
         raise InvalidInput(f"{str(path)!r} is not a path. Name a file.")
     target = Path(os.path.realpath(path))
@@ -142,7 +142,7 @@ def _target(path: Path) -> Path:
 
 
 @contextmanager
-def _reporting(path: Path) -> Iterator[None]:
+def _wrap_os_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The one sheet of an XLSX workbook that holds the table."""
+"""Reads the one sheet of an XLSX workbook that holds the table."""
 
 import re
 import zipfile
@@ -24,27 +24,26 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Table:
         _check_extent(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = {
-                about.name: book.get_sheet_by_name(about.name, load_merged_cells=False)
-                for about in book.sheets_metadata
-                if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+                metadata.name: book.get_sheet_by_name(metadata.name, load_merged_cells=False)
+                for metadata in book.sheets_metadata
+                if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible
             }
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
         raise TableError("it is damaged, locked with a password or not a workbook. Save it again as .xlsx.") from None
     tops = {name: lines for name, sheet in sheets.items() if (lines := structure.top(_lines(sheet)))}
     if not tops:
         raise TableError("it is empty. Add a header and at least one row.")
-    name = _choose(tops, wanted)
+    name = _choose_sheet(tops, wanted)
     header = structure.require_header(tops[name], wanted)
     below = (line for line in _lines(sheets[name]) if line.number > header.number)
     return structure.build(header, below, "Name every column, or clear the cells beside the table.")
 
 
-def _choose(tops: dict[str, list[Line]], wanted: Collection[str]) -> str:
+def _choose_sheet(tops: dict[str, list[Line]], wanted: Collection[str]) -> str:
     fitting = [name for name, lines in tops.items() if len(tops) == 1 or structure.find_header(lines, wanted)]
     if len(fitting) > 1:
-        raise TableError(
-            f"the sheets {', '.join(map(repr, fitting))} could each be the table. Hide or remove all but one."
-        )
+        shown = ", ".join(map(repr, fitting))
+        raise TableError(f"the sheets {shown} could each be the table. Hide or remove all but one.")
     if not fitting:
         raise TableError(
             f"none of the sheets {', '.join(map(repr, tops))} has a column {', '.join(map(repr, sorted(wanted)))}. "
@@ -54,12 +53,11 @@ def _choose(tops: dict[str, list[Line]], wanted: Collection[str]) -> str:
 
 
 def _check_extent(path: Path) -> None:
-    """calamine allocates the whole rectangle around a sheet's cells, and aborts the process if it cannot."""
+    """Refuse a huge sheet: calamine allocates the rectangle around its cells, and aborts the process if it cannot."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > structure.MAX_BYTES:
-            raise TableError(
-                f"it is over {structure.MAX_BYTES // 1_000_000} MB when unpacked. Split it, or save it as .csv."
-            )
+            megabytes = structure.MAX_BYTES // 1_000_000
+            raise TableError(f"it is over {megabytes} MB when unpacked. Split it, or save it as .csv.")
         cells = 0
         for member in archive.infolist():
             if not re.search(r"worksheets/[^/]+\.xml$", member.filename):
@@ -71,7 +69,8 @@ def _check_extent(path: Path) -> None:
                         height = max(height, *(int(row) for _, row in found))
                         last = max({last, *(column for column, _ in found)}, key=lambda name: (len(name), name))
                     tail = chunk[-200:]
-            cells += height * sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
+            width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(last)))
+            cells += height * width
             if cells > structure.MAX_CELLS:
                 raise TableError(
                     f"a sheet reaches column {last.decode()} and row {height:,}, which makes more than "
