@@ -17,6 +17,7 @@ from agypool.store.leases import Cancelled, LeaseLost
 from support.environment import Server, until
 from support.store_driver import StoreDriver, ids
 
+TEXT = {"decode_responses": True, "encoding_errors": "surrogateescape"}
 CLAUDE = "claude-sonnet-4-6"
 
 
@@ -29,7 +30,11 @@ def server(tmp_path_factory):
 
 @pytest.fixture(params=["fake", "real"])
 def driver(request, tmp_path):
-    with fakeredis.FakeRedis() if request.param == "fake" else connect(request.getfixturevalue("server").url) as client:
+    with (
+        fakeredis.FakeRedis(**TEXT)
+        if request.param == "fake"
+        else connect(request.getfixturevalue("server").url) as client
+    ):
         client.flushall()
         yield StoreDriver(client, tmp_path)
 
@@ -129,7 +134,7 @@ def test_a_job_survives_a_lost_claim_and_a_dead_adopter(driver):
     dying.leases.claim(1)
     until(dying.leases.adopt)
     (lease,) = until(worker.leases.adopt)
-    worker.leases.step(lease, lease.loaded.record)()
+    worker.leases.prepare_write(lease, lease.loaded.record)()
     assert worker.drain() == [job_id]
 
 
@@ -169,7 +174,7 @@ def test_a_blocked_account_yields_to_an_operator_alone(driver):
     job_id, _, worker = driver.submit(), driver.submit(model=CLAUDE, priority="low"), driver.worker()
     worker.give_back(*worker.take(), closure=GateClosure("blocked", "Blocked.", None))
     worker.leases.gates.release_hold(0)
-    assert (worker.take(4), reason(driver, job_id), worker.leases.gates.needs()) == ([], "blocked", None)
+    assert (worker.take(4), reason(driver, job_id), worker.leases.gates.probe_state()) == ([], "blocked", None)
     driver.fleet.resume()
     assert ids(worker.take(4)) == [job_id]
 
@@ -195,17 +200,17 @@ def reading(remaining, **fields):
 def test_a_full_gauge_does_not_open_what_an_error_closed(driver):
     job_id, worker = driver.submit(), driver.worker()
     worker.give_back(*worker.take(), closure=GateClosure("quota", "Used up.", 3600))
-    driver.fleet.set_gauge(reading(1))
+    driver.store.quota.save(reading(1))
     assert (worker.take(), reason(driver, job_id)) == ([], "quota")
 
 
 def test_a_reserve_holds_before_the_first_reading_and_at_its_share(driver):
     job_id, worker = driver.submit(), driver.worker()
-    driver.fleet.set_reserve(0.1)
+    driver.store.quota.set_reserve(0.1)
     assert not worker.take()
-    driver.fleet.set_gauge(reading(0.1))
+    driver.store.quota.save(reading(0.1))
     assert (worker.take(), reason(driver, job_id)) == ([], "reserve")
-    driver.fleet.set_reserve(0)
+    driver.store.quota.set_reserve(0)
     assert worker.drain() == [job_id]
 
 
@@ -214,7 +219,7 @@ def test_a_reading_counts_only_the_starts_that_have_ended(driver):
     driver.submit(model=CLAUDE)
     worker = driver.worker()
     worker.succeed(next(lease for lease in worker.take(4) if lease.loaded.record.queue.group == "gemini"))
-    settled = worker.leases.gates.needs().settled
+    settled = worker.leases.gates.probe_state().settled
     assert (settled["gemini"], settled["3p"]) == (1, 0)
 
 
@@ -278,7 +283,7 @@ def test_turns_of_one_conversation_run_in_order_and_block_nobody_else(driver):
     for expected in (second, fourth):
         (lease,) = worker.take(4)
         assert worker.succeed(lease) == expected
-    assert not driver.redis.keys(keys.LINE + "*")
+    assert not driver.redis.keys(keys.LOCK_QUEUE + "*")
 
 
 def test_writers_to_one_folder_take_turns_and_readers_do_not(driver, tmp_path):
@@ -299,7 +304,7 @@ def test_cancel_ends_a_job_that_waits_and_flags_one_that_runs(driver):
     assert worker.leases.renew([lease], 0).stops == ["cancel"]
     with pytest.raises(Cancelled):
         worker.give_back(lease)
-    worker.leases.step(lease, worker.closed(lease, Outcome.INTERRUPTED).cancelled(now()))()
+    worker.leases.prepare_write(lease, worker.closed(lease, Outcome.INTERRUPTED).cancelled(now()))()
     assert (driver.jobs.cancel([running]), worker.take(), driver.redis.zcard(keys.DUE)) == (0, [], 0)
 
 
@@ -308,7 +313,7 @@ def test_a_cancel_just_after_the_claim_stops_the_start(driver):
     (lease,), _ = worker.leases.claim(1)
     driver.jobs.cancel([job_id])
     with pytest.raises(Cancelled):
-        worker.leases.step(lease, lease.loaded.record)()
+        worker.leases.prepare_write(lease, lease.loaded.record)()
 
 
 def test_a_paused_batch_holds_only_its_own_jobs(driver):

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from agypool.model.base import now
 from agypool.model.batch import BatchHeader
+from agypool.model.ids import row_job_id
 from agypool.model.job import Attempt, Usage
 from agypool.model.outcome import Outcome, State
+from agypool.model.record import NewJob
 
 TEMPLATE = "Summarise {title}"
 ANSWER = "The article argues that small, frequent releases fail less often, and gives figures from three teams. "
@@ -83,10 +85,10 @@ def store_finished(pool, submission, data=None):
 
     def jobs():
         for index, item in enumerate(submission.items(0)):
-            record = item.prepared.record(header.job_id(index), header.id, row=item.row)
+            record = item.prepared.record(row_job_id(header.id, index + 1), header.id)
             ended = {"state": State.SUCCEEDED, "response": f"{ANSWER}{index}", "attempts": [attempt], "ended_at": at}
             store.attach(item.prepared.uploads)
-            yield record.with_job(**ended, **spent, data=data), item.prepared.task
+            yield NewJob(record.with_job(**ended, **spent, data=data), item.prepared.task, item.row)
 
     with pool.session() as store:
         store.batches.begin(header)

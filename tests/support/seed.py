@@ -7,8 +7,10 @@ from agypool.model.base import now
 from agypool.model.batch import BatchHeader, TableLayout
 from agypool.model.fleet import Gate
 from agypool.model.history import Sample
+from agypool.model.ids import row_job_id
 from agypool.model.job import Attempt, JobError, Usage
 from agypool.model.outcome import State
+from agypool.model.record import NewJob
 from agypool.store import keys
 
 
@@ -26,13 +28,13 @@ def stock_batch(pool, name, total, fate):
 
     def job(index):
         row = {"ticket": f"T-{index + 1}", "subject": f"Order {index * 7 + 1000} has not arrived"}
-        record, end = prepared.record(header.job_id(index), header.id, row=row), fate(index)
+        record, end = prepared.record(row_job_id(header.id, index + 1), header.id), fate(index)
         if end == "ok":
             answer = {"response": "Shipping", "attempts": [attempt], "usage": usage}
             record = record.with_job(state=State.SUCCEEDED, ended_at=now(), **answer)
         elif end:
             record = record.failed(JobError(code=end, message=f"Row {index + 1} was stored as failed."), now())
-        return record, prepared.task
+        return NewJob(record, prepared.task, row)
 
     with pool.session() as store:
         store.batches.begin(header)

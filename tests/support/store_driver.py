@@ -6,9 +6,10 @@ from datetime import timedelta
 from agypool.model.base import now
 from agypool.model.batch import BatchHeader, TableLayout
 from agypool.model.fleet import AccountUpdate, WorkerInfo
-from agypool.model.ids import new_job_id
+from agypool.model.ids import new_job_id, row_job_id
 from agypool.model.job import JobError, Usage
 from agypool.model.outcome import Outcome, State
+from agypool.model.record import NewJob
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.leases import LeaseStore
@@ -39,7 +40,7 @@ class StoreDriver:
             id=name, kind="jobs", fingerprint="", total=total, group="gemini", created_at=now(), layout=TableLayout()
         )
         self.batches.begin(header)
-        jobs = ((prepared.record(header.job_id(index), name), prepared.task) for index in range(total))
+        jobs = (NewJob(prepared.record(row_job_id(name, row + 1), name), prepared.task) for row in range(total))
         self.batches.fill(header, 0, jobs)
         return name
 
@@ -60,7 +61,7 @@ class ManualWorker:
         """Claim and start."""
         leases, _ = self.leases.claim(wanted)
         for lease in leases:
-            self.leases.step(lease, record_attempt.begin(lease.loaded.record, self.info, "1", now()))()
+            self.leases.prepare_write(lease, record_attempt.begin(lease.loaded.record, self.info, "1", now()))()
         return leases
 
     def closed(self, lease, outcome):
@@ -68,7 +69,7 @@ class ManualWorker:
 
     def succeeding(self, lease, response="Done"):
         after = self.closed(lease, Outcome.SUCCESS).with_job(state=State.SUCCEEDED, response=response, ended_at=now())
-        return self.leases.step(lease, after, AccountUpdate(reached_model=lease.is_trial_job))
+        return self.leases.prepare_write(lease, after, AccountUpdate(reached_model=lease.is_trial_job))
 
     def succeed(self, lease, response="Done"):
         self.succeeding(lease, response)()
@@ -76,13 +77,13 @@ class ManualWorker:
 
     def fail(self, lease):
         after = self.closed(lease, Outcome.DENIED).failed(JobError(code="DENIED", message="No."), now())
-        self.leases.step(lease, after)()
+        self.leases.prepare_write(lease, after)()
 
     def give_back(self, lease, outcome=Outcome.QUOTA, **report):
-        self.leases.step(lease, self.closed(lease, outcome).queued(), AccountUpdate(**report))()
+        self.leases.prepare_write(lease, self.closed(lease, outcome).queued(), AccountUpdate(**report))()
 
     def back_off(self, lease, seconds):
-        self.leases.step(lease, policy.back_off(self.closed(lease, Outcome.CAPACITY), seconds, "503", now()))()
+        self.leases.prepare_write(lease, policy.back_off(self.closed(lease, Outcome.CAPACITY), seconds, "503", now()))()
 
     def wake_due(self, ahead=timedelta(0)):
         return self.leases.process_due(

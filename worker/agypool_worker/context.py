@@ -54,7 +54,7 @@ class Context:
         )
 
     def check_at(self, record: JobRecord, task: Task | None) -> datetime | None:
-        """When to see whether the host that the job waits for is still there."""
+        """Give the time at which to check whether the host that the job waits for is still there."""
         if not policy.may_move(record, task):
             return None
         return now() + max(self.settings.host_patience / 4, timedelta(seconds=1))

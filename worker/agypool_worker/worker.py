@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
 from agypool.model.errors import PoolUnavailable
 from agypool.model.fleet import WorkerInfo
+from agypool.model.history import SAMPLE_EVERY
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import StoreError, connect
@@ -29,8 +31,12 @@ from agypool_worker.engine.models import ModelList
 from agypool_worker.execution.slot import Slot
 from agypool_worker.guard import TAG, Guard
 from agypool_worker.services.account_monitor import AccountMonitor
-from agypool_worker.services.chores import Chores
+from agypool_worker.services.assessor import ASSESS_EVERY, assess_rows
+from agypool_worker.services.cleaner import CLEAN_EVERY, clean
 from agypool_worker.services.heartbeat import RENEW_EVERY, Heartbeat, Run
+from agypool_worker.services.rescuer import RESCUE_EVERY, rescue
+from agypool_worker.services.sampler import take_sample
+from agypool_worker.services.scheduler import process_due
 
 log = structlog.get_logger()
 
@@ -40,7 +46,7 @@ _SETTLING_AT_EXIT = 20
 
 class Worker:
     def __init__(self, settings: Settings, redis_url: str, local: bool = False) -> None:
-        """Raises PoolUnavailable rather than start without a usable engine, Redis or file store."""
+        """Set the worker up. Raises PoolUnavailable without a usable engine, Redis or file store."""
         name = f"w-{secrets.token_hex(4)}"
         engine = make_engine(settings, {TAG: f"{name}/probe/"})
         lease = settings.lease.total_seconds()
@@ -59,15 +65,12 @@ class Worker:
             models=None,
             warnings=engine.warnings(),
         )
-        for check in engine.checks():
-            if check.name == "agy" and check.status == "warn":
-                log.warning("agy_untested", version=me.agy_version)
-        for risk in store.fleet.server()[1]:
+        for risk in store.server.describe()[1]:
             log.warning("redis_can_lose_jobs", risk=risk)
         if settings.reserve is not None:
-            store.fleet.set_reserve(settings.reserve)
+            store.quota.set_reserve(settings.reserve)
         if settings.use_credits:
-            store.fleet.allow_credits(me.sign_in)
+            store.quota.allow_credits(me.sign_in)
         # By pool, so that two pools with one home do not sweep each other's.
         workspaces, private = settings.state / "work" / store.id, settings.state / "attempts" / store.id / me.name
         for folder in (workspaces, private):
@@ -86,7 +89,7 @@ class Worker:
         self._signals = 0
 
     def run(self) -> bool:
-        """Work until a signal. False if results were left unsettled."""
+        """Work until a signal comes, and tell whether all results were settled."""
         context = self._context
         raise_file_limit()
         gc.freeze()  # what start-up made stays, and need not be looked at again
@@ -94,22 +97,18 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._count_signal)
-        chores, monitor = Chores(context), AccountMonitor(context)
         self._heartbeat.renew()
-        keeping = self._repeat(self._heartbeat.renew, RENEW_EVERY)
-        if context.store.fleet.read().reserve:
-            monitor.look()  # before any job starts
-        self._repeat(chores.do, 0)
-        self._repeat(monitor.look, RENEW_EVERY / 2)
+        heartbeat_thread = self._start_service("heartbeat", self._heartbeat.renew, RENEW_EVERY)
+        self._start_fleet_services()
         log.info("worker_started", **context.me.model_dump())
         while not self._signals:
             self._guarded(self._dispatch)
         self._drain()
         self._done.set()
-        keeping.join(5)
+        heartbeat_thread.join(5)
         with suppress(StoreError, OSError):
             context.leases.leave()
-            chores.sweep()
+            clean(context)
         self._guard.close()
         log.info("worker_stopped", unsettled=len(self._heartbeat.runs))
         return not self._heartbeat.runs
@@ -139,7 +138,7 @@ class Worker:
             self._freed.set()
 
     def _drain(self) -> None:
-        """Runs get a set time to finish, or until a second signal; then they are interrupted, to resume later."""
+        """Let attempts finish for a set time, or until a second signal. Then interrupt them, to resume later."""
         log.info("worker_draining", running=len(self._heartbeat.runs))
         self._wait_for_runs(self._context.settings.drain.total_seconds(), signals=2)
         self._heartbeat.stop_all("shutdown")
@@ -153,17 +152,37 @@ class Worker:
     def _count_signal(self, number: int, frame: object) -> None:
         self._signals += 1
 
-    def _repeat(self, step: Callable[[], None], pause: float) -> threading.Thread:
-        def loop() -> None:
-            while not self._done.wait(pause):
-                self._guarded(step)
+    def _start_fleet_services(self) -> None:
+        context, heartbeat, scale = self._context, self._heartbeat, self._context.settings.time_scale
+        monitor = AccountMonitor(context)
+        if context.store.fleet.read().reserve:
+            monitor.probe()  # before any job starts
+        self._start_service("account-monitor", monitor.probe, RENEW_EVERY / 2)
+        self._start_service("rescuer", partial(rescue, context), RESCUE_EVERY * scale, heartbeat.leases_have_lapsed)
+        self._start_service("scheduler", partial(process_due, context), None, heartbeat.jobs_are_due)
+        self._start_service("cleaner", partial(clean, context), CLEAN_EVERY * scale)
+        self._start_service("sampler", partial(take_sample, context), SAMPLE_EVERY * scale / 2)
+        self._start_service("assessor", partial(assess_rows, context), ASSESS_EVERY * scale)
 
-        thread = threading.Thread(target=loop, daemon=True)
+    def _start_service(
+        self, name: str, step: Callable[[], None], every: float | None, wake: threading.Event | None = None
+    ) -> threading.Thread:
+        """Repeat `step` in a thread of its own: within a second, and then `every` so often or when `wake` is set."""
+        wake = wake or threading.Event()
+
+        def loop() -> None:
+            wake.wait(min(every or 1, 1))
+            while not self._done.is_set():
+                wake.clear()
+                self._guarded(step)
+                wake.wait(every)
+
+        thread = threading.Thread(target=loop, name=name, daemon=True)
         thread.start()
         return thread
 
     def _guarded(self, step: Callable[[], None]) -> None:
-        """No error ends one of the worker's loops: it would stay alive and take no jobs."""
+        """Run one step of a loop. No error may end the loop, or the worker would stay alive and take no jobs."""
         try:
             step()
         except StoreError as error:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
-from agypool.client.batch_handle import read_batch
 from agypool.client.session import Session
 from agypool.model.base import Model, now
 from agypool.model.batch import Batch
@@ -15,7 +14,7 @@ from agypool.model.duration import parse_span
 from agypool.model.errors import AgypoolError, InvalidInput, NotFound, PoolUnavailable
 from agypool.model.fleet import REDIS_IS_FULL, Fleet, Gate
 from agypool.model.quota import QuotaReading
-from agypool.reports.overview import Overview, read_overview
+from agypool.reports.overview import Overview, read_batch, read_overview
 from agypool.settings.definition import parse_share
 from agypool.settings.loading import require_sign_in
 from agypool.store.deletion import Eraser
@@ -67,14 +66,14 @@ class Admin:
         share = None if reserve is None else parse_share(reserve)
         with self.session() as store:
             if share is not None:
-                store.fleet.set_reserve(share)
+                store.quota.set_reserve(share)
             fleet = store.fleet.read()
-            return Quota(reserve=fleet.reserve, gauges=store.fleet.gauges(), gates=fleet.gates)
+            return Quota(reserve=fleet.reserve, gauges=store.quota.readings(), gates=fleet.gates)
 
     def refresh_quota(self, timeout: float = 30) -> None:
         """Have the running workers read the gauge again, and wait for that."""
         with self.session() as store:
-            store.fleet.refresh_gauges(timeout)
+            store.quota.refresh(timeout)
 
     def pause(self) -> None:
         """Nothing starts; running jobs are interrupted, and resume their conversations later."""
@@ -145,13 +144,13 @@ class Admin:
     def _check_store(self) -> Iterator[DoctorCheck]:
         try:
             with self.session() as store:
-                (server, risks), fleet = store.fleet.server(), store.fleet.read()
+                (server, risks), fleet = store.server.describe(), store.fleet.read()
                 where = "the local pool" if self.session.local else "AGYPOOL_REDIS_URL"
                 detail = "\n".join((f"{server}, {where}", *risks))
                 yield DoctorCheck(name="redis", status="warn" if risks else "ok", detail=detail)
-                yield from _check_memory(*store.fleet.memory())
+                yield from _check_memory(*store.server.memory())
                 yield DoctorCheck(name="files", status="ok", detail=store.files.url)
-                if foreign := store.fleet.set_aside():
+                if foreign := store.fleet.count_set_aside():
                     yield DoctorCheck(
                         name="queues", status="warn", detail=f"{foreign} entries were not ours, and never ran"
                     )

@@ -13,8 +13,8 @@ from agypool.client.job_handle import Handle
 from agypool.client.waiting import Timeout
 from agypool.model.batch import Batch, Comparison, ExportTarget, Forecast, ReadMode, check_budget
 from agypool.model.errors import InvalidInput
-from agypool.model.forecast import forecast
 from agypool.model.job import Job
+from agypool.reports.overview import forecast_more, read_batch
 from agypool.store import Store
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class BatchHandle(Handle):
     def forecast(self, jobs: int) -> Forecast | None:
         """For so many more jobs like those that this batch has run."""
         with self._session() as store:
-            return _forecast(store, store.batches.get(self.id), jobs)
+            return forecast_more(store, store.batches.get(self.id), jobs)
 
     def wait(self, timeout: Timeout = None, watch: Callable[[Batch], None] | None = None) -> Batch:
         """The batch once it has ended, or has paused itself. Past `timeout` this raises TimeoutError."""
@@ -139,7 +139,7 @@ class BatchHandle(Handle):
         with self._session(work=True) as store:
             if max_tokens or store.batches.get(self.id).paused == "budget":
                 store.batches.set_budget(self.id, max_tokens)
-            store.fleet.detach(self.id)
+            store.locks.release_foreground(self.id)
             store.batches.resume(self.id)
             return read_batch(store, self.id)
 
@@ -151,8 +151,8 @@ class BatchHandle(Handle):
         except TimeoutError:
             return self.get()
 
-    def job_ids(self, store: Store) -> Iterator[list[str]]:
-        return store.batches.chunks(store.batches.header(self.id))
+    def job_ids(self, store: Store, *where: str) -> Iterator[list[str]]:
+        return store.rows.job_ids(self.id, *where)
 
     def _after_retry(self, store: Store) -> None:
         """An operator's pause and a spent budget stand."""
@@ -166,18 +166,3 @@ class BatchHandle(Handle):
             return replace(result, value=self.model.model_validate(result.value, strict=False))
         except ValidationError as error:  # a validator of the model's own, which no JSON Schema can express
             return replace(result, value=None, status="review", error=str(error))
-
-
-def read_batch(store: Store, batch_id: str) -> Batch:
-    """With its forecast."""
-    batch = store.batches.get(batch_id)
-    return batch.replace(forecast=_forecast(store, batch, batch.total - batch.done))
-
-
-def _forecast(store: Store, batch: Batch, jobs: int) -> Forecast | None:
-    if not (jobs and batch.ran):
-        return None
-    fleet, group = store.fleet.read(), store.batches.header(batch.id).group
-    # By one sign-in: the pool never spreads work over accounts to get past a limit.
-    gauges = [reading for reading in store.fleet.gauges() if any(it.sign_in == reading.sign_in for it in fleet.workers)]
-    return forecast(batch, jobs, fleet, [it for reading in gauges[:1] for it in reading.windows if it.group == group])

@@ -6,6 +6,7 @@ from typing import Self
 
 from agypool.client.session import Session
 from agypool.model.errors import AgypoolError
+from agypool.model.reasons import PauseReason
 
 _RENEW_EVERY = 1.0
 
@@ -37,12 +38,12 @@ class Foreground:
         # If Redis is away, the lease lapses to the same effect.
         with suppress(AgypoolError), self._session() as store:
             if abandon and self.id.startswith("b-"):
-                store.batches.pause(self.id, "unattended")
+                store.batches.pause(self.id, PauseReason.UNATTENDED)
             elif abandon:
                 store.jobs.cancel([self.id])
-            store.fleet.detach(self.id)
+            store.locks.release_foreground(self.id)
 
     def _renew(self) -> None:
         while self.id and not self._left.wait(_RENEW_EVERY):
             with suppress(AgypoolError), self._session() as store:
-                store.fleet.renew_foreground(self.id)
+                store.locks.renew_foreground(self.id)

@@ -56,12 +56,13 @@ class Handle:
         with self._session(work=True) as store:
             if choice and (refusal := store.fleet.refusal([Requirement(choice.model, choice.effort)])):
                 raise refusal
-            count = sum(store.jobs.retry(ids, wanted or CODES, choice, seconds) for ids in self.job_ids(store))
+            chunks = self.job_ids(store, *(wanted or ["failed"]))
+            count = sum(store.jobs.retry(job_ids, wanted or CODES, choice, seconds) for job_ids in chunks)
             self._after_retry(store)
         return count
 
-    def job_ids(self, store: Store) -> Iterator[list[str]]:
-        """In chunks."""
+    def job_ids(self, store: Store, *where: str) -> Iterator[list[str]]:
+        """Give, in chunks, the jobs that may have one of these row statuses or error codes."""
         yield [self.id]
 
     def _after_retry(self, store: Store) -> None:

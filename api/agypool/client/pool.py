@@ -188,7 +188,7 @@ class Pool(Admin):
 
             def begun(batch_id: str, new: bool) -> None:
                 batch.id = batch_id
-                (store.fleet.renew_foreground if terms.foreground else store.fleet.detach)(batch_id)
+                (store.locks.renew_foreground if terms.foreground else store.locks.release_foreground)(batch_id)
                 if terms.foreground:
                     terms.foreground.hold(batch_id)
                 if new or terms.rerun:
@@ -252,7 +252,7 @@ class Pool(Admin):
         with self.session() as store:
             yield from pagination.jobs(store, states, batch and self.batch(batch).id, start)
 
-    def walk_batches(self, start: int = 0) -> Iterator[tuple[int, Batch]]:
+    def walk_batches(self, start: str = "0") -> Iterator[tuple[str, Batch]]:
         with self.session() as store:
             yield from pagination.batches(store, start)
 

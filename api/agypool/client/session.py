@@ -8,6 +8,7 @@ from agypool.local.control import LocalPool
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import connect, wrap_redis_errors
+from agypool.store.migration import OldWorkersRunning
 
 
 class Session:
@@ -29,7 +30,7 @@ class Session:
                 store.check_files()
             # A local worker that was already up has not seen this command's settings.
             if work and self.local and self.settings.reserve is not None:
-                store.fleet.set_reserve(self.settings.reserve)
+                store.quota.set_reserve(self.settings.reserve)
             yield store
 
     def wrap_redis_errors(self) -> AbstractContextManager[None]:
@@ -41,7 +42,13 @@ class Session:
             if not self._store:
                 self.settings.make_home()
                 client = connect(self.url, revive=self.local.ensure if self.local else None)
-                self._store = Store(client, self.settings.file_store)
+                try:
+                    self._store = Store(client, self.settings.file_store)
+                except OldWorkersRunning:
+                    if not (self.local and self.local.stop_if_idle()):
+                        raise
+                    client.connection_pool.disconnect()  # so that the next command starts a pool of this release
+                    self._store = Store(client, self.settings.file_store)
             return self._store
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from agypool.client.async_pool import AsyncPool
 from agypool.model.errors import AgypoolError
 from agypool.remote.grants import Grants
 from agypool.remote.service import Remote
+from agypool.reports.details import Details
 from agypool.system.tokens import Tokens
 
 MAX_WAITING = 2000
@@ -29,6 +30,10 @@ class AppContext:
     @cached_property
     def remote(self) -> Remote:
         return Remote(self.pool, self.grants)
+
+    @cached_property
+    def details(self) -> Details:
+        return Details(self.pool.sync.session, self.pool.sync.settings.state)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:

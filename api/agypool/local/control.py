@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import closing, suppress
 
-from agypool.local.paths import LocalPaths, Running, has_work
+from agypool.local.paths import LocalPaths, SupervisorRecord, has_work
 from agypool.model.base import digest
 from agypool.model.errors import PoolUnavailable
 from agypool.settings import Settings
@@ -18,7 +18,7 @@ from agypool.system.agy_home import agy_home, find_engine, sign_in_id
 from agypool.system.files import locked
 from agypool.version import VERSION
 
-_SHAPING = ("AGY_SIM_", "GOOGLE_", "CLOUDSDK_CONFIG")
+_ACCOUNT_VARIABLES = ("AGY_SIM_", "GOOGLE_", "CLOUDSDK_CONFIG")
 """Variables that decide whose account agy uses, or what the simulator does."""
 
 
@@ -29,22 +29,22 @@ class LocalPool:
 
     def ensure(self, work: bool = False, keep: bool = False) -> None:
         """Have the server up and, only if there is `work`, a worker."""
-        terms = self._terms() if work else None
+        worker_setup = self._worker_setup() if work else None
         self._settings.make_home()
         self.paths.make()
         with locked(self.paths.startup_lock):
             self.paths.startup_lock.touch()
             running = self.paths.running()
             serving = self._settings if keep else None
-            if running and terms and running.terms != terms:
-                self._refuse_if_busy(running, terms)
+            if running and worker_setup and running.worker_setup != worker_setup:
+                self._refuse_if_busy(running, worker_setup)
                 serving = serving or self.paths.kept()
                 self._stop(running)
                 running = None
             if not running:
                 self.paths.keep.unlink(missing_ok=True)
                 self.paths.address.unlink(missing_ok=True)
-                self._start(terms)
+                self._start(worker_setup)
             if serving and not self.paths.keep.exists():
                 self.paths.keep_up(serving)
             elif serving and serving.port and not (address := self.address()).endswith(f":{serving.port}"):
@@ -55,7 +55,7 @@ class LocalPool:
                 )
 
     def address(self) -> str:
-        """Of the `serve` that goes with a kept pool."""
+        """Wait for the `serve` of a pool that is kept up, and give its address."""
         for _ in range(1000):
             if self.paths.address.exists() and (address := self.paths.address.read_text()):
                 return address
@@ -63,7 +63,7 @@ class LocalPool:
         raise PoolUnavailable(f"The local pool is up, but its `serve` did not start. See {self.paths.log}.")
 
     def down(self) -> bool:
-        """False if it was not up. Running jobs are interrupted, and resume when it next has work."""
+        """End the pool, and tell whether it was up. Running jobs are interrupted, and resume when it next has work."""
         if not self.paths.folder.exists():
             return False
         with locked(self.paths.startup_lock):
@@ -75,11 +75,12 @@ class LocalPool:
                 end_leftovers(last)
             return bool(running)
 
-    def _terms(self) -> dict[str, str]:
-        """What decides whose quota a job spends, and on what. A key appears only as a hash."""
+    def _worker_setup(self) -> dict[str, str]:
+        """Describe what decides whose quota a job spends, and on what. A key appears only as a hash."""
         settings = self._settings
         require_sign_in(settings)
-        passed = {name: it for name, it in os.environ.items() if name.startswith(_SHAPING) or name in settings.pass_env}
+        names = [name for name in os.environ if name.startswith(_ACCOUNT_VARIABLES) or name in settings.pass_env]
+        passed = {name: os.environ[name] for name in names}
         return {
             "agypool version": VERSION,
             "sign-in": sign_in_id(settings.replace(account=None)),
@@ -90,23 +91,38 @@ class LocalPool:
             "environment for agy": digest(passed, 8),
         }
 
-    def _refuse_if_busy(self, running: Running, terms: dict[str, str]) -> None:
-        if not running.terms:
+    def stop_if_idle(self) -> bool:
+        """End a pool that has no work, and tell whether it was ended."""
+        with locked(self.paths.startup_lock):
+            running = self.paths.running()
+            if not running or self._is_busy(running):
+                return False
+            self._stop(running)
+            return True
+
+    def _is_busy(self, running: SupervisorRecord) -> bool:
+        # The pool may be an earlier release's, whose data must not be migrated under its worker.
+        with closing(Store(connect(self.paths.url), self._settings.file_store, migrate=False)) as store:
+            return bool(running.worker_setup) and has_work(store)
+
+    def _refuse_if_busy(self, running: SupervisorRecord, worker_setup: dict[str, str]) -> None:
+        if not (running.worker_setup and self._is_busy(running)):
             return
-        with closing(Store(connect(self.paths.url), self._settings.file_store)) as store:
-            if not has_work(store):
-                return
-        name = next(name for name in (*terms, *running.terms) if terms.get(name) != running.terms.get(name))
+        name = next(
+            name
+            for name in (*worker_setup, *running.worker_setup)
+            if worker_setup.get(name) != running.worker_setup.get(name)
+        )
         raise PoolUnavailable(
-            f"The local pool is at work with another {name} ({running.terms.get(name)}) than this command's "
-            f"({terms.get(name)}). Wait for it, or end it with `agypool down`; its jobs are kept.",
+            f"The local pool is at work with another {name} ({running.worker_setup.get(name)}) than this command's "
+            f"({worker_setup.get(name)}). Wait for it, or end it with `agypool down`; its jobs are kept.",
             "POOL_DIFFERS",
         )
 
-    def _start(self, terms: dict[str, str] | None) -> None:
+    def _start(self, worker_setup: dict[str, str] | None) -> None:
         from agypool.local.find_server import find_server
 
-        command, env = self._settings.launch("agypool.local.supervisor", find_server(), json.dumps(terms))
+        command, env = self._settings.launch("agypool.local.supervisor", find_server(), json.dumps(worker_setup))
         with (
             self.paths.log.open("ab") as log,
             subprocess.Popen(
@@ -125,8 +141,8 @@ class LocalPool:
         if code != "ready":
             raise PoolUnavailable(message or f"The local pool did not start. See {self.paths.log}.", code or None)
 
-    def _stop(self, running: Running) -> None:
+    def _stop(self, running: SupervisorRecord) -> None:
         with suppress(ProcessLookupError):
             os.kill(running.pid, signal.SIGTERM)
-        with locked(self.paths.alive):
+        with locked(self.paths.supervisor_lock):
             pass

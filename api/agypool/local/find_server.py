@@ -1,4 +1,4 @@
-"""Finding a server for the local pool: one on PATH, or conda-forge's Valkey, fetched once."""
+"""Finds a server for the local pool: one on PATH, or conda-forge's Valkey, fetched once."""
 
 import re
 import shutil
@@ -33,7 +33,7 @@ def _major_version(server: str) -> int:
 
 
 def _fetch_apart(prefix: Path) -> None:
-    """In a process of its own, so that the caller gets neither an event loop nor rattler's threads."""
+    """Fetch in a process of its own, so that the caller gets neither an event loop nor rattler's threads."""
     shutil.rmtree(prefix, ignore_errors=True)
     subprocess.run([sys.executable, "-P", "-m", __name__, str(prefix)], capture_output=True, check=False)
     if not (prefix / "fetched").exists():

@@ -4,24 +4,27 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from agypool.model.base import Model, digest
+from pydantic import Field
+
+from agypool.model.base import digest
 from agypool.model.errors import PoolUnavailable
 from agypool.model.outcome import State
+from agypool.model.stored import Stored
 from agypool.settings import Settings
 from agypool.store import Store
-from agypool.system.files import locked
+from agypool.system.files import locked, replacing
 
 CALLER = "agypool-caller"
 """The name of connections whose use keeps the pool up."""
 _LONGEST_SOCKET = 100
 
 
-class Running(Model):
+class SupervisorRecord(Stored):
     """What a supervisor records of itself."""
 
     pid: int
-    terms: dict[str, str] | None
-    """What its worker was started with; None if it has no worker."""
+    worker_setup: dict[str, str] | None = Field(alias="terms")
+    """What its worker was started with. It is None if there is no worker."""
     children: dict[int, float]
     """Start times by pid, for whoever must end them after a crash."""
 
@@ -30,12 +33,12 @@ class LocalPaths:
     def __init__(self, settings: Settings) -> None:
         self.folder = settings.state / "pool"
         self.startup_lock = self.folder / "door.lock"
-        """Held while the pool is being started or ended. Its time is that of the last knock."""
-        self.alive = self.folder / "supervisor.lock"
+        """This is held while the pool is started or ended. Its time is when a command last asked for the pool."""
+        self.supervisor_lock = self.folder / "supervisor.lock"
         self.record = self.folder / "supervisor.json"
         self.keep = self.folder / "keep"
         self.address = self.folder / "address"
-        """Where `serve` listens, once `up` has asked for it."""
+        """This file says where `serve` listens, once `up` has asked for it."""
         self.log = self.folder / "pool.log"
         self.socket = self.folder / "redis.sock"
         if len(os.fsencode(self.socket)) > _LONGEST_SOCKET:
@@ -52,25 +55,23 @@ class LocalPaths:
 
     def keep_up(self, settings: Settings) -> None:
         """Ask the supervisor to stay, and to run `serve` with these settings."""
-        draft = self.keep.with_suffix(".new")
-        draft.touch(mode=0o600)
-        draft.write_text(settings.replace(redis_url=self.url).model_dump_json())
-        draft.replace(self.keep)
+        with replacing(self.keep, mode=0o600) as file:
+            file.write(settings.replace(redis_url=self.url).model_dump_json().encode())
 
     def kept(self) -> Settings | None:
         return Settings.model_validate_json(self.keep.read_bytes()) if self.keep.exists() else None
 
-    def running(self) -> Running | None:
-        """Only with the door held."""
-        with locked(self.alive, wait=False) as free:
+    def running(self) -> SupervisorRecord | None:
+        """Give the record of the supervisor, if one is running. The caller must hold the start-up lock."""
+        with locked(self.supervisor_lock, wait=False) as free:
             return None if free else self.last_run()
 
-    def last_run(self) -> Running | None:
-        return Running.model_validate_json(self.record.read_bytes()) if self.record.exists() else None
+    def last_run(self) -> SupervisorRecord | None:
+        return SupervisorRecord.model_validate_json(self.record.read_bytes()) if self.record.exists() else None
 
 
 def has_work(store: Store) -> bool:
-    """Jobs that wait for quota count; paused ones do not."""
+    """Tell whether any job can still run. Jobs that wait for quota count, and paused ones do not."""
     counts = store.fleet.counts()
     if counts[State.RUNNING] or store.fleet.read().paused:
         return bool(counts[State.RUNNING])

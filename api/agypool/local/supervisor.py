@@ -15,13 +15,13 @@ from importlib.resources import files
 import psutil
 import structlog
 
-from agypool.local.paths import CALLER, LocalPaths, Running, has_work
+from agypool.local.paths import CALLER, LocalPaths, SupervisorRecord, has_work
 from agypool.model.errors import AgypoolError, PoolUnavailable
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import StoreError, connect
 from agypool.system import logs
-from agypool.system.files import locked
+from agypool.system.files import locked, replacing
 
 log = structlog.get_logger()
 
@@ -30,8 +30,8 @@ _SLOTS = 256
 _LOG_BYTES = 20 << 20
 
 
-def end_leftovers(last: Running) -> None:
-    """After a supervisor was killed. Two servers must never share the data."""
+def end_leftovers(last: SupervisorRecord) -> None:
+    """End the children of a supervisor that was killed, since two servers must never share the data."""
     for pid, started in reversed(last.children.items()):
         with suppress(psutil.Error):
             if abs((process := psutil.Process(pid)).create_time() - started) < 2:
@@ -44,11 +44,11 @@ def end_leftovers(last: Running) -> None:
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, server: str, terms: dict[str, str] | None) -> None:
+    def __init__(self, settings: Settings, server: str, worker_setup: dict[str, str] | None) -> None:
         self._settings = settings
         self._paths = LocalPaths(settings)
         self._server = server
-        self._terms = terms
+        self._worker_setup = worker_setup
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._stopping = False
         self._busy_at = time.time()
@@ -56,7 +56,7 @@ class Supervisor:
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, self._ask_to_stop)
-        with ExitStack() as held, locked(self._paths.alive):
+        with ExitStack() as held, locked(self._paths.supervisor_lock):
             try:
                 store = self._start()
                 _answer("ready")
@@ -71,14 +71,14 @@ class Supervisor:
             end_leftovers(last)
         self._spawn("server")
         store = self._await_server()
-        if self._terms:
+        if self._worker_setup:
             worker = self._spawn("worker")
             while worker.pid not in (info.pid for info in store.fleet.read().workers):
                 if worker.poll() is not None:
                     code, _, message = worker.communicate()[0].decode().strip().partition(" ")
                     raise PoolUnavailable(message or f"The worker did not start. See {self._paths.log}.", code or None)
                 time.sleep(0.01)
-        log.info("pool_started", worker=bool(self._terms))
+        log.info("pool_started", worker=bool(self._worker_setup))
         return store
 
     def _await_server(self) -> Store:
@@ -105,12 +105,12 @@ class Supervisor:
             child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._children[role] = child
         started = {}
-        for it in self._children.values():
+        for each in self._children.values():
             with suppress(psutil.Error):
-                started[it.pid] = psutil.Process(it.pid).create_time()
-        draft = self._paths.record.with_suffix(".new")
-        draft.write_text(Running(pid=os.getpid(), terms=self._terms, children=started).model_dump_json())
-        draft.replace(self._paths.record)
+                started[each.pid] = psutil.Process(each.pid).create_time()
+        record = SupervisorRecord(pid=os.getpid(), worker_setup=self._worker_setup, children=started)
+        with replacing(self._paths.record) as file:
+            file.write(record.model_dump_json().encode())
         return child
 
     def _supervise(self, store: Store, held: ExitStack) -> None:
@@ -125,7 +125,7 @@ class Supervisor:
             try:
                 self._trim_log()
                 self._export(store)
-                # With the door held to the end, so that no caller hands work to a pool that is leaving.
+                # The start-up lock is held to the end, so that no caller hands work to a pool that is leaving.
                 if (
                     self._idle(store)
                     and held.enter_context(locked(self._paths.startup_lock, wait=False))
@@ -140,10 +140,10 @@ class Supervisor:
     def _idle(self, store: Store) -> bool:
         limit = self._settings.idle.total_seconds()
         exporting = self._exporter and self._exporter.is_alive()
-        if self._paths.keep.exists() or exporting or (self._terms and has_work(store)):
+        if self._paths.keep.exists() or exporting or (self._worker_setup and has_work(store)):
             self._busy_at = time.time()
         quiet = time.time() - max(self._busy_at, self._paths.startup_lock.stat().st_mtime)
-        return quiet > limit and not store.fleet.callers_active(CALLER, limit)
+        return quiet > limit and not store.server.has_active_client(CALLER, limit)
 
     def _export(self, store: Store) -> None:
         if not (self._exporter and self._exporter.is_alive()) and store.batches.due_exports():
@@ -156,7 +156,7 @@ class Supervisor:
             os.truncate(self._paths.log, 0)
 
     def _pause(self, seconds: float) -> bool:
-        """False once the supervisor must stop."""
+        """Sleep for so long, and tell whether the supervisor should go on."""
         until = time.monotonic() + seconds
         while not self._stopping and time.monotonic() < until:
             time.sleep(0.05)
@@ -189,7 +189,7 @@ def _write_due_exports(store: Store) -> None:
 
 
 def _answer(line: str) -> None:
-    """To the command that started us, which reads until this pipe closes."""
+    """Answer the command that started the supervisor, which reads until this pipe closes."""
     with suppress(OSError):
         os.write(1, f"{line}\n".encode())
     os.dup2(2, 1)

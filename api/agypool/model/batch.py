@@ -32,7 +32,7 @@ class TableLayout(Model):
 
 
 class BatchHeader(Model):
-    """What is fixed when a batch is submitted."""
+    """The part of a batch that is fixed when it is submitted."""
 
     id: str
     kind: Literal["jobs", "extract"]
@@ -45,17 +45,10 @@ class BatchHeader(Model):
     created_at: datetime
     layout: TableLayout
 
-    def job_id(self, index: int) -> str:
-        return f"j-{self.id[2:]}-{index + 1}"
-
-
-def in_a_batch(job_id: str) -> bool:
-    return job_id.count("-") == 2
-
-
-def row_number(job_id: str) -> int:
-    """Of a job in a batch, from 1."""
-    return int(job_id.rpartition("-")[2])
+    @property
+    def needs_assessment(self) -> bool:
+        """Tell whether the batch's answers go through the checks that can mark a row for review."""
+        return self.kind == "extract" and bool(self.layout.fields)
 
 
 class ExportTarget(Model):
@@ -67,7 +60,7 @@ class ExportTarget(Model):
 
 
 class Forecast(Model):
-    """For the jobs still to do, from the average of those done."""
+    """An estimate for the jobs still to do, from the average of those that are done."""
 
     jobs: int
     tokens_per_job: int | None
@@ -98,7 +91,7 @@ class Comparison(Model):
     """A sample read both ways. Only PDFs that can go as text count."""
 
     documents: int
-    """Those that were answered both ways."""
+    """How many documents were answered both ways."""
     agreement: dict[str, int]
     """For each field, on how many of them the answers are equal."""
     differences: list[Difference]
@@ -133,8 +126,10 @@ class Batch(Model):
 
     @property
     def is_finished(self) -> bool:
-        """It has ended, or has paused itself and come to rest."""
-        return self.state == "ended" or (self.paused in ("budget", "failures") and not self.counts[State.RUNNING])
+        """Tell whether a wait is over: the batch has ended, or has paused itself and runs nothing."""
+        return self.state == "ended" or bool(
+            self.paused and self.paused.is_automatic and not self.counts[State.RUNNING]
+        )
 
 
 def check_budget(max_tokens: int | None) -> None:
@@ -143,15 +138,17 @@ def check_budget(max_tokens: int | None) -> None:
 
 
 def budget_share(max_tokens: int | None, batches: int) -> int | None:
-    """The two ways of a comparison share one budget."""
+    """Divide a budget among the batches of a comparison, rounding up."""
     return max_tokens and -(-max_tokens // batches)
 
 
 def pause_notice(batch_id: str, reason: str) -> Waiting:
     kind, _, code = reason.partition(":")
     why = {
-        "unattended": ", because the command that ran it stopped",
-        "budget": ", because it has reached its token budget",
-        "failures": f", because {MAX_FAILURES_IN_A_ROW} jobs in a row failed with {code}",
-    }.get(kind, "")
-    return Waiting(reason=WaitReason.PAUSED, message=f"The batch is paused{why}. `agypool resume {batch_id}` goes on.")
+        PauseReason.UNATTENDED: ", because the command that ran it stopped",
+        PauseReason.BUDGET: ", because it has reached its token budget",
+        PauseReason.FAILURES: f", because {MAX_FAILURES_IN_A_ROW} jobs in a row failed with {code}",
+    }.get(PauseReason(kind), "")
+    return Waiting(
+        reason=WaitReason.PAUSED, message=f"The batch is paused{why}. `agypool resume {batch_id}` resumes it."
+    )

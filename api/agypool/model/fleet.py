@@ -1,7 +1,7 @@
 """The fleet's condition, and what it means for a job that has not started."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from pydantic import Field
 
@@ -28,7 +28,7 @@ class WorkerInfo(Model):
     engine: str = "cli"
     agy_version: str
     local: bool = False
-    """Started by the local pool's supervisor."""
+    """The local pool's supervisor started it."""
     models: dict[str, str] | None = Field(default_factory=dict)
     """The labels by slug of its sign-in's models. It is None until the worker has asked, and empty if unknown."""
     warnings: list[str] = Field(default_factory=list)
@@ -52,7 +52,7 @@ class Gate(Model):
     reason: WaitReason
     message: str = ""
     until: datetime | None = None
-    """None: until a probe passes or an operator resumes."""
+    """This is None while the gate waits for a probe to pass or an operator to resume."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Fleet(Model):
     running: int = 0
     workers: list[WorkerInfo] = Field(default_factory=list)
     gates: list[Gate] = Field(default_factory=list)
-    """The closed ones."""
+    """The gates that are closed."""
     next_starts: dict[str, datetime] = Field(default_factory=dict, exclude=True)
     """By sign-in, when the pace allows another start, if that is not at once."""
 
@@ -103,9 +103,9 @@ class Fleet(Model):
         return list(dict.fromkeys(warning for worker in self.workers for warning in worker.warnings))
 
     def holds(self, queue: QueueKey) -> Waiting | None:
-        """Why nothing in this lane can start, if so."""
+        """Say why nothing in this queue can start, if that is so."""
         if self.paused:
-            return Waiting(reason=WaitReason.PAUSED, message="The pool is paused. `agypool resume` goes on.")
+            return Waiting(reason=WaitReason.PAUSED, message="The pool is paused. `agypool resume` resumes it.")
         if self.full:
             return Waiting(reason=WaitReason.REDIS_FULL, message=REDIS_IS_FULL)
         sign_ins = {worker.sign_in for worker in self.workers if queue.host in (None, worker.host)}
@@ -113,10 +113,11 @@ class Fleet(Model):
             where = f" on host {queue.host}, where this job must run" if queue.host and self.workers else ""
             message = f"No worker is running{where}. Start one with `agypool up` or `agypool worker`."
             return Waiting(reason=WaitReason.NO_WORKER, message=message)
-        # A sign-in waits for the last of its gates, and a lane for the first sign-in to open.
+        # A sign-in waits for the last of its gates, and a queue for the first sign-in to open.
         last = []
         for sign_in in sorted(sign_ins):
-            gates = [g for g in self.gates if g.sign_in == sign_in and g.group in (queue.group, WHOLE_SIGN_IN)]
+            groups = (queue.group, WHOLE_SIGN_IN)
+            gates = [gate for gate in self.gates if gate.sign_in == sign_in and gate.group in groups]
             if not gates and sign_in in self.next_starts:
                 gates = [self._pace(sign_in)]
             if not gates:
@@ -136,6 +137,10 @@ class Fleet(Model):
         return Gate(
             sign_in=sign_in, group=WHOLE_SIGN_IN, reason=WaitReason.PACE, message=f"Starts are {cause}.", until=until
         )
+
+
+def from_epoch_ms(ms: float | str) -> datetime:
+    return datetime.fromtimestamp(float(ms) / 1000, UTC)
 
 
 def _opens(gate: Gate) -> float:

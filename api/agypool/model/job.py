@@ -1,16 +1,17 @@
 """A job as callers see it, with the same JSON through every door."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Self
 
 from pydantic import Field
 
-from agypool.model.base import Model
 from agypool.model.errors import JobFailed
 from agypool.model.outcome import Outcome, State
 from agypool.model.reasons import WaitReason
+from agypool.model.stored import Stored
 
 READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
 """Matches the names of agy's tools that open a file."""
@@ -21,7 +22,7 @@ PATCH = "changes.patch"
 
 
 def file_name(path: str) -> str:
-    """Of a path in a tool call. It is known by its name alone, since agy abridges long parameters."""
+    """Give the last part of a path in a tool call. Only that is sure, since agy abridges long parameters."""
     return re.split(r"[/\\]", path.strip('"'))[-1]
 
 
@@ -29,7 +30,7 @@ def _absent(value: object) -> bool:
     return value is None
 
 
-class Usage(Model):
+class Usage(Stored):
     input_tokens: int = 0
     output_tokens: int = 0
     thinking_tokens: int = 0
@@ -37,30 +38,30 @@ class Usage(Model):
     total_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{kind: count + getattr(other, kind) for kind, count in self})
+        return Usage(**Counter(dict(self)) + Counter(dict(other)))
 
     def __sub__(self, other: "Usage") -> "Usage":
-        return Usage(**{kind: max(count - getattr(other, kind), 0) for kind, count in self})
+        return Usage(**Counter(dict(self)) - Counter(dict(other)))
 
 
 def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
-    """The sum of what is known; None if nothing is."""
+    """Add up the usages that are known, and give None if none is."""
     known = [usage for usage in usages if usage]
     return sum(known[1:], known[0]) if known else None
 
 
-class Denial(Model):
+class Denial(Stored):
     action: str
     display_name: str
 
 
-class ToolCall(Model):
+class ToolCall(Stored):
     name: str
     target: str = ""
     error: str | None = None
 
 
-class StoredFile(Model):
+class StoredFile(Stored):
     """A file in the file store, which keeps it under its hash."""
 
     name: str
@@ -68,13 +69,13 @@ class StoredFile(Model):
     size: int
 
 
-class Waiting(Model):
+class Waiting(Stored):
     reason: WaitReason
     until: datetime | None = None
     message: str = ""
 
 
-class JobError(Model):
+class JobError(Stored):
     code: str
     message: str
     timeout_seconds: float | None = Field(default=None, exclude_if=_absent)
@@ -83,7 +84,7 @@ class JobError(Model):
     suggested_next_timeout: str | None = Field(default=None, exclude_if=_absent)
 
 
-class Attempt(Model):
+class Attempt(Stored):
     number: int
     outcome: Outcome | None = None
     message: str | None = None
@@ -104,7 +105,7 @@ class Attempt(Model):
     partial_response: str | None = None
 
 
-class Job(Model):
+class Job(Stored):
     id: str
     key: str | None = None
     batch: str | None = None
@@ -132,6 +133,11 @@ class Job(Model):
     usage_is_share: bool = False
     """`usage` holds an equal share of a run that answered several documents."""
     attempts: list[Attempt] = Field(default_factory=list)
+
+    @property
+    def error_code(self) -> str:
+        """Give the error's code, or an empty string if there is no error."""
+        return str(self.error.code) if self.error else ""
 
     def raise_for_error(self) -> Self:
         if self.error:

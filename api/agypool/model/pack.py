@@ -11,6 +11,7 @@ from typing import Any
 from agypool.model.base import Model
 from agypool.model.job import Usage
 from agypool.model.schema import rebase_refs, violations
+from agypool.model.stored import Stored
 
 MAX_PACK = 50
 ENVELOPE = {"type": "object", "properties": {"documents": {"type": "array"}}, "required": ["documents"]}
@@ -20,7 +21,7 @@ _DEFINITIONS = ("$defs", "definitions")
 
 
 class Pack(Model):
-    """What the leader asks."""
+    """The prompt with which a pack's leader asks about all its documents, and their ids."""
 
     prompt: str
     ids: list[str]
@@ -33,12 +34,12 @@ class PackMember(Model):
     id: str
 
 
-class Unpacked(Model):
-    """What a pack's run came to."""
+class Unpacked(Stored):
+    """The answers of a pack's run, by document id."""
 
     answers: dict[str, Any]
     share: Usage | None
-    """Of its tokens, for each document but the leader's, which also takes the remainder."""
+    """Each document's share of the tokens. The leader also takes the remainder."""
 
 
 def pack_schema(schema: dict[str, Any], ids: Collection[str]) -> dict[str, Any]:
@@ -51,8 +52,9 @@ def pack_schema(schema: dict[str, Any], ids: Collection[str]) -> dict[str, Any]:
 
 
 def unpack(data: Any, schema: dict[str, Any], ids: Collection[str], usage: Usage | None) -> Unpacked:
-    """An answer that is missing, doubled or invalid is left out."""
-    items = [it for it in (data or {}).get("documents", ()) if isinstance(it, dict) and isinstance(it.get("id"), str)]
+    """Split a pack's answer by document. An answer that is missing, doubled or invalid is left out."""
+    listed = (data or {}).get("documents", ())
+    items = [item for item in listed if isinstance(item, dict) and isinstance(item.get("id"), str)]
     times = Counter(item["id"] for item in items)
     answers = {
         item["id"]: item["answer"]

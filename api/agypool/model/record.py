@@ -1,21 +1,21 @@
 """What is stored for a job: the public Job, and where it stands in the retry policy."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from agypool.model.base import Model
 from agypool.model.job import Job, JobError, StoredFile, Waiting
 from agypool.model.outcome import CANCELLED, DEADLINE, PERMANENT_ERRORS, State
 from agypool.model.pack import Unpacked
 from agypool.model.spec import Priority
+from agypool.model.stored import Stored
 from agypool.model.task import Task
 from agypool.model.tier import Choice, quota_group
 
 
-class QueueKey(Model):
-    """One RQ queue. Gates, pauses and hosts apply to whole lanes, so they move no jobs."""
+class QueueKey(Stored):
+    """One RQ queue. Gates, pauses and hosts apply to whole queues, so they move no jobs."""
 
     priority: Priority = "default"
     group: str = "gemini"
@@ -33,7 +33,7 @@ class QueueKey(Model):
         return cls.model_validate({"priority": priority, "group": group, "batch": ids.get("b"), "host": ids.get("h")})
 
 
-class NextAttempt(Model):
+class NextAttempt(Stored):
     """What the next attempt does."""
 
     timeout: float
@@ -43,12 +43,10 @@ class NextAttempt(Model):
     opened: bool = False
     """Earlier attempts in this conversation read all of the job's files."""
     read: list[str] = Field(default_factory=list)
-    """Until then, the names of those that they read."""
+    """The names of the files that they read, while that is not all of them."""
 
 
-class JobRecord(Model):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
+class JobRecord(Stored):
     job: Job
     queue: QueueKey = Field(default=QueueKey.model_construct(), alias="lane")
     next_attempt: NextAttempt = Field(alias="turn")
@@ -60,7 +58,7 @@ class JobRecord(Model):
     subagents: dict[str, str] = Field(default_factory=dict)
     """The conversations that its subagents left, each with its host."""
     locks: list[str] = Field(default_factory=list, alias="lines")
-    """What the job must have to itself (a conversation, a folder); jobs take turns at each."""
+    """The conversation and the folder that the job must have to itself. Jobs queue for each."""
     inherited: list[StoredFile] = Field(default_factory=list)
     """What earlier turns of the conversation left in its workspace."""
     engine: str = "cli"
@@ -69,21 +67,19 @@ class JobRecord(Model):
     """The job goes on with agy's own agent, since the pool's may be why an attempt failed."""
     attempts_used: int = Field(default=0, alias="spent")
     backoffs: int = Field(default=0, alias="setbacks")
-    """Retries in a row after a back-off; each waits longer."""
+    """How many back-offs came in a row. Each is longer than the last."""
     free_retries: int = Field(default=0, alias="strikes")
-    """Free retries during which other jobs succeeded."""
+    """How many retries used no attempt although other jobs succeeded meanwhile."""
     successes_seen: int | None = None
     workers_lost: int = 0
     fingerprint: str | None = None
-    """Tells a repeated key from a conflicting one."""
-    row: dict[str, Any] | None = None
-    """The caller's columns, in a batch."""
+    """A hash of the request, which tells a repeated key from a conflicting one."""
     files: list[str] = Field(default_factory=list)
     """Hashes of the stored files that the task uses."""
     reuse: str | None = None
     """For an extraction, a hash of the document and of every option that shapes the answer."""
     fresh: bool = False
-    """Reuse only what this job's own batch has found."""
+    """The job may reuse only the answers of its own batch."""
     leads_pack: bool = Field(default=False, alias="packing")
     """The job leads a pack, whose run has not come to an end."""
     unpacked: Unpacked | None = None
@@ -94,6 +90,9 @@ class JobRecord(Model):
 
     def with_job(self, **changes: Any) -> Self:
         return self.replace(job=self.job.replace(**changes))
+
+    def with_next_attempt(self, **changes: Any) -> Self:
+        return self.replace(next_attempt=self.next_attempt.replace(**changes))
 
     def queued(self) -> Self:
         return self.with_job(state=State.QUEUED, waiting=None)
@@ -109,7 +108,7 @@ class JobRecord(Model):
         return self.failed(JobError(code=CANCELLED, message="The job was cancelled."), at)
 
     def ended_early(self, cancel: bool, at: datetime) -> Self | None:
-        """The ended record, if a cancellation or the deadline forbids going on."""
+        """Give the ended record if a cancellation or the deadline forbids going on, and otherwise None."""
         if cancel:
             return self.cancelled(at)
         if self.deadline and at >= self.deadline:
@@ -117,30 +116,36 @@ class JobRecord(Model):
         return None
 
     def started_again(self, host: str | None) -> Self:
-        """Set to begin a new conversation from the first prompt, on `host` or anywhere."""
+        """Make the job begin a new conversation from the first prompt, on `host` or anywhere."""
         return self.replace(
             next_attempt=NextAttempt(timeout=self.next_attempt.timeout), queue=self.queue.replace(host=host)
         )
 
     def reusing(self, other: Job, at: datetime) -> Self:
-        """Ended as `other` did, without a launch."""
+        """End the job as `other` ended, without a launch."""
         kept = {name: getattr(other, name) for name in ("state", "response", "data", "error")}
         return self.with_job(**kept, waiting=None, reused_from=other.reused_from or other.id, ended_at=at)
 
     def retried(self, task: Task, choice: Choice | None, timeout: float | None) -> Self:
-        """Queued again with fresh attempts. What was cut short is resumed; what was refused starts again."""
-        record, code = self, self.job.error and self.job.error.code
+        """Queue the job again with fresh attempts. What was cut short is resumed; what was refused starts again."""
+        record, code = self, self.job.error_code
         if choice:
             record = self.with_job(tier=choice.tier, model=choice.model)
             queue = self.queue.replace(group=quota_group(choice.model))
             record = record.replace(effort=choice.effort, queue=queue, reuse=None)
         if timeout:
-            record = record.with_job(timeout_seconds=timeout).replace(
-                next_attempt=record.next_attempt.replace(timeout=timeout)
-            )
+            record = record.with_job(timeout_seconds=timeout).with_next_attempt(timeout=timeout)
         if not task.continues and (choice or code in PERMANENT_ERRORS or not record.next_attempt.conversation):
             record = record.started_again(task.host)
         elif record.host:
             record = record.replace(queue=record.queue.replace(host=record.host))
         record = record.replace(attempts_used=0, backoffs=0, free_retries=0, workers_lost=0, deadline=None)
         return record.with_job(error=None, ended_at=None, reused_from=None).queued()
+
+
+class NewJob(NamedTuple):
+    """A job of a batch that is ready to be stored, with the columns of its row."""
+
+    record: JobRecord
+    task: Task | None
+    columns: dict[str, Any] | None = None

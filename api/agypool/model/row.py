@@ -1,11 +1,45 @@
-"""A row of a batch, and its result."""
+"""A row of a batch: what is stored for one input, and the result that callers get for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, get_args
 
+from agypool.model.base import Model
 from agypool.model.job import Job
 
 RowStatus = Literal["ok", "review", "failed", "pending"]
+ROW_STATUSES: tuple[RowStatus, ...] = get_args(RowStatus)
+UNASSESSED = "UNASSESSED"
+"""A pending row has this code once it has an answer, until the checks have been run on that."""
+
+
+class Finding(Model):
+    """One reason why an answer needs review."""
+
+    kind: str
+    """The check that found it: empty, check, verify or incomplete."""
+    message: str
+
+
+class Row(NamedTuple):
+    number: int
+    """Rows count from 1, in input order."""
+    jobs: list[str]
+    """The ids of the jobs that were asked for this row. The last one's answer stands."""
+    status: RowStatus
+    code: str | None
+    """The error code of a failed row, or UNASSESSED."""
+    columns: dict[str, Any]
+    """The caller's columns; for an extraction, `_file` and perhaps `_pages`."""
+    findings: list[Finding]
+
+    @property
+    def is_assessed(self) -> bool:
+        return self.status in ("ok", "review")
+
+    @property
+    def job_id(self) -> str:
+        return self.jobs[-1]
 
 
 @dataclass(frozen=True)
@@ -17,4 +51,9 @@ class Result:
     error: str | None = None
     """Why it failed, or why it needs review."""
     value: Any = None
-    """The structured answer, or else the text. None unless the job succeeded."""
+    """The structured answer, or else the text. It is None unless the job succeeded."""
+
+
+def status_of(findings: Sequence[Finding]) -> RowStatus:
+    """Give the status of an answered row."""
+    return "review" if findings else "ok"

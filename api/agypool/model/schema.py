@@ -1,6 +1,7 @@
 """Checks a caller's JSON Schema, and validates answers against it."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from queue import LifoQueue
@@ -9,10 +10,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from agypool.model.errors import InvalidInput
-from agypool.model.validator_process import ValidatorProcess, describe, validator_class
+from agypool.model.validator_process import ValidatorProcess, describe, find_errors, validator_class
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 40
+_COSTLY_KEYWORD = re.compile(r'"(pattern\w*|\$\w*[rR]ef|uniqueItems|unevaluated\w+)":')
+_MOST_WORK_IN_PROCESS = 10_000_000
+"""Without a costly keyword, the work is bounded by the schema's size times the answer's. A child costs 20 MB."""
 
 # Last in, first out: a second process starts only when the first is busy.
 _idle_validators = LifoQueue[ValidatorProcess]()
@@ -40,12 +44,14 @@ def parse_schema(value: Any) -> dict[str, Any]:
 def violations(schema: dict[str, Any], answer: Any) -> list[str]:
     """List what is wrong with an answer, in words that a model can act on. Any schema is safe, but this can block."""
     try:
-        request = json.dumps([schema, answer], allow_nan=False)
+        schema_json, answer_json = json.dumps(schema), json.dumps(answer, allow_nan=False)
     except ValueError:
         return ["NaN and Infinity are not JSON numbers"]
+    if len(schema_json) * len(answer_json) <= _MOST_WORK_IN_PROCESS and not _COSTLY_KEYWORD.search(schema_json):
+        return find_errors(schema, answer)
     validator = _idle_validators.get()
     try:
-        return validator.validate(request)
+        return validator.validate(f"[{schema_json}, {answer_json}]")
     finally:
         _idle_validators.put(validator)
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field, ValidationError
 
 from agypool.model.base import Model, digest
 from agypool.model.job import StoredFile
 from agypool.model.pack import Pack, PackMember
 from agypool.model.spec import Access, Mode
+from agypool.model.stored import Stored
 
 DEFAULT_AGENT = "default"
 """The value of `agent` that asks for the engine's own agent."""
@@ -22,12 +23,10 @@ class Checkout(Model):
     apply: StoredFile | None = None
     """A patch to apply first."""
     for_review: bool = False
-    """Take out the repository's agy configuration."""
+    """The clone must not have the repository's agy configuration."""
 
 
-class Task(Model):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
+class Task(Stored):
     prompt: str
     access: Access = "read"
     allow: list[str] = Field(default_factory=list)
@@ -51,7 +50,7 @@ class Task(Model):
     conversation: str | None = None
     follow: str | None = None
     conversation_key: str | None = Field(default=None, alias="origin")
-    """Names the conversation's line and workspace: the job that began it, or a hash if the pool did not."""
+    """The name of the conversation's lock and workspace: the job that began it, or a hash if the pool did not."""
 
     @property
     def may_write(self) -> bool:
@@ -59,17 +58,29 @@ class Task(Model):
 
     @property
     def only_answers(self) -> bool:
-        """Whether the job has nothing to work on but its prompt and its files, and may change nothing."""
+        """Tell whether the job has nothing to work on but its prompt and its files, and may change nothing."""
         return not (self.dir or self.checkout or self.may_write)
 
     @property
     def continues(self) -> bool:
-        """Whether the conversation is the caller's, so that the pool may not start again without it."""
+        """Tell whether the conversation is the caller's, so that the pool may not start again without it."""
         return bool(self.conversation or self.follow)
 
 
+def parse_task(fields: Any) -> tuple[Task | None, str | None]:
+    """Give the stored task, or else name the part of it that this release does not know. Junk gives neither.
+
+    An unknown field may be a restriction, so a task that has one must not run.
+    """
+    try:
+        return Task.model_validate(fields, extra="forbid"), None
+    except ValidationError as error:
+        is_task = isinstance(fields, dict) and isinstance(fields.get("prompt"), str)
+        return None, ".".join(map(str, error.errors()[0]["loc"])) if is_task else None
+
+
 def with_attachments(prompt: str, paths: Iterable[str]) -> str:
-    """agy has no flag for attachments: a file is attached by naming its path."""
+    """Name the files after the prompt. That is how they are attached, since agy has no flag for it."""
     listed = "".join(f"\n{path}" for path in paths)
     return f"{prompt}\n\nFiles to open:{listed}" if listed else prompt
 
@@ -79,5 +90,5 @@ def fence(text: str) -> str:
 
 
 def fenced(prompt: str, text: str) -> str:
-    """The prompt, then the text as data. A text cannot hold its own hash, so it cannot close the fence."""
+    """Append the text to the prompt as data. A text cannot hold its own hash, so it cannot close the fence."""
     return f"{prompt}\n\n<{fence(text)}>\n{text.strip()}\n</{fence(text)}>"

@@ -52,24 +52,28 @@ def describe(error: Any) -> str:
     return f"{error.json_path}: {message}"
 
 
-def _serve() -> None:
+def find_errors(schema: dict[str, Any], answer: Any) -> list[str]:
+    """List the answer's first violations, with no limit on the time that it takes."""
     from referencing import Registry
 
+    draft = validator_class(schema)
+    try:
+        # The registry is empty, because the default one fetches remote references.
+        validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
+        return [describe(error) for error in islice(validator.iter_errors(answer), _MAX_ERRORS)]
+    except RecursionError:
+        return ["the schema refers to itself without end"]
+    except Exception as error:
+        return [f"the schema cannot be applied ({repr(error)[:300]}). Simplify it"]
+
+
+def _serve() -> None:
     with suppress(ValueError, OSError):  # macOS refuses this limit.
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
     for request in sys.stdin:
-        schema, answer = json.loads(request)
-        draft = validator_class(schema)
         # SIGPROF ends the process. The timer counts CPU time, so a busy machine fails no answer.
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
-        try:
-            # The registry is empty, because the default one fetches remote references.
-            validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
-            found = [describe(error) for error in islice(validator.iter_errors(answer), _MAX_ERRORS)]
-        except RecursionError:
-            found = ["the schema refers to itself without end"]
-        except Exception as error:
-            found = [f"the schema cannot be applied ({repr(error)[:300]}). Simplify it"]
+        found = find_errors(*json.loads(request))
         signal.setitimer(signal.ITIMER_PROF, 0)
         print(json.dumps(found), flush=True)
 

@@ -11,7 +11,7 @@ from agypool.client.batch_handle import BatchHandle
 from agypool.client.job_handle import JobHandle
 from agypool.client.pool import BatchOptions, Pool
 from agypool.client.session import Session
-from agypool.model.errors import InvalidInput
+from agypool.model.errors import Forbidden, InvalidInput
 from agypool.model.outcome import State
 from agypool.remote.grant_checker import GrantChecker
 from agypool.remote.grants import Grants
@@ -53,8 +53,10 @@ class GrantedPool(Pool):
     def check_stored(self, work: JobHandle | BatchHandle) -> None:
         """Before work that a local caller may have submitted is set going again."""
         with self.session() as store:
-            for job_ids in work.job_ids(store):
+            for job_ids in work.job_ids(store, "pending", "failed"):
                 for loaded in store.jobs.load_many(job_ids):
+                    if loaded.unsupported:
+                        raise Forbidden("A later agypool submitted this work, so this server cannot check its grants.")
                     if loaded.task and loaded.record.job.state is not State.SUCCEEDED:
                         self._checker.check(loaded.task)
 

@@ -7,40 +7,42 @@ from typing import Any
 from agypool.model.batch import Comparison, Difference, ReadModeStats
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.record import JobRecord
+from agypool.reports.results import rows_with_jobs
 from agypool.store import Store
 
 
 def compare(store: Store, as_files: str, as_text: str) -> Comparison:
-    """Of two batches over the same documents."""
+    """Compare two batches over the same documents."""
     headers = [store.batches.header(batch_id) for batch_id in (as_files, as_text)]
+    both = zip(*(rows_with_jobs(store, header) for header in headers), strict=True)
     # A document that goes the same way in both has one answer, which would agree with itself.
-    pairs = [it for it in zip(*map(store.batches.records, headers), strict=True) if it[0].reuse != it[1].reuse]
-    answered = [pair for pair in pairs if all(record.job.state is State.SUCCEEDED for record in pair)]
+    pairs = [(row, file.job, text.job) for (row, file), (_, text) in both if file.reuse != text.reuse]
+    answered = [(row, file, text) for row, file, text in pairs if file.state is text.state is State.SUCCEEDED]
     fields = list(headers[0].layout.fields) or ["response"]
-    differences = [it for pair in answered for field in fields if (it := _difference(field, *pair))]
+    differences = [
+        Difference(
+            document=" ".join(row.columns.values()), field=name, file=_value(file, name), text=_value(text, name)
+        )
+        for row, file, text in answered
+        for name in fields
+        if _value(file, name) != _value(text, name)
+    ]
     return Comparison(
         documents=len(answered),
-        agreement={field: len(answered) - sum(it.field == field for it in differences) for field in fields},
+        agreement={name: len(answered) - sum(each.field == name for each in differences) for name in fields},
         differences=differences,
-        file=_way(store, as_files, [file.job for file, _ in pairs]),
-        text=_way(store, as_text, [text.job for _, text in pairs]),
+        file=_stats(store, as_files, [file for _, file, _ in pairs]),
+        text=_stats(store, as_text, [text for _, _, text in pairs]),
     )
-
-
-def _difference(field: str, *records: JobRecord) -> Difference | None:
-    file, text = (_value(record.job, field) for record in records)
-    row = records[0].row or {}
-    return None if file == text else Difference(document=" ".join(row.values()), field=field, file=file, text=text)
 
 
 def _value(job: Job, field: str) -> Any:
     return (job.response or "").strip() if job.data is None else job.data.get(field)
 
 
-def _way(store: Store, batch_id: str, jobs: Sequence[Job]) -> ReadModeStats:
+def _stats(store: Store, batch_id: str, jobs: Sequence[Job]) -> ReadModeStats:
     # A reused answer cost what the job that first gave it did.
-    paid = [it.job for it in store.jobs.records([job.reused_from or job.id for job in jobs])]
+    paid = [record.job for record in store.jobs.records([job.reused_from or job.id for job in jobs])]
     paid = [job for job in paid if job.attempts or job.usage_is_share]
     tokens = _mean(job.usage.total_tokens for job in paid if job.usage)
     return ReadModeStats(
@@ -48,7 +50,7 @@ def _way(store: Store, batch_id: str, jobs: Sequence[Job]) -> ReadModeStats:
         answered=sum(job.state is State.SUCCEEDED for job in jobs),
         unanswered=sum(job.state is not State.SUCCEEDED for job in jobs),
         tokens_per_document=None if tokens is None else round(tokens),
-        seconds_per_document=_mean(sum(it.duration_seconds or 0 for it in job.attempts) for job in paid),
+        seconds_per_document=_mean(sum(each.duration_seconds or 0 for each in job.attempts) for job in paid),
     )
 
 

@@ -11,7 +11,7 @@ from agypool.model.batch import BatchHeader, ExportTarget, TableLayout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.job import Job
 from agypool.model.row import Result
-from agypool.reports.results import results
+from agypool.reports.results import results, rows_with_jobs
 from agypool.store import Store
 from agypool.store.files import identify
 from agypool.tables.write import check_output, write_table, write_text
@@ -44,11 +44,9 @@ class Tabulator:
         self._fields = {name: column(name) for name in layout.fields if not (parts and name == explode)}
         self._parts = {part: column(part, explode or "") for part in parts}
         self._text = column("response") if layout.text or not layout.fields else None
-        answers = [
-            it
-            for name in layout.fields
-            for it in ([self._fields[name]] if name in self._fields else self._parts.values())
-        ]
+        answers: list[str] = []
+        for name in layout.fields:
+            answers += [self._fields[name]] if name in self._fields else self._parts.values()
         self.columns = [*layout.columns, *answers, *filter(None, [self._text]), *last]
 
     def rows(self, found: Iterable[Result]) -> Iterator[dict[str, Any]]:
@@ -68,13 +66,13 @@ class Tabulator:
             # An input with no items keeps its row.
             for item in items if isinstance(items, list) and items else [None]:
                 if self._parts:
-                    yield row | {it: item.get(part) for part, it in self._parts.items() if isinstance(item, dict)}
+                    yield row | {name: item.get(part) for part, name in self._parts.items() if isinstance(item, dict)}
                 else:
                     yield row | {self._fields[self._explode]: item}
 
 
 def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
-    """Before anything is queued, so that no work is done for an output that cannot be written."""
+    """Refuse an output that cannot be written. Call this before anything is queued."""
     path = Path(target.path)
     Tabulator(layout, target.explode)
     if not _is_folder(kind, layout, path):
@@ -86,7 +84,7 @@ def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
 
 
 def export(store: Store, header: BatchHeader, target: ExportTarget) -> Counter[str]:
-    """Gives the number of inputs in each status."""
+    """Write the batch, and give the number of inputs in each status."""
     check_target(header.kind, header.layout, target)
     path, statuses = Path(target.path), Counter[str]()
 
@@ -97,7 +95,7 @@ def export(store: Store, header: BatchHeader, target: ExportTarget) -> Counter[s
 
     table = Tabulator(header.layout, target.explode, target.details)
     if _is_folder(header.kind, header.layout, path):
-        sources = {str(record.row and record.row["_file"]): record.files for record in store.batches.records(header)}
+        sources = {str(row.columns["_file"]): record.files for row, record in rows_with_jobs(store, header)}
         hashes = {sha256 for files in sources.values() for sha256 in files}
         _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns)
     else:
@@ -125,7 +123,7 @@ def _is_folder(kind: str, layout: TableLayout, path: Path) -> bool:
 def _write_texts(
     folder: Path, names: dict[str, PurePath], sources: set[str], found: Iterable[Result], columns: list[str]
 ) -> None:
-    """A text is written only whole; a table beside the texts names what is missing."""
+    """Write each document's text once all its parts are done. A table beside the texts names what is missing."""
     folder.mkdir(exist_ok=True)
     unfinished = []
     for label, group in groupby(found, key=lambda result: result.row["_file"]):
@@ -149,7 +147,7 @@ def _write_texts(
 
 
 def _text_names(labels: list[str]) -> dict[str, PurePath]:
-    """The inputs' own tree below their common folder, with no way out of the output folder and no two names alike."""
+    """Name the texts after the inputs' tree, so that none leaves the output folder and no two are alike."""
     paths = [PurePath(*(part for part in PurePath(label).parts if part not in ("/", ".."))) for label in labels]
     shared = len(PurePath(os.path.commonpath([path.parent for path in paths])).parts) if paths else 0
     paths = [PurePath(*path.parts[shared:]) for path in paths]

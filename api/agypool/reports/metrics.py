@@ -14,18 +14,19 @@ from agypool.model.fleet import WHOLE_SIGN_IN
 from agypool.model.job import Usage
 from agypool.model.outcome import CANCELLED, CODES, Outcome, State
 from agypool.model.quota import QuotaReading
+from agypool.model.reasons import PauseReason, WaitReason
 from agypool.model.spec import Priority
 from agypool.model.tier import GROUPS
 from agypool.store import Store
 from agypool.store.counters import ACTIONS, BOUNDS, EXACT_MODEL, labelled
-from agypool.store.stats import Snapshot, StatsReader
+from agypool.store.stats import Stats, read_stats
 from agypool.version import VERSION
 
-_GROUP_GATES = ("quota", "reserve")
-_SIGN_IN_GATES = ("auth_check", "auth", "blocked")
-_WAITS = (*_GROUP_GATES, *_SIGN_IN_GATES, "paused", "no_worker", "backoff", "pace", "redis_full")
-_PAUSES = ("operator", "unattended", "budget", "failures", "cancel")
-_NO_GAUGE = ("api_key", "not_read", "not_shown")
+_GROUP_GATES = [reason for reason in WaitReason if reason.is_quota_gate]
+_SIGN_IN_GATES = [reason for reason in WaitReason if reason.is_sign_in_gate]
+# A scrape looks at no job, so it cannot see these two reasons.
+_WAITS = [reason for reason in WaitReason if reason not in (WaitReason.TURN, WaitReason.INCOMPLETE)]
+_UNREAD = ("api_key", "not_read", "not_shown")
 _ALL_GROUPS, _NO_ERROR = "all", "none"
 _ENDINGS = (
     (State.SUCCEEDED, _NO_ERROR),
@@ -40,26 +41,26 @@ class PoolCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._open_store() as store:
-            snapshot = StatsReader(store.scripts).take()
-        yield from _jobs(snapshot)
-        yield from _totals(snapshot.counters, self._tiers)
-        yield from _quota(snapshot)
-        yield from _fleet(snapshot)
+            stats = read_stats(store)
+        yield from _jobs(stats)
+        yield from _totals(stats.counters, self._tiers)
+        yield from _quota(stats)
+        yield from _fleet(stats)
 
 
-def _jobs(now: Snapshot) -> Iterator[Metric]:
-    held, states, depths = now.held(), dict(now.stored), Counter[tuple[str, str]]()
+def _jobs(stats: Stats) -> Iterator[Metric]:
+    held, states, depths = stats.held(), dict(stats.stored), Counter[tuple[str, str]]()
     moved = min(held.total(), states[State.QUEUED])
-    held["backoff"] = states[State.WAITING]
+    held[WaitReason.BACKOFF] = states[State.WAITING]
     states[State.QUEUED] -= moved
     states[State.WAITING] += moved
-    for queue, length in now.queues.items():
+    for queue, length in stats.queues.items():
         depths[queue.priority, queue.group] += length
     queues = product(get_args(Priority), GROUPS)
     yield _gauge("jobs", "Stored jobs. One that a gate or a pause holds is waiting.", "state", states)
     yield _gauge("jobs_waiting", "Jobs that cannot start, by why.", "reason", held, _WAITS)
     yield _gauge("queue_depth", "Jobs in the queues, held or not.", "priority group", depths, queues)
-    yield _number("queue_oldest_age_seconds", "Age of the oldest job that is queued or waiting.", now.oldest_age)
+    yield _number("queue_oldest_age_seconds", "Age of the oldest job that is queued or waiting.", stats.oldest_age)
 
 
 def _totals(fields: dict[str, str], tiers: list[str]) -> Iterator[Metric]:
@@ -78,30 +79,32 @@ def _totals(fields: dict[str, str], tiers: list[str]) -> Iterator[Metric]:
     yield _histogram("queue_wait_seconds", "From a job's submission to its first attempt.", fields, "wait", tiers)
 
 
-def _quota(now: Snapshot) -> Iterator[Metric]:
-    # A replaced key leaves its last gate and gauge behind, and they would keep an alert firing for ever.
-    sign_ins = {worker.sign_in for worker in now.fleet.workers}
-    sign_ins = sign_ins or {gate.sign_in for gate in now.fleet.gates} | {reading.sign_in for reading in now.gauges}
-    gauges = {reading.sign_in: reading for reading in now.gauges if reading.sign_in in sign_ins}
+def _quota(stats: Stats) -> Iterator[Metric]:
+    # A replaced key leaves its last gate and reading behind, and they would keep an alert firing for ever.
+    sign_ins = {worker.sign_in for worker in stats.fleet.workers}
+    sign_ins = sign_ins or {gate.sign_in for gate in stats.fleet.gates} | {
+        reading.sign_in for reading in stats.readings
+    }
+    readings = {reading.sign_in: reading for reading in stats.readings if reading.sign_in in sign_ins}
     # The emptiest last, since several of agy's groups can be one of ours.
     windows = {
         (sign_in, window.group, window.window): window
-        for sign_in, reading in gauges.items()
+        for sign_in, reading in readings.items()
         for window in sorted(reading.windows, key=lambda window: -window.remaining)
     }
     remaining = {labels: window.remaining for labels, window in windows.items()}
     resets = {labels: window.resets_at.timestamp() for labels, window in windows.items() if window.resets_at}
-    read = {sign_in: reading.read_at.timestamp() for sign_in, reading in gauges.items()}
-    missing = {(it, why): why == _why_no_gauge(it, gauges.get(it)) for it, why in product(sign_ins, _NO_GAUGE)}
+    read = {sign_in: reading.read_at.timestamp() for sign_in, reading in readings.items()}
+    missing = {(name, why): why == _why_unread(name, readings.get(name)) for name, why in product(sign_ins, _UNREAD)}
     yield _gauge("quota_remaining_ratio", "Share of a quota window that is left.", "sign_in group window", remaining)
     yield _gauge("quota_reset_timestamp_seconds", "When a used quota window resets.", "sign_in group window", resets)
     yield _gauge("quota_read_timestamp_seconds", "When the quota was last read.", "sign_in", read)
     yield _gauge("quota_unknown", "1 for why a sign-in has no quota gauge.", "sign_in reason", missing)
-    yield _number("quota_reserve_ratio", "Share of each window that the pool leaves unused.", now.fleet.reserve)
+    yield _number("quota_reserve_ratio", "Share of each window that the pool leaves unused.", stats.fleet.reserve)
 
     gates = {
         (gate.sign_in, _ALL_GROUPS if gate.group == WHOLE_SIGN_IN else gate.group, gate.reason): gate.until
-        for gate in now.fleet.gates
+        for gate in stats.fleet.gates
         if gate.sign_in in sign_ins
     }
     every = [*product(sign_ins, GROUPS, _GROUP_GATES), *product(sign_ins, [_ALL_GROUPS], _SIGN_IN_GATES)]
@@ -110,22 +113,22 @@ def _quota(now: Snapshot) -> Iterator[Metric]:
     yield _gauge("gate_opens_timestamp_seconds", "When a closed gate opens, if known.", "sign_in group reason", opens)
 
 
-def _fleet(now: Snapshot) -> Iterator[Metric]:
-    fleet = now.fleet
+def _fleet(stats: Stats) -> Iterator[Metric]:
+    fleet = stats.fleet
     versions = Counter(worker.agy_version for worker in fleet.workers)
     yield _number("paused", "1 while the whole pool is paused.", fleet.paused)
-    yield _gauge("batches_paused", "Paused batches.", "reason", Counter(now.pauses.values()), _PAUSES)
+    yield _gauge("batches_paused", "Paused batches.", "reason", Counter(stats.pauses.values()), PauseReason)
     yield _number("workers", "Workers whose lease is alive.", len(fleet.workers))
     yield _gauge("agy_workers", "Workers by the version of agy that they started with.", "version", versions)
     yield _number("slots", "Slots of all workers together.", sum(worker.slots for worker in fleet.workers))
     yield _number("slots_busy", "Jobs that hold a lease.", fleet.running)
     yield _number("slots_limit", "The most jobs that may run at once.", fleet.limit)
-    yield _number("redis_memory_used_bytes", "Memory that Redis uses.", now.memory_used)
-    yield _number("redis_memory_limit_bytes", "Redis's maxmemory, or else its machine's memory.", now.memory_limit)
+    yield _number("redis_memory_used_bytes", "Memory that Redis uses.", stats.memory_used)
+    yield _number("redis_memory_limit_bytes", "Redis's maxmemory, or else its machine's memory.", stats.memory_limit)
     yield _gauge("build_info", "The version of the agypool that serves this.", "version", {VERSION: 1})
 
 
-def _why_no_gauge(sign_in: str, reading: QuotaReading | None) -> str | None:
+def _why_unread(sign_in: str, reading: QuotaReading | None) -> str | None:
     if reading and reading.windows:
         return None
     if sign_in.partition(":")[0] == "api-key":
@@ -142,7 +145,7 @@ def _kind(field: str) -> str:
 
 
 def _split(fields: dict[str, str], name: str, labels: int) -> dict[tuple[str, ...], int]:
-    """The last label is the tier, whose name is the operator's and may hold a bar."""
+    """Give the counts by their labels. The last label is the tier, whose name may hold a bar."""
     return {tuple(key.split("|", labels - 1)): n for key, n in labelled(fields, name).items()}
 
 
@@ -159,7 +162,7 @@ def _counter(name: str, meaning: str, labels: str, values: Mapping[Any, Any], ze
 
 
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[Any, Any], zeros: Iterable[Any]) -> Metric:
-    """Series start at zero, since `increase` misses the first event of one that appears with it."""
+    """Add the series. They start at zero, since `increase` misses the event with which a series appears."""
     for labels, value in sorted({**dict.fromkeys(zeros, 0), **values}.items()):
         family.add_metric([labels] if isinstance(labels, str) else labels, float(value))
     return family

@@ -1,22 +1,25 @@
 """The pool at a glance: the one query behind the console, `top` and `status`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from pydantic import Field
 
 from agypool.model.base import Model
-from agypool.model.batch import Batch
+from agypool.model.batch import Batch, Forecast
 from agypool.model.fleet import Fleet
+from agypool.model.forecast import forecast
 from agypool.model.history import Sample
+from agypool.model.job import Job
 from agypool.model.outcome import CANCELLED, Outcome, State
 from agypool.model.quota import QuotaReading
+from agypool.model.reasons import WaitReason
 from agypool.reports.timeseries import gated_seconds
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.counters import total
-from agypool.store.listing import Listing
+from agypool.store.pagination import failed_single_jobs
 
 GROUP_NAMES = {
     "gemini": "Gemini",
@@ -55,7 +58,7 @@ class Failure(Model):
     jobs: int
     batches: dict[str, int]
     lone: list[str]
-    """Ids of those in no batch."""
+    """The ids of those that are in no batch."""
 
 
 class Spending(Model):
@@ -65,7 +68,7 @@ class Spending(Model):
     quota_errors: int
     """This and `tokens` count from the pool's start."""
     gated_seconds: float
-    """Spent waiting for quota in the last `hours`, as sampled once a minute."""
+    """The time spent waiting for quota in the last `hours`, as sampled once a minute."""
     hours: float
 
 
@@ -73,13 +76,13 @@ class Overview(Model):
     fleet: Fleet
     counts: dict[State, int]
     batches: list[Batch]
-    """Those that have not ended, then the latest."""
+    """The batches that have not ended, and then the latest."""
     gauges: list[QuotaReading]
     failures: list[Failure]
-    """Commonest first, of these batches and of the latest jobs in no batch."""
+    """The failures of these batches and of the latest single jobs, commonest first."""
     spending: Spending
     history: list[Sample] = Field(default_factory=list, exclude=True)
-    """For charts; too long for the JSON."""
+    """The samples for charts, which are too long for the JSON."""
 
     @property
     def pending(self) -> int:
@@ -87,7 +90,7 @@ class Overview(Model):
 
     @property
     def ungrouped(self) -> int:
-        """Failed jobs too old to be among `failures`."""
+        """Count the failed jobs that are too old to be among `failures`."""
         return max(self.counts[State.FAILED] - sum(failure.jobs for failure in self.failures), 0)
 
     @property
@@ -104,8 +107,8 @@ def read_overview(store: Store, batches: Sequence[Batch], hours: float) -> Overv
         fleet=fleet,
         counts=counts,
         batches=sorted(batches, key=lambda batch: (batch.state == "ended", -batch.created_at.timestamp())),
-        gauges=store.fleet.gauges(),
-        failures=_by_cause(batches, {} if all_in_batches else Listing(store.scripts).lone_failures()),
+        gauges=store.quota.readings(),
+        failures=_by_cause(batches, [] if all_in_batches else failed_single_jobs(store, search=5000, most=200)),
         spending=Spending(
             tokens=total(counters, "tokens|total_tokens"),
             quota_errors=total(counters, f"attempts|{Outcome.QUOTA}"),
@@ -122,14 +125,36 @@ def is_simulated(settings: Settings, fleet: Fleet | None) -> bool:
 
 
 def will_end(batch: Batch) -> bool:
-    """Whether its forecast holds: a batch that waits for a person has no finish time."""
-    stuck = batch.state == "paused" or (batch.waiting and not batch.waiting.until and batch.waiting.reason != "backoff")
+    """Tell whether the batch's forecast holds. A batch that waits for a person has no finish time."""
+    why = batch.waiting
+    stuck = batch.state == "paused" or (why and not why.until and why.reason is not WaitReason.BACKOFF)
     return bool(batch.forecast) and not stuck
 
 
-def _by_cause(batches: Sequence[Batch], lone: Mapping[str, list[str]]) -> list[Failure]:
+def _by_cause(batches: Sequence[Batch], single_jobs: Sequence[Job]) -> list[Failure]:
+    codes = {job.error_code for job in single_jobs}.union(*(batch.errors for batch in batches)) - {CANCELLED, ""}
     failures = []
-    for code in {*lone, *(code for batch in batches for code in batch.errors)} - {CANCELLED}:
-        counts, job_ids = {it.id: it.errors[code] for it in batches if code in it.errors}, lone.get(code, [])
+    for code in codes:
+        counts = {batch.id: batch.errors[code] for batch in batches if code in batch.errors}
+        job_ids = [job.id for job in single_jobs if job.error_code == code]
         failures.append(Failure(code=code, jobs=sum(counts.values()) + len(job_ids), batches=counts, lone=job_ids))
     return sorted(failures, key=lambda failure: (-failure.jobs, failure.code))
+
+
+def read_batch(store: Store, batch_id: str) -> Batch:
+    return with_forecast(store, store.batches.get(batch_id))
+
+
+def with_forecast(store: Store, batch: Batch) -> Batch:
+    return batch.replace(forecast=forecast_more(store, batch, batch.total - batch.done))
+
+
+def forecast_more(store: Store, batch: Batch, jobs: int) -> Forecast | None:
+    """Forecast so many more jobs like those that the batch has run."""
+    if not (jobs and batch.ran):
+        return None
+    fleet, group = store.fleet.read(), store.batches.header(batch.id).group
+    sign_ins = {worker.sign_in for worker in fleet.workers}
+    # One sign-in counts: the pool never spreads work over accounts to get past a limit.
+    windows = next((reading.windows for reading in store.quota.readings() if reading.sign_in in sign_ins), [])
+    return forecast(batch, jobs, fleet, [window for window in windows if window.group == group])

@@ -1,71 +1,69 @@
-"""A batch's jobs as results, each with a status that says whether to trust it."""
+"""Joins a batch's rows with their jobs' answers. An answer is assessed once, by whoever reads it first."""
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from itertools import islice
 
 from agypool.model.batch import BatchHeader
+from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import JobRecord
-from agypool.model.row import Result
+from agypool.model.row import Finding, Result, Row, status_of
 from agypool.store import Store
+from agypool.store.rows import CHUNK
 
 
-def results(store: Store, header: BatchHeader, start: int = 0, count: int | None = None) -> Iterator[Result]:
-    """In input order."""
-    reviewer = _Reviewer(store, header) if header.kind == "extract" and header.layout.fields else None
-    for record in store.batches.records(header, start, count):
-        job, result = record.job, unanswered(record)
-        if job.state is State.SUCCEEDED:
-            doubts = reviewer.doubts(record) if reviewer else []
-            value = job.response if job.data is None else job.data
-            result = Result(job, result.row, "review" if doubts else "ok", "; ".join(doubts) or None, value)
-        yield result
+def results(
+    store: Store, header: BatchHeader, start: int = 0, count: int | None = None, where: str | None = None
+) -> Iterator[Result]:
+    """Give the results after the first `start` rows, in input order. `where` picks a stored status or error code."""
+    return (result_of(row, record.job) for row, record in rows_with_jobs(store, header, start, count, where))
 
 
-def unanswered(record: JobRecord) -> Result:
-    """The job's row and its error, without the cost of looking at an answer."""
-    job, row = record.job, record.row or {"key": record.job.key}
-    if job.error:
-        return Result(job, row, "failed", f"{job.error.code}: {job.error.message}")
-    return Result(job, row, "pending")
+def rows_with_jobs(
+    store: Store, header: BatchHeader, start: int = 0, count: int | None = None, where: str | None = None
+) -> Iterator[tuple[Row, JobRecord]]:
+    """Give each row with its findings, and the job whose answer stands for it."""
+
+    def joined() -> Iterator[tuple[Row, JobRecord]]:
+        for chunk in store.rows.walk(header.id, where, start, min(count or CHUNK, CHUNK)):
+            rows = {row.job_id: row for row in chunk}
+            pairs = [(rows[record.job.id], record) for record in store.jobs.records(list(rows))]
+            found = _assess(store, header, pairs) if header.needs_assessment else {}
+            for row, record in pairs:
+                yield (row._replace(findings=found[row.number]) if row.number in found else row), record
+
+    return islice(joined(), count)
 
 
-class _Reviewer:
-    """Judges answers after the fact. The model never hears of a check, so it cannot make an answer fit one."""
+def _assess(store: Store, header: BatchHeader, pairs: list[tuple[Row, JobRecord]]) -> dict[int, list[Finding]]:
+    """Assess the answers that have no stored findings yet, and store those."""
+    new = [(row, record) for row, record in pairs if record.job.state is State.SUCCEEDED and not row.is_assessed]
+    if not new:
+        return {}
+    from agypool.documents.identify import texts_of
+    from agypool.quality.assess import Assessor
 
-    def __init__(self, store: Store, header: BatchHeader) -> None:
-        from agypool.quality.checks import Check
-
-        self._store = store
-        self._verify = header.layout.verify
-        self._checks = [Check(expression, header.layout.fields) for expression in header.layout.checks]
-
-    def doubts(self, record: JobRecord) -> list[str]:
-        from agypool.quality.completeness import lists_of, uncovered
-        from agypool.quality.verify import unverified
-
-        data = record.job.data
-        if all(value is None for value in data.values()) or (_blank(data) and None in data.values()):
-            return ["No field was found in the document"]
-        doubts = [problem for check in self._checks if (problem := check.problem(data))]
-        pages = self._pages(record) if self._verify or lists_of(data) else []
-        if self._verify:
-            text = "\n".join(pages)
-            doubts += unverified(data, self._verify, text) if text.strip() else ["There is no text to verify against"]
-        first_page = int((record.row or {}).get("_pages", "").partition("-")[0] or 1)
-        gap = uncovered(data, pages, first_page) if lists_of(data) else None
-        return [*doubts, gap] if gap else doubts
-
-    def _pages(self, record: JobRecord) -> list[str]:
-        from agypool.documents.identify import texts_of
-
-        try:
-            return texts_of(self._store.files.read(record.files[0]))
-        except FileNotFoundError:
+    def assess(row: Row, record: JobRecord) -> list[Finding]:
+        def pages() -> list[str]:
+            with suppress(FileNotFoundError):
+                return texts_of(store.files.read(record.files[0]))
             return []
 
+        return assessor.findings(record.job.data, pages, int(row.columns.get("_pages", "").partition("-")[0] or 1))
 
-def _blank(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_blank, value.values() if isinstance(value, dict) else value))
-    return value is None or value == ""
+    assessor = Assessor(header.layout)
+    found = {row.number: assess(row, record) for row, record in new}
+    store.rows.save_findings(header.id, found)
+    return found
+
+
+def result_of(row: Row, job: Job) -> Result:
+    columns = row.columns or {"key": job.key}
+    # The job was read after the row, so its state is the later one.
+    if job.state is State.SUCCEEDED:
+        doubts = "; ".join(finding.message for finding in row.findings) or None
+        return Result(job, columns, status_of(row.findings), doubts, job.response if job.data is None else job.data)
+    if job.error:
+        return Result(job, columns, "failed", f"{job.error.code}: {job.error.message}")
+    return Result(job, columns, "pending")

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Literal
 
 from agypool.model.history import SAMPLE_EVERY, Sample
+from agypool.model.reasons import WaitReason
 
 GAP = timedelta(seconds=3 * SAMPLE_EVERY)
 """Workers take the samples, so a longer silence means that none was running."""
@@ -16,8 +17,7 @@ GAP = timedelta(seconds=3 * SAMPLE_EVERY)
 class Hold:
     """A time in which jobs could not start."""
 
-    reason: str
-    """paused, no_worker, or a gate's."""
+    reason: WaitReason
     start: datetime
     end: datetime
 
@@ -32,11 +32,11 @@ def holds(samples: Sequence[Sample]) -> list[Hold]:
 
 
 def gated_seconds(samples: Sequence[Sample]) -> float:
-    return sum((it.end - it.start).total_seconds() for it in holds(samples) if it.reason in ("quota", "reserve"))
+    return sum((hold.end - hold.start).total_seconds() for hold in holds(samples) if hold.reason.is_quota_gate)
 
 
 def per_minute(samples: Sequence[Sample], total: Literal["succeeded", "failed", "tokens"], bins: int) -> list[float]:
-    """How fast a total grew, in so many equal steps from the first sample to the last."""
+    """Give the rate at which a total grew, in so many equal steps from the first sample to the last."""
     amounts = [0.0] * bins
     if len(samples) < 2:
         return amounts
@@ -56,9 +56,9 @@ def _pieces(samples: Sequence[Sample]) -> Iterator[Hold]:
     for sample, following in pairwise(samples):
         end = following.at if following.at - sample.at <= GAP else sample.at + timedelta(seconds=SAMPLE_EVERY)
         if sample.paused:
-            yield Hold("paused", sample.at, end)
+            yield Hold(WaitReason.PAUSED, sample.at, end)
         elif sample.gates:
-            gate = max(sample.gates, key=lambda it: it.until or end)
+            gate = max(sample.gates, key=lambda closed: closed.until or end)
             yield Hold(gate.reason, sample.at, min(gate.until or end, end))
         if end < following.at:
-            yield Hold("no_worker", end, following.at)
+            yield Hold(WaitReason.NO_WORKER, end, following.at)

@@ -10,37 +10,53 @@ from redis import Redis
 from agypool.model.errors import PoolUnavailable
 from agypool.model.job import StoredFile
 from agypool.store.batches import BatchStore
+from agypool.store.chats import ChatStore
 from agypool.store.events import EventStore
 from agypool.store.files import FileStore
 from agypool.store.fleet import FleetStore
-from agypool.store.history import History
+from agypool.store.history import HistoryStore
 from agypool.store.jobs import JobStore
+from agypool.store.locks import LockStore
+from agypool.store.migration import FORMAT, upgrade
+from agypool.store.quota import QuotaStore
+from agypool.store.reuse import ReuseStore
+from agypool.store.rows import RowStore
 from agypool.store.scripts import ScriptRunner
+from agypool.store.server import ServerInfo
 
 
 class Store:
-    def __init__(self, client: Redis, files_url: str) -> None:
+    def __init__(self, client: Redis, files_url: str, migrate: bool = True) -> None:
+        """Open the store, and bring its data to this release's format unless `migrate` is false."""
         self.scripts = ScriptRunner(client)
+        self.server = ServerInfo(self.scripts)
+        self.locks = LockStore(self.scripts)
+        self.chats = ChatStore(self.scripts)
+        self.rows = RowStore(self.scripts)
         self.fleet = FleetStore(self.scripts)
+        self.quota = QuotaStore(self.scripts, self.fleet)
         self.jobs = JobStore(self.scripts, self.fleet)
-        self.batches = BatchStore(self.scripts, self.jobs, self.fleet)
+        self.reuse = ReuseStore(self.scripts, self.jobs)
+        self.batches = BatchStore(self.scripts, self.jobs, self.rows, self.fleet)
         self.events = EventStore(self.scripts, self.jobs)
-        self.history = History(self.scripts, self.fleet)
+        self.history = HistoryStore(self.scripts, self.fleet, self.quota)
         self._files_url = files_url
-        self._facts = self.fleet.open()
-        self.id = self._facts["id"]
+        self._identity = self.fleet.identity(FORMAT)
+        if migrate:
+            upgrade(self.scripts, self._identity["format"])
+        self.id = self._identity["id"]
 
     @cached_property
     def files(self) -> FileStore:
-        """The file store, once it is known to be the one that goes with this Redis."""
+        """Open the file store, and refuse one that does not go with this Redis."""
         files = FileStore(self._files_url)
-        mine = files.identity()
-        if "files_id" not in self._facts:
-            self._facts = self.fleet.record_once(files_id=mine, files_url=files.url)
-            mine = files.identity()  # of two first comers, the later one's marker stands
-        if self._facts["files_id"] != mine:
+        files_id = files.identity()
+        if "files_id" not in self._identity:
+            self._identity = self.fleet.record_once(files_id=files_id, files_url=files.url)
+            files_id = files.identity()  # if two processes made the marker at once, the later one's stands
+        if self._identity["files_id"] != files_id:
             raise PoolUnavailable(
-                f"This Redis goes with the file store {self._facts['files_url']}, and {files.url} is another one. "
+                f"This Redis goes with the file store {self._identity['files_url']}, and {files.url} is another one. "
                 "Set AGYPOOL_FILES_URL to the store that the whole pool shares.",
                 "FILE_STORE_MISMATCH",
             )
@@ -48,7 +64,7 @@ class Store:
 
     def check_files(self) -> None:
         """Refuse another file store, without the cost of opening one whose address is the recorded one."""
-        if self._facts.get("files_url") != self._files_url:
+        if self._identity.get("files_url") != self._files_url:
             _ = self.files
 
     def attach(self, files: Mapping[Path, StoredFile]) -> None:

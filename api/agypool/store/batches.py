@@ -1,6 +1,5 @@
-"""Batches: filling, reading, pausing and cancelling them."""
+"""Stores, reads, pauses and cancels batches."""
 
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -9,93 +8,93 @@ from typing import Any
 from agypool.model.base import digest
 from agypool.model.batch import Batch, BatchHeader, ExportTarget, pause_notice
 from agypool.model.errors import Conflict, NotFound
+from agypool.model.fleet import from_epoch_ms
+from agypool.model.ids import is_batch_id
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason, WaitReason
-from agypool.model.record import JobRecord, QueueKey
-from agypool.model.task import Task
-from agypool.store import keys, rq_side, transitions
+from agypool.model.record import NewJob, QueueKey
+from agypool.store import keys, rows, rq_side, transitions
 from agypool.store.counters import labelled
-from agypool.store.fleet import FleetStore, as_text, moment
+from agypool.store.fleet import FleetStore
 from agypool.store.jobs import JobStore
+from agypool.store.rows import CHUNK, RowStore
 from agypool.store.scripts import ScriptRunner
-from agypool.store.write import Write
+from agypool.store.write import Write, urgent_write
 
-CHUNK = 250
-"""Jobs in one write or read: enough to share the cost of a round trip, too few to hold up a claim."""
 AT_A_TIME = 25
-"""Jobs that go through each stage of submission together. Many more would keep the garbage collector busy."""
+"""This many jobs go through each stage of a submit together. Many more would keep the garbage collector busy."""
 
 
 class BatchStore:
-    def __init__(self, scripts: ScriptRunner, jobs: JobStore, fleet: FleetStore) -> None:
+    def __init__(self, scripts: ScriptRunner, jobs: JobStore, row_store: RowStore, fleet: FleetStore) -> None:
         self._scripts = scripts
         self._redis = scripts.redis
         self._jobs = jobs
+        self._rows = row_store
         self._fleet = fleet
 
     def begin(self, header: BatchHeader, fresh: bool = False) -> tuple[BatchHeader, int]:
-        """Create the batch, unless its key names one and `fresh` is not set. Gives it, and how many jobs it has."""
-        key, write = keys.BATCH + header.id, Write()
+        """Create the batch, unless its key names one and `fresh` is false. Gives it, and how many rows it has."""
+        write = Write()
         if header.key and not fresh:
             write.expect(keys.BATCH_KEYS, **{header.key: None})
-        write.hset(key, mapping={"plan": header.model_dump_json(), "total": header.total, "filled": 0})
+        fields: dict[Any, Any] = {keys.BATCH_HEADER: header.model_dump_json(), "total": header.total, "rows": 0}
+        write.hset(keys.BATCH + header.id, mapping=fields | {"assess": int(header.needs_assessment)})
         write.zadd(keys.BATCHES, {header.id: int(header.created_at.timestamp() * 1000)})
         if header.key:
             write.hset(keys.BATCH_KEYS, header.key, header.id)
-        write.step("tally", header.id)
-        if not self._scripts.commit(write):
+        write.step("update_batch_state", header.id)
+        if self._scripts.commit(write).applied:
             return header, 0
-        earlier = self.header(self._redis.hget(keys.BATCH_KEYS, header.key).decode())
+        earlier = self.header(self._redis.hget(keys.BATCH_KEYS, header.key))
         if earlier.fingerprint != header.fingerprint:
             raise Conflict(f"That key belongs to another batch, {earlier.id}. Choose a new key.")
-        return earlier, self._filled(earlier.id)
+        return earlier, self._stored_rows(earlier.id)
 
-    def fill(self, header: BatchHeader, start: int, jobs: Iterator[tuple[JobRecord, Task | None]]) -> None:
-        """Add the jobs from number `start` on. Several submitters may do so at once; each job is added once."""
+    def fill(self, header: BatchHeader, start: int, jobs: Iterator[NewJob]) -> None:
+        """Add the rows after the first `start`, each with its job. Rival submitters add each row only once."""
         key = keys.BATCH + header.id
+        numbered = enumerate(jobs, start + 1)
         # Redis takes one chunk while the next is being made.
         with ThreadPoolExecutor(1) as sender:
             sent = None
-            for first in range(start, header.total, CHUNK):
-                write, chunk = Write(), islice(jobs, CHUNK)
-                write.expect(key, filled=str(first))
-                while some := list(islice(chunk, AT_A_TIME)):
-                    transitions.create_all(write, some)
-                    for record, _ in some:
-                        if record.job.reused_from and record.reuse:
-                            write.hset(keys.REUSE, record.reuse, record.job.id)  # so the older job can be forgotten
-                write.hset(key, mapping={"filled": min(first + CHUNK, header.total), "total": header.total})
+            for stored in range(start, header.total, CHUNK):
+                write, chunk = Write(), islice(numbered, CHUNK)
+                write.expect(key, rows=str(stored))
+                while some := dict(islice(chunk, AT_A_TIME)):
+                    rows.add(write, header.id, ((at, new.record.job.id, new.columns) for at, new in some.items()))
+                    transitions.create_all(write, list(some.values()))
+                write.hset(key, mapping={"rows": min(stored + CHUNK, header.total), "total": header.total})
                 if sent:
                     sent.result()
-                sent = sender.submit(self._add, header.id, write)
+                sent = sender.submit(self._add_chunk, header.id, write)
             if sent:
                 sent.result()
 
     def with_key(self, key: str) -> str | None:
-        batch_id = self._redis.hget(keys.BATCH_KEYS, digest(key))
-        return batch_id.decode() if batch_id else None
+        return self._redis.hget(keys.BATCH_KEYS, digest(key)) or None
 
     def exists(self, batch_id: str) -> bool:
-        return bool(re.fullmatch(r"b-[0-9a-f]+", batch_id) and self._redis.exists(keys.BATCH + batch_id))
+        return is_batch_id(batch_id) and bool(self._redis.exists(keys.BATCH + batch_id))
 
     def header(self, batch_id: str) -> BatchHeader:
-        return BatchHeader.model_validate_json(self._fields(batch_id)["plan"])
+        return BatchHeader.model_validate_json(self._fields(batch_id)[keys.BATCH_HEADER])
 
     def get(self, batch_id: str) -> Batch:
         fields = self._fields(batch_id)
-        header = BatchHeader.model_validate_json(fields["plan"])
+        header = BatchHeader.model_validate_json(fields[keys.BATCH_HEADER])
         counts = {state: int(fields.get(state, 0)) for state in State}
         held, waiting = (0, None) if "ended_at" in fields else self._held(batch_id, fields, counts)
         counts[State.QUEUED] -= held
         counts[State.WAITING] += held
-        state: Any = "waiting" if waiting and not counts[State.RUNNING] else "running"
+        open_state: Any = "waiting" if waiting and not counts[State.RUNNING] else "running"
         tokens = labelled(fields, "tokens")
         return Batch(
             id=header.id,
             kind=header.kind,
             name=header.name,
-            state="ended" if "ended_at" in fields else "paused" if "paused" in fields else state,
+            state="ended" if "ended_at" in fields else "paused" if "paused" in fields else open_state,
             total=header.total,
             counts=counts,
             waiting=waiting,
@@ -108,122 +107,108 @@ class BatchStore:
             max_tokens=int(fields["max_tokens"]) if "max_tokens" in fields else None,
             paused=PauseReason(fields["paused"].partition(":")[0]) if "paused" in fields else None,
             created_at=header.created_at,
-            ended_at=moment(fields["ended_at"]) if "ended_at" in fields else None,
+            ended_at=from_epoch_ms(fields["ended_at"]) if "ended_at" in fields else None,
         )
 
     def latest(self, count: int) -> list[str]:
-        batch_ids = self._redis.zrevrange(keys.BATCHES, 0, count - 1)
-        return [batch_id.decode() for batch_id in batch_ids]
+        return list(self._redis.zrevrange(keys.BATCHES, 0, count - 1))
 
     def unended(self) -> list[str]:
-        batch_ids = self._redis.smembers(keys.OPEN_BATCHES)
-        return sorted(batch_id.decode() for batch_id in batch_ids)
-
-    def records(self, header: BatchHeader, start: int = 0, count: int | None = None) -> Iterator[JobRecord]:
-        for job_ids in self.chunks(header, start, count):
-            yield from self._jobs.records(job_ids)
-
-    def chunks(self, header: BatchHeader, start: int = 0, count: int | None = None) -> Iterator[list[str]]:
-        indexes = range(start, header.total)[:count]
-        for first in range(0, len(indexes), CHUNK):
-            yield list(map(header.job_id, indexes[first : first + CHUNK]))
+        return sorted(self._redis.smembers(keys.OPEN_BATCHES))
 
     def ended_since(self, batch_id: str, cursor: str, seconds: float) -> tuple[list[str], str]:
-        """Ids of the jobs that ended after `cursor` (at first "0"), waiting so long for one, and the next cursor."""
+        """Wait so long for jobs that ended after `cursor` (at first "0"). Gives their ids and the next cursor."""
         stream = f"{keys.BATCH}{batch_id}:ended"
         reply = self._redis.xread({stream: cursor}, count=CHUNK, block=max(1, int(seconds * 1000)))
         entries = reply[0][1] if reply else []
-        return [fields[b"job"].decode() for _, fields in entries], entries[-1][0].decode() if entries else cursor
+        return [fields["job"] for _, fields in entries], entries[-1][0] if entries else cursor
 
     def await_change(self, batch_id: str, seconds: float) -> None:
-        """Returns when another job has ended, or after so many seconds."""
-        stream = f"{keys.BATCH}{batch_id}:ended"
-        last, ended = (
-            self._redis.pipeline().xrevrange(stream, count=1).hget(keys.BATCH + batch_id, "ended_at").execute()
-        )
+        """Block until another job has ended, or for so many seconds."""
+        pipe = self._redis.pipeline().xrevrange(f"{keys.BATCH}{batch_id}:ended", count=1)
+        last, ended = pipe.hget(keys.BATCH + batch_id, "ended_at").execute()
         if not ended:
-            self.ended_since(batch_id, last[0][0].decode() if last else "0", seconds)
+            self.ended_since(batch_id, last[0][0] if last else "0", seconds)
 
-    def pause(self, batch_id: str, reason: str = "operator") -> None:
-        key, write = keys.BATCH + batch_id, Write()
-        write.expect(key, ended_at=None, plan=self._fields(batch_id)["plan"])
-        write.step("insist")
-        write.hset(key, "paused", reason)
+    def pause(self, batch_id: str, reason: PauseReason = PauseReason.OPERATOR) -> None:
+        write = self._write_if_stored(batch_id)
+        write.expect(keys.BATCH + batch_id, ended_at=None)
+        write.step("allow_over_maxmemory")
+        write.hset(keys.BATCH + batch_id, "paused", reason.value)
         self._scripts.commit(write)
 
     def resume(self, batch_id: str) -> None:
-        write = Write()
-        write.expect(keys.BATCH + batch_id, plan=self._fields(batch_id)["plan"])
+        write = self._write_if_stored(batch_id)
         write.hdel(keys.BATCH + batch_id, "paused", "streak", "streak_code")
-        write.step("tally", batch_id)  # which pauses it again if its budget is spent
-        write.step("reopen", batch_id)
+        write.step("update_batch_state", batch_id)  # which pauses it again if its budget is spent
+        write.step("mark_batch_ready", batch_id)
         self._scripts.commit(write)
 
     def cancel(self, batch_id: str) -> int:
-        # Paused first, so that nothing starts or runs on while a long batch is gone through.
-        self.pause(batch_id, "cancel")
+        # It is paused first, so that nothing starts or runs on while a long batch is gone through.
+        self.pause(batch_id, PauseReason.CANCEL)
         self.schedule_export(batch_id, None)
-        header = self.header(batch_id)
-        cancelled = sum(self._jobs.cancel(job_ids) for job_ids in self.chunks(header))
+        cancelled = sum(self._jobs.cancel(job_ids) for job_ids in self._rows.job_ids(batch_id, "pending"))
         # A batch whose submitter died would otherwise never end.
-        write = Write()
-        write.step("insist")
-        write.hset(keys.BATCH + batch_id, "total", str(self._filled(batch_id)))
-        write.step("tally", batch_id)
+        write = urgent_write()
+        write.hset(keys.BATCH + batch_id, "total", str(self._stored_rows(batch_id)))
+        write.step("update_batch_state", batch_id)
         self._scripts.commit(write)
         return cancelled
 
     def set_budget(self, batch_id: str, max_tokens: int | None) -> None:
-        key, write = keys.BATCH + batch_id, Write()
-        write.step(*(("HSET", key, "max_tokens", max_tokens) if max_tokens else ("HDEL", key, "max_tokens")))
+        write = Write()
+        if max_tokens:
+            write.hset(keys.BATCH + batch_id, "max_tokens", str(max_tokens))
+        else:
+            write.hdel(keys.BATCH + batch_id, "max_tokens")
         self._scripts.commit(write)
 
     def schedule_export(self, batch_id: str, target: ExportTarget | None) -> None:
-        """Ask the local pool to write the batch when it ends; None withdraws that."""
-        if target:
-            # The latest command that names a file decides what is in it.
-            for other, promised in self._redis.hgetall(keys.EXPORTS).items():
-                if ExportTarget.model_validate_json(promised).path == target.path:
-                    self._redis.hdel(keys.EXPORTS, other)
-            self._redis.hset(keys.EXPORTS, batch_id, target.model_dump_json())
-        else:
+        """Ask the local pool to write the batch when it ends. None withdraws the request."""
+        if not target:
             self._redis.hdel(keys.EXPORTS, batch_id)
+            return
+        # The latest command that names a file decides what is in it.
+        for other_id, scheduled in self._redis.hgetall(keys.EXPORTS).items():
+            if ExportTarget.model_validate_json(scheduled).path == target.path:
+                self._redis.hdel(keys.EXPORTS, other_id)
+        self._redis.hset(keys.EXPORTS, batch_id, target.model_dump_json())
 
     def due_exports(self) -> dict[str, ExportTarget]:
-        """Of batches that have ended, and that no foreground command is about to write."""
-        pipe = (
-            self._redis.pipeline()
-            .hgetall(keys.EXPORTS)
-            .smembers(keys.OPEN_BATCHES)
-            .zrange(keys.FOREGROUND_LEASES, 0, -1)
-        )
-        targets, unended, in_foreground = pipe.execute()
+        """Give the scheduled exports of batches that have ended, unless a foreground command will write them."""
+        pipe = self._redis.pipeline().hgetall(keys.EXPORTS).smembers(keys.OPEN_BATCHES)
+        targets, unended, in_foreground = pipe.zrange(keys.FOREGROUND_LEASES, 0, -1).execute()
         due = (batch_id for batch_id in targets if batch_id not in unended and batch_id not in in_foreground)
-        return {batch_id.decode(): ExportTarget.model_validate_json(targets[batch_id]) for batch_id in due}
+        return {batch_id: ExportTarget.model_validate_json(targets[batch_id]) for batch_id in due}
 
-    def _add(self, batch_id: str, write: Write) -> None:
-        if self._scripts.commit(write):
-            self._filled(batch_id)  # raises if the batch is gone; otherwise another submitter had this chunk
+    def _add_chunk(self, batch_id: str, write: Write) -> None:
+        if not self._scripts.commit(write).applied:
+            self._fields(batch_id)  # raises if the batch is gone; otherwise another submitter had this chunk
 
-    def _filled(self, batch_id: str) -> int:
-        return int(self._fields(batch_id)["filled"])
+    def _write_if_stored(self, batch_id: str) -> Write:
+        write = Write()
+        write.expect(keys.BATCH + batch_id, **{keys.BATCH_HEADER: self._fields(batch_id)[keys.BATCH_HEADER]})
+        return write
+
+    def _stored_rows(self, batch_id: str) -> int:
+        return int(self._fields(batch_id)["rows"])
 
     def _fields(self, batch_id: str) -> dict[str, str]:
-        if fields := as_text(self._redis.hgetall(keys.BATCH + batch_id)):
+        if fields := dict(self._redis.hgetall(keys.BATCH + batch_id)):
             return fields
         raise NotFound(f"There is no batch {batch_id!r}. `agypool status` lists them.")
 
     def _held(self, batch_id: str, fields: dict[str, str], counts: dict[State, int]) -> tuple[int, Waiting | None]:
-        """How many queued jobs cannot start, and why."""
+        """Count the queued jobs that cannot start, and say why."""
         if "paused" in fields:
             return counts[State.QUEUED], pause_notice(batch_id, fields["paused"])
-        filled, total = int(fields["filled"]), int(fields["total"])
-        if 0 < filled < total and not any(count for state, count in counts.items() if not state.ended):
-            message = f"Only {filled:,} of {total:,} jobs have been submitted. If that has stopped, submit it again."
+        stored, total = int(fields["rows"]), int(fields["total"])
+        if 0 < stored < total and not any(count for state, count in counts.items() if not state.ended):
+            message = f"Only {stored:,} of {total:,} jobs have been submitted. If that has stopped, submit it again."
             return 0, Waiting(reason=WaitReason.INCOMPLETE, message=message)
         fleet, held, waiting = self._fleet.read(), 0, None
-        names = self._redis.smembers(f"{keys.BATCH}{batch_id}:lanes")
-        for queue in (QueueKey.named(name.decode()) for name in sorted(names)):
+        for queue in map(QueueKey.named, sorted(self._redis.smembers(keys.BATCH + batch_id + keys.BATCH_QUEUES))):
             if (why := fleet.holds(queue)) and (length := self._redis.llen(rq_side.KEYS["RQ_QUEUE"] + queue.name)):
                 held, waiting = held + length, why
         if not waiting and counts[State.WAITING] and not counts[State.QUEUED]:

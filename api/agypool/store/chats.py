@@ -1,14 +1,15 @@
-"""Which job answered which chat transcript. Only hashes and job ids are kept, and they expire."""
+"""Remembers which job answered which chat messages. Only hashes and job ids are kept, and they expire."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
+from agypool.store import keys
 from agypool.store.scripts import ScriptRunner
 
-ANSWERED = "agypool:chat:answered:"  # + hash of a transcript; list of Bookmarks, since chats can be word for word alike
-KEPT = timedelta(days=7)
+_KEPT = timedelta(days=7)
 _MOST_ALIKE = 100
+"""Chats can be word for word alike, so a hash leads to a list."""
 
 
 class ConversationRef(NamedTuple):
@@ -21,16 +22,14 @@ class ChatStore:
     def __init__(self, scripts: ScriptRunner) -> None:
         self._redis = scripts.redis
 
-    def leave(self, transcript: str, reference: ConversationRef) -> None:
-        key = ANSWERED + transcript
-        self._redis.pipeline().lpush(key, " ".join(reference)).ltrim(key, 0, _MOST_ALIKE - 1).expire(
-            key, KEPT
-        ).execute()
+    def remember(self, messages_hash: str, reference: ConversationRef) -> None:
+        key, pipe = keys.CHATS + messages_hash, self._redis.pipeline()
+        pipe.lpush(key, " ".join(reference)).ltrim(key, 0, _MOST_ALIKE - 1).expire(key, _KEPT).execute()
 
-    def take(self, transcripts: Sequence[str]) -> tuple[str, ConversationRef] | None:
-        """The first of these that has a bookmark. One command finds and removes it, so only one caller gets it."""
-        keys = [ANSWERED + transcript for transcript in transcripts]
-        if not (keys and (found := self._redis.lmpop(len(keys), *keys, direction="LEFT"))):
+    def take(self, hashes: Sequence[str]) -> tuple[str, ConversationRef] | None:
+        """Remove and give the conversation of the first hash that has one. Only one caller gets it."""
+        lists = [keys.CHATS + messages_hash for messages_hash in hashes]
+        if not (lists and (found := self._redis.lmpop(len(lists), *lists, direction="LEFT"))):
             return None
         key, (value,) = found
-        return key.decode().removeprefix(ANSWERED), ConversationRef(*value.decode().split())
+        return key.removeprefix(keys.CHATS), ConversationRef(*value.split())

@@ -1,4 +1,4 @@
-"""Connecting to Redis by TCP, TLS, socket or Sentinel."""
+"""Connects to Redis by TCP, TLS, socket or Sentinel."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,13 +21,15 @@ StoreError = redis.RedisError
 
 
 def connect(url: str, timeout: float = 30, revive: Callable[[], object] | None = None) -> redis.Redis:
-    """A client that never repeats a command by itself. `revive` brings back a local server that has gone."""
+    """Make a client that never repeats a command by itself. `revive` restarts a local server that has gone."""
     options: dict[str, Any] = {
         "socket_timeout": timeout,
         "socket_connect_timeout": min(timeout, 5),
         "retry": Retry(NoBackoff(), 0),
         "max_connections": 2**16,
         "protocol": 2,
+        "decode_responses": True,
+        "encoding_errors": "surrogateescape",  # so that RQ's compressed calls can be had back as bytes
     }
     try:
         if "+sentinel://" in url:
@@ -46,7 +48,7 @@ def connect(url: str, timeout: float = 30, revive: Callable[[], object] | None =
 
 @contextmanager
 def wrap_redis_errors(url: str) -> Iterator[None]:
-    """Reports Redis's errors as ours."""
+    """Raise Redis's errors as PoolUnavailable."""
     try:
         yield
     except redis.OutOfMemoryError:
@@ -57,9 +59,9 @@ def wrap_redis_errors(url: str) -> Iterator[None]:
 
 
 class _Transaction(Pipeline):
-    """A full Redis refuses even a read inside MULTI, and a full pool must stay open to `status` and `prune`.
+    """Sends its commands without MULTI when Redis is full, so that `status` and `prune` still work.
 
-    Writes that must be all or nothing never come this way: they go through commit.lua.
+    A full Redis refuses even a read inside MULTI. Writes that must be all or nothing go through commit.lua.
     """
 
     def execute(self, raise_on_error: bool = True) -> list[Any]:
@@ -92,7 +94,7 @@ class _RevivingConnection(UnixDomainSocketConnection):
 
 
 def _through_sentinel(url: str, options: dict[str, Any]) -> redis.Redis:
-    """redis+sentinel://[user:password@]host:port,host:port/service[/db][?sentinel_password=...]"""
+    """Connect to redis+sentinel://[user:password@]host:port,host:port/service[/db][?sentinel_password=...]"""
     parts = urlsplit(url)
     credentials, at, hosts = parts.netloc.rpartition("@")
     service, _, database = parts.path.strip("/").partition("/")

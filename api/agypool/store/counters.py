@@ -1,4 +1,4 @@
-"""Totals, kept in the write that causes them, so that they always equal the jobs' own records."""
+"""Keeps totals in the write that causes them, so that they always equal the jobs' own records."""
 
 import math
 from bisect import bisect_left
@@ -16,7 +16,7 @@ BOUNDS = {
     "run": (1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600, 14_400, math.inf),
     "wait": (0.1, 1, 5, 15, 60, 300, 900, 3600, 18_000, 86_400, 604_800, math.inf),
 }
-"""Of each histogram's buckets, in seconds. A wait can last a quota window: five hours, or a week."""
+"""The upper bounds of each histogram's buckets, in seconds. A wait can last a quota window: five hours, or a week."""
 
 
 def count(write: Write, before: Job | None, after: Job) -> None:
@@ -29,7 +29,7 @@ def count(write: Write, before: Job | None, after: Job) -> None:
     if batch and after.state is State.SUCCEEDED and after.usage_is_share and not after.attempts:
         write.count(batch, "ran")
     if after.state.ended:
-        write.count(keys.COUNTERS, "ended", after.state, after.error.code if after.error else "", tier)
+        write.count(keys.COUNTERS, "ended", after.state, after.error_code, tier)
     if after.reused_from and not after.error:
         for key in filter(None, (keys.COUNTERS, batch)):
             write.count(key, "reused")
@@ -59,14 +59,14 @@ def _count_attempt(write: Write, before: Job, after: Job, tier: str, batch: str 
 
 
 def _observe(write: Write, name: str, tier: str, seconds: float) -> None:
-    """Only the smallest bucket that fits is written; the reader adds them up."""
+    """Count a duration in the smallest bucket that fits. The reader adds the buckets up."""
     seconds, bounds = max(seconds, 0), BOUNDS[name]  # two hosts' clocks can differ
     write.count(keys.COUNTERS, name, str(bounds[bisect_left(bounds, seconds)]), tier)
     write.count(keys.COUNTERS, f"{name}_ms", tier, by=round(seconds * 1000))
 
 
 def labelled(fields: Mapping[str, str | int], name: str) -> dict[str, int]:
-    """The non-zero counts called `name` in a hash, by their labels."""
+    """Give the non-zero counts called `name` in a hash, by their labels."""
     prefix = f"{name}|"
     return {key.removeprefix(prefix): int(n) for key, n in fields.items() if key.startswith(prefix) and int(n)}
 

@@ -1,4 +1,4 @@
-"""Forgetting: results, the stored files that nothing else uses, and the conversations that the jobs left with agy."""
+"""Forgets jobs and batches, with the stored files that nothing else uses and the conversations that they left."""
 
 import shutil
 import time
@@ -9,18 +9,19 @@ from itertools import islice
 
 from redis import ResponseError
 
-from agypool.model.batch import in_a_batch
 from agypool.model.deletion import Erased
 from agypool.model.errors import Conflict
+from agypool.model.ids import is_job_id, row_number
 from agypool.model.outcome import State
 from agypool.settings import Settings
-from agypool.store import Store, keys, rq_side
-from agypool.store.batches import CHUNK
+from agypool.store import Store, keys, pagination, rq_side
+from agypool.store.rows import CHUNK
 from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
 from agypool.system.agy_home import agy_state, erase_conversation, host_id
 
 _SCRATCH_SECONDS = 3600
+_OUTBOX_SECONDS = 7 * 86400
 
 
 class Eraser:
@@ -46,12 +47,12 @@ class Eraser:
         return self._finish()
 
     def prune(self, ended_before: datetime) -> Erased:
-        store, latest = self._store, ended_before.timestamp() * 1000
+        store, cursor = self._store, str(max(int(ended_before.timestamp() * 1000) + 1, 1))
         for batch_id in store.batches.latest(0):
             if (ended_at := store.batches.get(batch_id).ended_at) and ended_at <= ended_before:
                 self._forget_batch(batch_id)
-        ended = store.jobs.ids([state for state in State if state.ended], latest)
-        old = (job_id for _, job_id in ended if not in_a_batch(job_id))
+        ended = pagination.job_ids(store, [state for state in State if state.ended], cursor)
+        old = (job_id for _, job_id in ended if not row_number(job_id))
         while job_ids := list(islice(old, CHUNK)):
             self._forget_jobs(job_ids, ended_before)
         self._remove_unused(store.files.hashes())
@@ -59,14 +60,18 @@ class Eraser:
         return self._finish()
 
     def erase_conversations(self) -> None:
-        """Those that wait for this host."""
+        """Delete the files of the forgotten conversations that are on this host."""
         if not agy_state(self._settings).exists():
             return
         key = keys.ERASE + host_id(self._settings)
         while conversations := self._redis.srandmember(key, CHUNK):
             for conversation in conversations:
-                erase_conversation(self._settings, conversation.decode())
+                erase_conversation(self._settings, conversation)
             self._redis.srem(key, *conversations)
+
+    def trim_outbox(self) -> None:
+        seconds, _ = self._redis.time()
+        self._redis.xtrim(keys.OUTBOX, minid=(seconds - _OUTBOX_SECONDS) * 1000, approximate=False)
 
     def _finish(self) -> Erased:
         self.erase_conversations()
@@ -78,13 +83,14 @@ class Eraser:
         return Erased(**self._counts)
 
     def _forget_batch(self, batch_id: str) -> None:
-        batches, key = self._store.batches, keys.BATCH + batch_id
-        header = batches.header(batch_id)
+        header, rows, key = self._store.batches.header(batch_id), self._store.rows, keys.BATCH + batch_id
         # Its key first, so that no new run goes on with a batch that is half gone.
         self._commit(("unset_if", keys.BATCH_KEYS, header.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
-        for job_ids in batches.chunks(header):
-            self._forget_jobs(job_ids)
-        self._commit(("UNLINK", key, f"{key}:lanes", f"{key}:ended"), ("ZREM", keys.BATCHES, batch_id))
+        for chunk in rows.walk(batch_id):
+            self._forget_jobs([job_id for row in chunk for job_id in row.jobs])
+            rows.delete(batch_id, chunk)
+        rows.delete_indexes(batch_id)
+        self._commit(("UNLINK", key, key + keys.BATCH_QUEUES, f"{key}:ended"), ("ZREM", keys.BATCHES, batch_id))
         self._counts["batches"] += 1
 
     def _forget_jobs(self, job_ids: Sequence[str], ended_before: datetime | None = None) -> None:
@@ -99,7 +105,7 @@ class Eraser:
             rq_side.delete(write, record)
             write.delete(loaded.key, keys.EVENTS + loaded.id)
             write.zrem(keys.JOBS + record.job.state, loaded.id)
-            write.step("hand_back", record.reuse or "", loaded.id, record.job.reused_from or "")
+            write.step("restore_reuse", record.reuse or "", loaded.id, record.job.reused_from or "")
             for sha256 in record.stored_files:
                 write.count(keys.FILES, sha256, by=-1)
             for conversation, host in _conversations(loaded):
@@ -110,20 +116,21 @@ class Eraser:
             return write
 
         self._counts["jobs"] += self._store.jobs.update(job_ids, forgetting)
-        self._counts["conversations"] += sum(bool(host) for it in gone.values() for _, host in _conversations(it))
-        self._store.files.remove(events=[(it.id, a.number) for it in gone.values() for a in it.record.job.attempts])
+        for loaded in gone.values():
+            self._counts["conversations"] += sum(bool(host) for _, host in _conversations(loaded))
+            self._store.files.remove(events=[(loaded.id, attempt.number) for attempt in loaded.record.job.attempts])
         self._remove_unused({sha256 for loaded in gone.values() for sha256 in loaded.record.stored_files})
 
     def _remove_unused(self, hashes: Iterable[str]) -> None:
         pending = iter(hashes)
         while chunk := list(islice(pending, CHUNK)):
-            if unused := [sha256.decode() for sha256 in self._store.scripts.run("files", "condemn", *chunk)]:
+            if unused := self._store.scripts.run("files", "mark_for_deletion", *chunk):
                 self._store.files.remove(unused)
-                self._redis.zrem(keys.FILES_GOING, *unused)
+                self._redis.zrem(keys.FILES_DELETING, *unused)
                 self._counts["files"] += len(unused)
 
     def _remove_scratch(self) -> None:
-        """A command that was killed leaves the parts of the PDFs that it had split."""
+        """Delete the parts of PDFs that a killed command had split."""
         for folder in self._settings.state.glob("scratch-*"):
             with suppress(OSError):
                 if folder.stat().st_mtime < time.time() - _SCRATCH_SECONDS:
@@ -137,7 +144,9 @@ class Eraser:
 
 
 def _conversations(loaded: LoadedJob) -> set[tuple[str, str]]:
-    """Each conversation of the job with its host; no host for the one that a caller made outside the pool."""
-    foreign = not loaded.conversation_key.startswith("j-") and loaded.record.next_attempt.conversation
-    attempts = loaded.record.job.attempts
-    return {(it, "" if it == foreign else attempt.host) for attempt in attempts if (it := attempt.conversation_id)}
+    """Give each conversation of the job with its host. One that a caller made outside the pool has no host."""
+    foreign = not is_job_id(loaded.conversation_key) and loaded.record.next_attempt.conversation
+    hosts = {attempt.conversation_id: attempt.host for attempt in loaded.record.job.attempts}
+    return {
+        (conversation, "" if conversation == foreign else host) for conversation, host in hosts.items() if conversation
+    }

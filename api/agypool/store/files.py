@@ -14,7 +14,7 @@ from agypool.model.job import StoredFile
 
 
 def identify(path: Path, name: str | None = None) -> StoredFile:
-    """What the store would call this file."""
+    """Hash a file, and give the StoredFile that the store would keep it as."""
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         return StoredFile(name=name or path.name, sha256=sha256, size=file.tell())
@@ -25,7 +25,7 @@ class FileStore:
         self.url = url
 
     def identity(self) -> str:
-        """Tells one store from another, wherever each host mounts it."""
+        """Give the id that tells one store from another, wherever each host mounts it."""
         with self._wrap_errors():
             marker = self._path("store-id")
             if not self._fs.exists(marker):
@@ -51,7 +51,7 @@ class FileStore:
                     raise InvalidInput(f"{path} changed while it was being read. Try again.")
 
     def get(self, stored: StoredFile, target: Path) -> None:
-        """Raises FileNotFoundError if the store has lost the file."""
+        """Copy a stored file to `target`. Raises FileNotFoundError if the store has lost it."""
         with self._wrap_errors():
             target.parent.mkdir(parents=True, exist_ok=True)
             self._fs.get_file(self._content(stored.sha256), str(target))
@@ -109,7 +109,7 @@ class FileStore:
 
     @contextmanager
     def _writing(self, target: str) -> Iterator[IO[bytes]]:
-        """Readers never see half a file."""
+        """Open a file under another name until it is whole. Unlike `system.files.replacing`, this works on S3."""
         draft = f"{target}.{secrets.token_hex(4)}.part"
         try:
             with self._fs.open(draft, "wb") as file:

@@ -8,15 +8,17 @@ from agypool.model.quota import QuotaReading
 from agypool.store import keys
 from agypool.store.counters import total
 from agypool.store.fleet import FleetStore
+from agypool.store.quota import QuotaStore
 from agypool.store.scripts import ScriptRunner
 
 _KEPT = 2 * 24 * 60
 
 
-class History:
-    def __init__(self, scripts: ScriptRunner, fleet: FleetStore) -> None:
+class HistoryStore:
+    def __init__(self, scripts: ScriptRunner, fleet: FleetStore, quota: QuotaStore) -> None:
         self._redis = scripts.redis
         self._fleet = fleet
+        self._quota = quota
 
     def sample(self) -> None:
         text = self.present().model_dump_json()
@@ -32,15 +34,15 @@ class History:
             running=fleet.running,
             paused=fleet.paused,
             gates=[gate.replace(message="") for gate in fleet.gates],
-            remaining=dict(pair for reading in self._fleet.gauges() for pair in _remaining(reading)),
+            remaining=dict(pair for reading in self._quota.readings() for pair in _remaining(reading)),
         )
 
     def latest(self, count: int) -> list[Sample]:
-        """Oldest first."""
+        """Give the latest samples, oldest first."""
         return [Sample.model_validate_json(text) for text in self._redis.lrange(keys.HISTORY, -count, -1)]
 
     def since(self, start: datetime) -> list[Sample]:
-        """Oldest first, and ending with the present. Empty if no worker has taken a sample in that time."""
+        """Give the samples since `start` and then the present, or nothing if no worker has taken one since."""
         present = self.present()
         # Samples come a little faster than their nominal pace.
         most = int((present.at - start).total_seconds() / SAMPLE_EVERY * 1.2) + 1
@@ -50,4 +52,4 @@ class History:
 
 
 def _remaining(reading: QuotaReading) -> list[tuple[str, float]]:
-    return [(f"{reading.sign_in}|{it.group}|{it.window}", round(it.remaining, 4)) for it in reading.windows]
+    return [(f"{reading.sign_in}|{each.group}|{each.window}", round(each.remaining, 4)) for each in reading.windows]

@@ -1,39 +1,50 @@
-"""Our Redis keys; chats.py has its own. The Lua scripts get the upper-case names as constants."""
+"""Every Redis key of ours. The Lua scripts get the upper-case names as constants.
 
-FORMAT = "1"
-"""The version of what is stored."""
+A stored name never changes without a migration, so some constants have a plainer name than their value.
+"""
 
-FLEET = "agypool:fleet"  # hash: format, id, file store, limit, per_minute, reserve, turn
-FULL = "agypool:full"  # set, briefly, each time that a claim is refused for want of memory
-JOB = "agypool:job:"  # + id; hash: record, rev, state, and while they apply lease, gate, stop, lines, parked
+FLEET = "agypool:fleet"  # hash: format, id, file store, limits, reserve
+FULL = "agypool:full"  # exists briefly after a claim was refused for want of memory
+JOB = "agypool:job:"  # + id; hash: record, rev, state, and while they apply lease, gate, stop, parked, JOB_LOCKS
 JOBS = "agypool:jobs:"  # + state; job ids by creation time
-RING = "agypool:ring:"  # + group:host; lanes that hold jobs, by priority and then by last turn
+READY_QUEUES = "agypool:ring:"  # + group:host; the queues that hold jobs, by priority and then by their last claim
 LEASES = "agypool:leases"  # job ids by the end of their lease
-DUE = "agypool:due"  # job ids by when a back-off or deadline needs a look
-LINE = "agypool:line:"  # + name; job ids in the order of their turns
-FOLDERS = "agypool:folders"  # set: the lines of folders, whose names start with d-
+DUE = "agypool:due"  # job ids by the time of their next check: a back-off, a deadline or a missing host
+LOCK_QUEUE = "agypool:line:"  # + a conversation's or folder's lock; list of job ids, and the first one has the lock
+FOLDER_LOCKS = "agypool:folders"  # set: the locks of folders, whose names start with d-
 FOREGROUND_LEASES = "agypool:attended"  # job and batch ids by the end of their foreground command's lease
 CONVERSATIONS = "agypool:conversations"  # hash: conversation id -> the latest job to run in it
-BATCH = "agypool:batch:"  # + id; hash: plan, counts, paused. With :lanes, a set; with :ended, a stream
+CHATS = "agypool:chat:answered:"  # + hash of a chat's messages; list of the conversations that have them
+BATCH = "agypool:batch:"  # + id; hash: BATCH_HEADER, counts, paused. With :ended, a stream of job ids
 BATCHES = "agypool:batches"  # batch ids by creation time
 OPEN_BATCHES = "agypool:batches:open"  # set
+UNASSESSED_BATCHES = "agypool:batches:unassessed"  # batch ids by since when some rows have waited for their findings
 BATCH_KEYS = "agypool:batches:keys"  # hash: key -> the latest batch submitted under it
 EXPORTS = "agypool:batches:exports"  # hash: batch id -> where the local pool writes it when it ends
-REUSE = "agypool:reuse"  # hash: content and options of an extraction -> the job that has, or is getting, its answer
-FILES = "agypool:files"  # hash: sha256 -> jobs that use the file
+ROW = "agypool:row:"  # + batch:number; hash: jobs, status, and where they apply columns, code, findings
+ROWS = "agypool:rows:"  # + batch:status or batch:code; row numbers in order
+OUTBOX = "agypool:outbox"  # stream: id, state and code of each job and batch that ended
+REUSE = "agypool:reuse"  # hash: reuse key -> the job that has, or is getting, that answer
+FILES = "agypool:files"  # hash: sha256 -> how many jobs use the file
 FILES_PINNED = "agypool:files:pinned"  # sha256 by until when a file that no job uses yet must stay
-FILES_GOING = "agypool:files:going"  # sha256 by until when a file is being deleted
+FILES_DELETING = "agypool:files:going"  # sha256 by until when a file is being deleted
 ERASE = "agypool:erase:"  # + host; set of conversations that the host should delete
 GATES = "agypool:gates"  # hash: sign-in|group|field
-GAUGES = "agypool:gauges"  # hash: sign-in -> Gauge
-ERRAND = "agypool:errand:"  # + name; set while one worker does what only one should
+QUOTA_READINGS = "agypool:gauges"  # hash: sign-in -> QuotaReading
+SERVICE_LOCK = "agypool:errand:"  # + name; the worker that does a task which only one may do
 WORKERS = "agypool:workers"  # hash: name -> WorkerInfo
-WORKERS_ALIVE = "agypool:workers:alive"  # names by the end of their lease
+WORKER_LEASES = "agypool:workers:leases"  # worker names by the end of their lease
 HOSTS = "agypool:hosts"  # host ids by when a worker was last seen there
 COUNTERS = "agypool:counters"  # hash: name|label|label
-SUCCESSES = "agypool:successes"  # hash: model -> jobs that it finished
+SUCCESSES = "agypool:successes"  # hash: model -> how many jobs it finished
 EVENTS = "agypool:events:"  # + id; stream of live events, under the ids attempt-number; it expires
 HISTORY = "agypool:history"  # list of Samples
-CHANGED = "agypool:changed"  # channel: ids of a job and its batch
-SET_ASIDE = "agypool:set-aside"  # list: what stood in a lane and was no job of ours
+SET_ASIDE = "agypool:set-aside"  # list: what stood in a queue and was no job of ours
+CHANGED = "agypool:changed"  # channel: the ids of a job that changed and of its batch
 WAKE = "agypool:wake"  # channel: a claim may now succeed
+
+BATCH_QUEUES = ":lanes"  # after a batch's key; set of its queues
+BATCH_HEADER = "plan"  # field of a batch
+JOB_LOCKS, JOB_IN_FOLDER_QUEUE = "lines", "in_line"  # fields of a job
+GATE_TRIAL_JOB, GATE_CLOSURES = "scout", "strikes"  # fields of a gate
+FLEET_CLAIMS = "turn"  # field of the fleet that counts claims

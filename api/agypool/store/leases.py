@@ -17,11 +17,11 @@ from agypool.model.outcome import State
 from agypool.model.record import JobRecord
 from agypool.store import events, keys, rq_side, transitions
 from agypool.store.connection import StoreError
-from agypool.store.gates import Gates
+from agypool.store.gates import SignInGates
 from agypool.store.jobs import JobStore
 from agypool.store.scripts import ScriptRunner, pairs
 from agypool.store.transitions import LoadedJob
-from agypool.store.write import Write
+from agypool.store.write import Write, urgent_write
 
 _FULL_FOR_MS = 2000
 
@@ -39,16 +39,16 @@ class Lease:
     loaded: LoadedJob
     claimed_at: int = 0
     quota_closures: int = 0
-    """How often in a row the quota gate has closed, if this job goes first through it."""
+    """How often in a row the quota gate has closed, if this is its trial job."""
     sign_in_closures: int = 0
     successes: int = 0
     """How many jobs this job's model has finished, fleet-wide."""
     tokens: int = 0
-    """Used so far by the run, for its batch's budget."""
+    """The tokens that the attempt has used so far, for its batch's budget."""
     events: list[Event] = field(default_factory=list)
     """Live events that go out with the next write."""
     streams: bool = False
-    """Set once the run has lasted long enough for its events to be worth keeping."""
+    """This is set once the attempt has lasted long enough for its events to be worth keeping."""
 
     @property
     def is_trial_job(self) -> bool:
@@ -61,7 +61,7 @@ class Renewal:
     """For each lease: lost, cancel, pause, or nothing."""
     due: bool
     lapsed: bool
-    """Some lease of the fleet has."""
+    """Some lease of the fleet has lapsed."""
 
 
 class LeaseStore:
@@ -73,25 +73,25 @@ class LeaseStore:
         self._rq_worker = rq_side.RqWorker(scripts.redis, worker.name)
         self._wakes: PubSub | None = None
         self._announcing = threading.Lock()
-        self.gates = Gates(scripts, worker.sign_in)
+        self.gates = SignInGates(scripts, worker.sign_in)
 
     def claim(self, wanted: int) -> tuple[list[Lease], float | None]:
-        """Up to so many leases, and the seconds until a gate or the pace may allow another."""
+        """Lease up to so many jobs. Also gives the seconds until a gate or the pace may allow another."""
         me = self._worker
         try:
             reply = self._scripts.run("claim", secrets.token_hex(8), me.host, me.sign_in, wanted, self._ms)
         except OutOfMemoryError:
-            self._tell_full()
+            self._report_full()
             raise
         leases = []
         for stored, quota_closures, sign_in_closures in reply[1]:
-            loaded = LoadedJob.read(*stored)
-            successes = int(pairs(reply[3]).get(loaded.record.job.model.encode(), 0))
+            loaded = LoadedJob.parse(*stored)
+            successes = int(pairs(reply[3]).get(loaded.record.job.model, 0))
             leases.append(Lease(loaded, reply[2], quota_closures, sign_in_closures, successes))
         return leases, reply[0] / 1000 if reply[0] >= 0 else None
 
     def await_work(self, seconds: float) -> None:
-        """Returns when a claim may succeed, or after so many seconds."""
+        """Block until a claim may succeed, or for so many seconds."""
         wakes, self._wakes = self._wakes, None
         if wakes is None:
             wakes = self._scripts.redis.pubsub()
@@ -104,10 +104,10 @@ class LeaseStore:
             raise
         self._wakes = wakes
 
-    def step(
-        self, lease: Lease, after: JobRecord, report: AccountUpdate | None = None, check_at: datetime | None = None
+    def prepare_write(
+        self, lease: Lease, after: JobRecord, update: AccountUpdate | None = None, check_at: datetime | None = None
     ) -> Callable[[], None]:
-        """One fenced write, to be called until Redis takes it. A record that is not running frees the lease."""
+        """Make one fenced write, to be called until Redis takes it. A record that is not running frees the lease."""
         loaded = lease.loaded
         write = loaded.guarded()
         transitions.change(write, loaded, after, check_at)
@@ -117,16 +117,16 @@ class LeaseStore:
         sent = len(lease.events)
         if lease.streams:
             events.add(write, loaded.id, lease.events, running=after.job.state is State.RUNNING)
-        if report:
-            self.gates.report(write, report, after.queue.group, loaded.id, lease.claimed_at)
-        self._rq_worker.tally(write, after.job.state)
+        if update:
+            self.gates.update(write, update, after.queue.group, loaded.id, lease.claimed_at)
+        self._rq_worker.count_ending(write, after.job.state)
 
         def commit() -> None:
-            refusal = self._scripts.commit(write)
-            if refusal == "stop":
+            result = self._scripts.commit(write)
+            if result.refused_by == "stop":
                 loaded.cancel = not loaded.cancel
                 raise Cancelled
-            if refusal:
+            if not result.applied:
                 raise LeaseLost
             loaded.record, loaded.rev = after, write.rev
             del lease.events[:sent]
@@ -134,15 +134,13 @@ class LeaseStore:
         return commit
 
     def renew(self, leases: Sequence[Lease], contact: float) -> Renewal:
-        """`contact` is how long this worker has reached Redis without a break."""
-        held = [
-            word
-            for it in leases
-            for word in (it.loaded.id, it.loaded.token, it.loaded.record.job.batch or "", it.tokens)
-        ]
+        """Renew the leases. `contact` is how long this worker has reached Redis without a break."""
+        held: list[object] = []
+        for lease in leases:
+            held += (lease.loaded.id, lease.loaded.token, lease.loaded.record.job.batch or "", lease.tokens)
         me = self._worker
         reply = self._scripts.run("renew", me.name, me.model_dump_json(), me.host, self._ms, int(contact * 1000), *held)
-        return Renewal([stop.decode() for stop in reply[0]], bool(reply[1]), bool(reply[2]))
+        return Renewal(reply[0], bool(reply[1]), bool(reply[2]))
 
     def announce(self, **changes: Any) -> None:
         """Change what the fleet knows of this worker."""
@@ -155,21 +153,19 @@ class LeaseStore:
 
     def show(self, busy: bool) -> None:
         """Keep the worker in `rq info`."""
-        write = Write()
-        write.step("insist")
+        write = urgent_write()
         self._rq_worker.show(write, busy, ttl=self._ms // 1000 + 5)
-        self._scripts.run("commit", *write.words())
+        self._scripts.commit(write, replicate=False)
 
     def adopt(self) -> list[Lease]:
         token = secrets.token_hex(8)
-        job_ids = [job_id.decode() for job_id in self._scripts.run("adopt", token, self._ms)]
+        job_ids = self._scripts.run("adopt", token, self._ms)
         return [Lease(loaded) for loaded in self._jobs.load_many(job_ids) if loaded.token == token]
 
     def process_due(self, decide: Callable[[LoadedJob], tuple[JobRecord, datetime | None]]) -> int:
-        """Give each due job the record that `decide` returns for it, and look again when that says."""
+        """Give each due job the record that `decide` returns for it, and check it again when that says."""
         now_s, micros = self._scripts.redis.time()
-        due = self._scripts.redis.zrangebyscore(keys.DUE, 0, now_s * 1000 + micros // 1000, 0, 200)
-        job_ids = [job_id.decode() for job_id in due]
+        job_ids = self._scripts.redis.zrangebyscore(keys.DUE, 0, now_s * 1000 + micros // 1000, 0, 200)
 
         def writing(loaded: LoadedJob) -> Write:
             write = loaded.guarded()
@@ -189,7 +185,7 @@ class LeaseStore:
         return len(job_ids)
 
     def requeue_stolen(self) -> int:
-        """Queue again the jobs that a stock `rq worker` took from their lanes, and could only fail."""
+        """Queue again the jobs that a stock `rq worker` took from their queues, and could only fail."""
         taken = rq_side.failed_by_others(self._scripts.redis)
 
         def writing(loaded: LoadedJob) -> Write:
@@ -202,13 +198,11 @@ class LeaseStore:
         return self._jobs.update(list(taken), writing)
 
     def leave(self) -> None:
-        self._scripts.redis.pipeline().zrem(keys.WORKERS_ALIVE, self._worker.name).hdel(
-            keys.WORKERS, self._worker.name
-        ).execute()
+        name = self._worker.name
+        self._scripts.redis.pipeline().zrem(keys.WORKER_LEASES, name).hdel(keys.WORKERS, name).execute()
         self._rq_worker.register_death()  # type: ignore[no-untyped-call]
 
-    def _tell_full(self) -> None:
-        write = Write()
-        write.step("insist")
+    def _report_full(self) -> None:
+        write = urgent_write()
         write.set(keys.FULL, "", px=_FULL_FOR_MS)
-        self._scripts.run("commit", *write.words())
+        self._scripts.commit(write, replicate=False)

@@ -1,49 +1,72 @@
-"""Going through stored jobs and batches. Each comes with its place, from which a later walk starts at no cost."""
+"""Walks through stored jobs and batches. Each item comes with the cursor at which a later walk finds it again."""
 
 import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import count, islice
+from itertools import islice
 
-from agypool.model.batch import Batch, row_number
+from agypool.model.batch import Batch
 from agypool.model.errors import NotFound
+from agypool.model.ids import row_number
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.store import Store
-from agypool.store.listing import Listing
+from agypool.model.page import FIRST_PAGE
+from agypool.store import Store, keys
 
-_CHUNK = 100
-PLACE = r"^[0-9]{1,15}(:j-[0-9a-z-]{1,40})?$"
-"""Of a job: its index in a batch, or its time of creation and its id, which hold whatever happens to other jobs."""
+_JOBS_A_READ, _IDS_A_READ = 100, 200
 
 
-def jobs(store: Store, states: Collection[State], batch_id: str | None, start: str = "0") -> Iterator[tuple[str, Job]]:
-    """Newest first; those of a batch in input order."""
-    number, _, job_id = start.partition(":")
+def jobs(
+    store: Store, states: Collection[State], batch_id: str | None = None, cursor: str = FIRST_PAGE
+) -> Iterator[tuple[str, Job]]:
+    """Walk the jobs in these states, newest first, or those of a batch in input order."""
+    found: Iterator[tuple[str, str]]
     if batch_id:
-        records = store.batches.records(store.batches.header(batch_id), int(number))
-        found: Iterator[tuple[str, Job]] = ((str(row_number(it.job.id) - 1), it.job) for it in records)
+        chunks = store.rows.walk(batch_id, after=int(cursor.partition(":")[0]))
+        found = ((str(row.number - 1), row.job_id) for chunk in chunks for row in chunk)
     else:
-        found = _newest(store, states, (int(number) or math.inf, job_id))
-    return ((place, job) for place, job in found if job.state in states)
+        # Whether a queued job waits is known only once it is read.
+        found = job_ids(store, {*states, State.QUEUED} if State.WAITING in states else states, cursor)
+    return ((cursor, job) for cursor, job in read_jobs(store, found) if job.state in states)
 
 
-def batches(store: Store, start: int = 0) -> Iterator[tuple[int, Batch]]:
-    """Newest first."""
-    for first in count(start, _CHUNK):
-        page = Listing(store.scripts).batches(first, _CHUNK)
-        for place, batch_id in enumerate(page.ids, first):
-            with suppress(NotFound):  # forgotten meanwhile
-                yield place, store.batches.get(batch_id)
-        if page.next is None:
-            return
+def batches(store: Store, cursor: str = FIRST_PAGE) -> Iterator[tuple[str, Batch]]:
+    """Walk the batches, newest first."""
+    for own_cursor, batch_id in _newest_first(store, [keys.BATCHES], cursor):
+        with suppress(NotFound):  # forgotten meanwhile
+            yield own_cursor, store.batches.get(batch_id)
 
 
-def _newest(store: Store, states: Collection[State], start: tuple[float, str]) -> Iterator[tuple[str, Job]]:
-    # Whether a queued job waits is known only once it is read.
-    stored = {*states, *([State.QUEUED] if State.WAITING in states else [])}
-    wanted = (
-        (job_id, f"{ms:.0f}:{job_id}") for ms, job_id in store.jobs.ids(stored, start[0]) if (ms, job_id) <= start
-    )
-    while places := dict(islice(wanted, _CHUNK)):
-        yield from ((places[it.job.id], it.job) for it in store.jobs.records(list(places)))
+def job_ids(store: Store, stored_states: Collection[State], cursor: str = FIRST_PAGE) -> Iterator[tuple[str, str]]:
+    """Walk the ids of the jobs that are stored in these states, newest first."""
+    return _newest_first(store, [keys.JOBS + state for state in stored_states], cursor)
+
+
+def read_jobs(store: Store, ids: Iterator[tuple[str, str]]) -> Iterator[tuple[str, Job]]:
+    """Turn a walk of ids into a walk of the jobs that still exist."""
+    while cursors := {job_id: cursor for cursor, job_id in islice(ids, _JOBS_A_READ)}:
+        yield from ((cursors[record.job.id], record.job) for record in store.jobs.records(list(cursors)))
+
+
+def failed_single_jobs(store: Store, search: int, most: int) -> list[Job]:
+    """Give the failed jobs in no batch, from among the latest `search` failures."""
+    latest = store.scripts.redis.zrevrange(keys.JOBS + State.FAILED, 0, search - 1)
+    return [record.job for record in store.jobs.records([name for name in latest if not row_number(name)][:most])]
+
+
+def _newest_first(store: Store, indexes: list[str], cursor: str) -> Iterator[tuple[str, str]]:
+    """Merge indexes by creation time. The cursor is a time and an id, which hold whatever happens to other items."""
+    created_ms, _, item_id = cursor.partition(":")
+    start = (int(created_ms) or math.inf, item_id)
+    size, latest = _IDS_A_READ, start[0]
+    while latest:
+        # All indexes at one instant, so that a job that changes state is neither missed nor repeated.
+        pipe = store.scripts.redis.pipeline()
+        for index in indexes:
+            pipe.zrevrangebyscore(index, latest, 0, 0, size, withscores=True)
+        pages = pipe.execute()
+        # A full page may have left out items of its last time, so that time waits for the next read.
+        unsure = max((page[-1][1] for page in pages if len(page) == size), default=0)
+        found = sorted(((ms, name) for page in pages for name, ms in page if ms > unsure), reverse=True)
+        yield from ((f"{ms:.0f}:{name}", name) for ms, name in found if (ms, name) <= start)
+        size, latest = size if found else 2 * size, unsure

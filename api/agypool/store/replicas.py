@@ -1,4 +1,4 @@
-"""Whether writes must wait for a replica, and which server they belong on."""
+"""Finds out whether writes must wait for a replica, and which server they belong on."""
 
 import time
 from contextlib import suppress
@@ -11,7 +11,7 @@ _FAILOVER_WAIT = 5.0
 
 
 def has_replicas(client: Any) -> bool:
-    """Under Sentinel, the client is left pointing at the present primary."""
+    """Tell whether a replica is online. Under Sentinel, this also points the client at the present primary."""
     pool = client.connection_pool
     if not isinstance(pool, SentinelConnectionPool):
         return _any_online(client)

@@ -1,4 +1,4 @@
-"""Every call into RQ. Its own methods encode its data; tests/integration/test_rq_contract.py reads it back."""
+"""Every call into RQ. Its own methods encode its data; a contract test reads it back."""
 
 import json
 from base64 import b64decode
@@ -28,7 +28,7 @@ from rq.worker import BaseWorker
 
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.record import JobRecord, QueueKey
+from agypool.model.record import JobRecord, NewJob, QueueKey
 from agypool.model.task import Task
 
 FUNCTION = "agypool.store.rq_side.run_agy"
@@ -41,7 +41,7 @@ KEYS = {
     "RQ_SUSPENDED": suspension.WORKERS_SUSPENDED,
 }
 _FOR_EVER = -1
-_PLACES: dict[State, tuple[JobStatus, Any]] = {
+_STATUS_AND_REGISTRY: dict[State, tuple[JobStatus, Any]] = {
     State.WAITING: (JobStatus.SCHEDULED, ScheduledJobRegistry),
     State.SUCCEEDED: (JobStatus.FINISHED, FinishedJobRegistry),
     State.FAILED: (JobStatus.FAILED, FailedJobRegistry),
@@ -53,20 +53,20 @@ _NO_CONNECTION: Any = object()
 
 
 def run_agy(task: object) -> NoReturn:
-    """The function that our jobs name. A stock worker would pass the fleet's limit, so it gets this."""
+    """Refuse to run. Our jobs name this function, since a stock worker would ignore the fleet's limit."""
     raise RuntimeError("This is an agypool job. Run it with `agypool worker`, not `rq worker`.")
 
 
-def enqueue_alike(write: Any, jobs: Sequence[tuple[JobRecord, Task | None]]) -> None:
-    """New jobs of one lane and model. One RQ job encodes each in turn, in half the words of `enqueue_job`."""
-    first = jobs[0][0]
+def enqueue_in_bulk(write: Any, jobs: Sequence[NewJob]) -> None:
+    """Enqueue new jobs of one queue and model. One RQ job encodes them all, in half the words of `enqueue_job`."""
+    first = jobs[0].record
     rq_queue, rq_job = _queue(first.queue.name), _new_job(first.job, None)
     rq_job.origin, rq_job.enqueued_at = rq_queue.name, rq_job.created_at
     # RQ reads an absent field as empty.
     names = [name for name, value in rq_job.to_dict().items() if value != ""]
-    job_ids, encoded = [record.job.id for record, _ in jobs], []
+    job_ids, encoded = [new.record.job.id for new in jobs], []
     # In loops of their own, since `to_dict` starts zlib, which flushes the processor's cache.
-    for arguments in [_arguments(task) for _, task in jobs]:
+    for arguments in [_arguments(new.task) for new in jobs]:
         rq_job.args = arguments
         encoded.append(rq_job.to_dict())
     for job_id, fields in zip(job_ids, encoded, strict=True):
@@ -74,27 +74,25 @@ def enqueue_alike(write: Any, jobs: Sequence[tuple[JobRecord, Task | None]]) -> 
     write.rpush(rq_queue.key, *job_ids)
 
 
-def task_of(call: bytes | None) -> Task | None:
-    """None for anything but what `_new_job` made. Nothing that a job names is imported or called."""
+def task_fields(call: str | None) -> Any:
+    """Give the argument of a call that `_new_job` made, and None for any other. Nothing is imported or called."""
     rq_job = _bare(None)
     with suppress(NoSuchJobError, DeserializationError, ValueError, LookupError, TypeError):
-        rq_job.restore({KEYS["RQ_CALL"]: call} if call else {})
+        rq_job.restore({KEYS["RQ_CALL"]: call.encode(errors="surrogateescape")} if call else {})
         if rq_job.func_name == FUNCTION:
-            return Task.model_validate(rq_job.args[0])
+            return rq_job.args[0]
     return None
 
 
-def move(write: Any, task: Task | None, before: JobRecord | None, after: JobRecord, in_queue: bool) -> None:
+def save_call(write: Any, job: Job, task: Task | None) -> None:
+    _new_job(job, task).save(pipeline=write)
+
+
+def move(write: Any, before: JobRecord | None, after: JobRecord, in_queue: bool) -> None:
     """Take the job from where `before` has it in RQ's queues and registries, and put it where `after` does."""
-    job, queue = after.job, after.queue.name
+    job, queue, rq_job = after.job, after.queue.name, _bare(after.job.id)
     if before:
         _take_out(write, before, in_queue)
-    # The call is written once, since it can be large. One that is not ours is written over.
-    if before and task:
-        rq_job = _bare(job.id)
-    else:
-        rq_job = _new_job(job, task)
-        rq_job.save(pipeline=write)
     if job.state is State.QUEUED:
         rq_job.set_status(JobStatus.QUEUED, pipeline=write)
         write.hset(rq_job.key, mapping={"origin": queue, "enqueued_at": utcformat(now())})
@@ -104,7 +102,7 @@ def move(write: Any, task: Task | None, before: JobRecord | None, after: JobReco
         # With no expiry, or `rq info` would fail the job as abandoned.
         _registry(StartedJobRegistry, queue).add_execution(_execution(job), pipeline=write, ttl=_FOR_EVER)
     else:
-        status, registry = _PLACES[job.state]
+        status, registry = _STATUS_AND_REGISTRY[job.state]
         rq_job.set_status(status, pipeline=write)
         write.hset(rq_job.key, mapping={"origin": queue, "ended_at": utcformat(job.ended_at) if job.ended_at else ""})
         if job.waiting:
@@ -115,29 +113,29 @@ def move(write: Any, task: Task | None, before: JobRecord | None, after: JobReco
 
 
 def delete(write: Any, record: JobRecord) -> None:
-    """Of a job that has ended. RQ's own `delete` would read from Redis in the midst of the write."""
+    """Delete a job that has ended. RQ's own `delete` would read from Redis in the midst of the write."""
     _take_out(write, record, in_queue=False)
     write.delete(RQJob.key_for(record.job.id), results_key(record.job.id))
 
 
 def failed_by_others(client: Any) -> dict[str, str]:
-    """Ids that a stock worker put in our lanes' failed registries, each with its registry's key."""
-    names = (key.decode().removeprefix(KEYS["RQ_QUEUE"]) for key in client.smembers(KEYS["RQ_QUEUES"]))
+    """Give the ids that a stock worker put in our queues' failed registries, each with its registry's key."""
+    names = (key.removeprefix(KEYS["RQ_QUEUE"]) for key in client.smembers(KEYS["RQ_QUEUES"]))
     registries = [_registry(FailedJobRegistry, name).key for name in names if name.startswith("agypool.")]
     pipe = client.pipeline(transaction=False)
     for key in registries:
         # We score a failure +inf; a stock worker scores it with the job's failure_ttl.
         pipe.zrangebyscore(key, _FOR_EVER, _FOR_EVER, 0, 1000)
-    return {it.decode(): key for key, found in zip(registries, pipe.execute(), strict=True) for it in found}
+    return {job_id: key for key, found in zip(registries, pipe.execute(), strict=True) for job_id in found}
 
 
 def results_key(job_id: str) -> str:
     return str(Result.get_key(job_id))
 
 
-def answer(fields: dict[bytes, bytes]) -> dict[str, Any]:
-    """`response` and `data`, from an entry of a result stream. `Result.restore` would take a third of an export."""
-    return dict(json.loads(b64decode(fields[b"return_value"])))
+def answer(fields: dict[str, str]) -> dict[str, Any]:
+    """Read `response` and `data` from a result. RQ's `Result.restore` would take a third of an export's time."""
+    return dict(json.loads(b64decode(fields["return_value"])))
 
 
 def suspend(write: Any, suspended: bool) -> None:
@@ -158,7 +156,7 @@ class RqWorker(BaseWorker):
         return 0
 
     def show(self, write: Any, busy: bool, ttl: int) -> None:
-        """Written whole each time, so that the worker reappears after an outage."""
+        """Write the whole worker, so that it reappears after an outage."""
         self.heartbeat(ttl, pipeline=write)
         self.birth_date = self.birth_date or self.last_heartbeat
         write.hset(self.key, mapping=self.serialize())
@@ -166,7 +164,7 @@ class RqWorker(BaseWorker):
         worker_registration.register(self, write)
         write.sadd(Queue.redis_queues_keys, _queue(QueueKey().name).key)
 
-    def tally(self, write: Any, state: State) -> None:
+    def count_ending(self, write: Any, state: State) -> None:
         if state is State.SUCCEEDED:
             self.increment_successful_job_count(write)
         elif state is State.FAILED:
@@ -228,7 +226,7 @@ def _take_out(write: Any, record: JobRecord, in_queue: bool) -> None:
     if job.state is State.RUNNING:
         _registry(StartedJobRegistry, queue).remove_execution(_execution(job), pipeline=write)
     elif job.state is not State.QUEUED:
-        _registry(_PLACES[job.state][1], queue).remove(job.id, pipeline=write)
+        _registry(_STATUS_AND_REGISTRY[job.state][1], queue).remove(job.id, pipeline=write)
     elif in_queue:
         _queue(queue).remove(job.id, pipeline=write)
 

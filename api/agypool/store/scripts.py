@@ -5,27 +5,35 @@ import time
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import hiredis
 import redis
 
 from agypool.model.fleet import DEFAULT_LIMIT
+from agypool.model.reasons import PauseReason
+from agypool.model.row import UNASSESSED
 from agypool.model.tier import GROUPS
 from agypool.store import keys, rq_side
 from agypool.store.replicas import has_replicas
 from agypool.store.write import Write
 
-FOREGROUND_LEASE_SECONDS = 5.0
-"""Seconds that a foreground command's lease lasts."""
+_FOREGROUND_LEASE_MS = 5000
 _REPLICA_WAIT_MS = 750
-"""Less than any socket timeout, so that a stalled replica slows writes and does not stop them."""
+"""This is below any socket timeout, so that a stalled replica slows writes and does not stop them."""
 _REPLICAS_KNOWN_FOR = 2.0
 
 
-class ScriptRunner:
-    """A Redis client, with our scripts."""
+class Commit(NamedTuple):
+    refused_by: str
+    """The field whose guard refused the write, or an empty string."""
 
+    @property
+    def applied(self) -> bool:
+        return not self.refused_by
+
+
+class ScriptRunner:
     def __init__(self, client: redis.Redis) -> None:
         # redis-py types every reply as a union of all that any protocol or pipeline could give.
         self.redis: Any = client
@@ -34,34 +42,34 @@ class ScriptRunner:
     def run(self, script: str, *arguments: Any) -> Any:
         source, sha = _script(script)
         try:
-            return self._exchange([("EVALSHA", sha, 0, *arguments)])[0]
+            return self._send([("EVALSHA", sha, 0, *arguments)])[0]
         except redis.exceptions.NoScriptError:
             return self.redis.eval(source, 0, *arguments)
 
-    def commit(self, write: Write) -> str | None:
-        """None when the write holds; otherwise the field whose guard refused it."""
-        return self.commit_all([write])[0]
+    def commit(self, write: Write, replicate: bool = True) -> Commit:
+        """Apply the write if its guards hold, and wait for a replica to have it unless `replicate` is false."""
+        if replicate and self._has_replicas():
+            return self.commit_all([write])[0]
+        return Commit(self.run("commit", *write.words()))
 
-    def commit_all(self, writes: Sequence[Write]) -> list[str | None]:
-        """Each write stands or falls alone; they share a round trip."""
-        if len(writes) == 1 and not self._has_replicas():
-            return [self.run("commit", *writes[0].words()).decode() or None]
-        replies, copied = self._pipe(writes)
-        if not copied:
+    def commit_all(self, writes: Sequence[Write]) -> list[Commit]:
+        """Apply the writes in one round trip. Each is applied or refused by itself."""
+        commits, replicated = self._commit_and_wait(writes)
+        if not replicated:
             # This server may have been deposed. Ask again who leads; a write that it has is not applied twice.
             self._replicas = (0.0, False)
-            replies, _ = self._pipe(writes)
-        return [reply.decode() or None for reply in replies]
+            commits, _ = self._commit_and_wait(writes)
+        return commits
 
-    def _pipe(self, writes: Sequence[Write]) -> tuple[list[bytes], bool]:
+    def _commit_and_wait(self, writes: Sequence[Write]) -> tuple[list[Commit], bool]:
         source, sha = _script("commit")
         wait = [("WAIT", 1, _REPLICA_WAIT_MS)] if self._has_replicas() else []
         commits = [("EVALSHA", sha, 0, *write.words()) for write in writes]
-        replies = self._exchange([("SCRIPT", "LOAD", source), *commits, *wait])
-        return replies[1 : len(writes) + 1], not wait or replies[-1] > 0
+        replies = self._send([("SCRIPT", "LOAD", source), *commits, *wait])
+        return list(map(Commit, replies[1 : len(writes) + 1])), not wait or replies[-1] > 0
 
-    def _exchange(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """redis-py looks at each word in Python before hiredis packs it, which takes five times as long."""
+    def _send(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Send commands that hiredis alone has packed. docs/performance.md has the gain over redis-py's way."""
         connection = self.redis.connection_pool.get_connection()
         try:
             connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])
@@ -81,17 +89,20 @@ class ScriptRunner:
         return present
 
 
-def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
-    """A hash, as a script returns it."""
+def pairs(flat: list[str]) -> dict[str, str]:
+    """Turn a hash, as a script returns it, into a dict."""
     return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 @cache
 def _script(name: str) -> tuple[str, str]:
+    """Give a script's source, with the constants and the prelude before it, and its SHA-1."""
     constants = {name: value for name, value in vars(keys).items() if name.isupper()} | rq_side.KEYS
-    constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, "ATTENDANCE_MS": int(FOREGROUND_LEASE_SECONDS * 1000)}
-    lines = [f"local {name} = {str(value)!r}" for name, value in constants.items()]
-    lines.append(f"local GROUPS = {{{', '.join(map(repr, GROUPS))}}}")
-    lines += [(files(__package__) / "lua" / f"{part}.lua").read_text() for part in ("prelude", name)]
-    source = "\n".join(lines)
+    constants |= {f"PAUSE_{reason.name}": reason for reason in PauseReason} | {"UNASSESSED": UNASSESSED}
+    constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, "FOREGROUND_LEASE_MS": _FOREGROUND_LEASE_MS}
+    body = "\n".join((files(__package__) / "lua" / f"{part}.lua").read_text() for part in ("prelude", name))
+    lines = [f"local {name} = {str(value)!r}" for name, value in constants.items() if name in body]
+    interrupting = (f"{reason} = true" for reason in PauseReason if reason.interrupts_runs)
+    lines.append(f"local GROUPS, INTERRUPTS_RUNS = {{{', '.join(map(repr, GROUPS))}}}, {{{', '.join(interrupting)}}}")
+    source = "\n".join((*lines, body))
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

@@ -1,6 +1,6 @@
-"""The one place that changes a job: its record, RQ's view of it, the indexes and the counts, in one write."""
+"""The one place that changes a job: its record, RQ's view, its row, the indexes, the counts and the outbox."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
@@ -10,9 +10,9 @@ from agypool.model.base import now
 from agypool.model.batch import MAX_FAILURES_IN_A_ROW
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.record import JobRecord
-from agypool.model.task import Task
-from agypool.store import counters, keys, rq_side
+from agypool.model.record import JobRecord, NewJob
+from agypool.model.task import Task, parse_task
+from agypool.store import counters, keys, rows, rq_side
 from agypool.store.write import Write
 
 _ANSWER = {"job": {"response", "data"}}
@@ -24,17 +24,19 @@ class LoadedJob:
 
     record: JobRecord
     task: Task | None
-    """None if what RQ holds for the job is not ours."""
+    """This is None if what RQ holds for the job is not ours, or is `unsupported`."""
     rev: str | None = None
     cancel: bool = False
     token: str | None = None
     """The lease, while a worker holds one."""
+    unsupported: str | None = None
+    """The part of the task that only a later release can honour."""
 
     @classmethod
-    def read(cls, text: bytes, rev: bytes, stop: bytes | None, token: bytes | None, call: bytes | None) -> Self:
-        """From what the scripts' `entry` gives."""
-        record = JobRecord.model_validate_json(text)
-        return cls(record, rq_side.task_of(call), rev.decode(), bool(stop), token.decode() if token else None)
+    def parse(cls, record_json: str, rev: str, stop: str | None, token: str | None, call: str | None) -> Self:
+        """Parse what the scripts' `load_job` returns."""
+        task, unsupported = parse_task(rq_side.task_fields(call))
+        return cls(JobRecord.model_validate_json(record_json), task, rev, bool(stop), token, unsupported)
 
     @property
     def id(self) -> str:
@@ -46,17 +48,17 @@ class LoadedJob:
 
     @property
     def conversation_key(self) -> str:
-        """Names the line and the workspace of the job's conversation."""
+        """Give the name of the lock and the workspace of the job's conversation."""
         return (self.task and self.task.conversation_key) or self.id
 
     def guarded(self) -> Write:
-        """A write that holds only if the job is as it was read. For a worker, this is the fence."""
+        """Start a write that holds only if the job is as it was read. For a worker, this is the fence."""
         write = Write()
-        write.step("once", self.key, write.rev)
-        # Only the holder writes to a leased job, and it may not know whether its last note arrived.
+        write.step("skip_if_applied", self.key, write.rev)
+        # Only the holder writes to a leased job, and it may not know whether its last write arrived.
         unchanged = {"state": self.record.job.state.value} if self.token else {"rev": self.rev}
         write.expect(self.key, lease=self.token, **unchanged, stop="cancel" if self.cancel else None)
-        write.step("insist")
+        write.step("allow_over_maxmemory")
         return write
 
 
@@ -64,18 +66,18 @@ def create(write: Write, loaded: LoadedJob) -> None:
     _write(write, loaded, None, loaded.record, None)
 
 
-def create_all(write: Write, jobs: Iterable[tuple[JobRecord, Task | None]]) -> None:
-    """What `create` does for each, in fewer commands where the jobs of a batch only join a lane."""
-    for alike, group in groupby(jobs, _alike):
-        if alike:
-            _create_alike(write, list(group))
+def create_all(write: Write, jobs: Sequence[NewJob]) -> None:
+    """Do what `create` does for each job, in fewer commands for those that only join a queue."""
+    for shared, group in groupby(jobs, _bulk_key):
+        if shared:
+            _create_in_bulk(write, list(group))
         else:
-            for record, task in group:
-                create(write, LoadedJob(record, task))
+            for new in group:
+                create(write, LoadedJob(new.record, new.task))
 
 
 def change(write: Write, loaded: LoadedJob, after: JobRecord, check_at: datetime | None = None) -> None:
-    """`look_at` asks for the job to come due then, besides its back-off and its deadline."""
+    """Replace the job's record. `check_at` makes the job due then, besides its back-off and its deadline."""
     _write(write, loaded, loaded.record, after, check_at)
 
 
@@ -83,29 +85,30 @@ def schedule_check(write: Write, record: JobRecord, check_at: datetime | None) -
     job = record.job
     times = [time for time in (job.waiting and job.waiting.until, record.deadline, check_at) if time]
     if times and job.state in (State.QUEUED, State.WAITING):
-        write.step("due", job.id, max(0, int((min(times) - now()).total_seconds() * 1000) + 1))
+        write.step("schedule_check", job.id, max(0, int((min(times) - now()).total_seconds() * 1000) + 1))
     else:
         write.zrem(keys.DUE, job.id)
 
 
-def _alike(new: tuple[JobRecord, Task | None]) -> object:
-    record, job = new[0], new[0].job
+def _bulk_key(new: NewJob) -> object:
+    """Give what jobs must share to be created together, or a false value for a job that needs `create`."""
+    record, job = new.record, new.record.job
     plain = job.batch and job.state is State.QUEUED and not (record.locks or record.deadline or record.files)
     return plain and (record.queue, job.tier, job.model)
 
 
-def _create_alike(write: Write, jobs: list[tuple[JobRecord, Task | None]]) -> None:
-    queue, queued, index = jobs[0][0].queue, State.QUEUED.value, list[int | str]()
+def _create_in_bulk(write: Write, jobs: list[NewJob]) -> None:
+    queue, queued, index = jobs[0].record.queue, State.QUEUED.value, list[int | str]()
     assert queue.batch
-    for record, _ in jobs:
+    for record, _, _ in jobs:
         job, text = record.job, record.model_dump_json(exclude_defaults=True)
         write.step("HSET", keys.JOB + job.id, "record", text, "rev", write.rev, "state", queued)
         index += (int(job.created_at.timestamp() * 1000), job.id)
-    rq_side.enqueue_alike(write, jobs)
+    rq_side.enqueue_in_bulk(write, jobs)
     write.step("ZADD", keys.JOBS + queued, *index)
     write.count(keys.BATCH + queue.batch, queued, by=len(jobs))
-    write.at_end("tally", queue.batch)
-    write.at_end("offer", queue.name)
+    write.at_end("update_batch_state", queue.batch)
+    write.at_end("mark_ready", queue.name)
 
 
 def _write(
@@ -114,14 +117,17 @@ def _write(
     job, was = after.job, before.job.state if before else None
     # The answer is kept once, in RQ's result.
     record = after.model_dump_json(exclude_defaults=True, exclude=_ANSWER)
-    locks = ("lines", " ".join(after.locks)) if after.locks else ()
+    locks = (keys.JOB_LOCKS, " ".join(after.locks)) if after.locks else ()
     write.step("HSET", loaded.key, "record", record, "rev", write.rev, "state", job.state.value, *locks)
     _count_files(write, before, after)
     if before:
         write.at_end("PUBLISH", keys.CHANGED, f"{job.id} {job.batch or ''}")
     if was is job.state is State.RUNNING:
         return
-    rq_side.move(write, loaded.task, before, after, in_queue=loaded.token is None)
+    # A task is written once, since it can be large. A call that is not ours is written over.
+    if not (before and (loaded.task or loaded.unsupported)):
+        rq_side.save_call(write, job, loaded.task)
+    rq_side.move(write, before, after, in_queue=loaded.token is None)
     counters.count(write, before.job if before else None, job)
     _index(write, was, job)
     if job.state is State.RUNNING:
@@ -134,14 +140,23 @@ def _write(
     if before or after.deadline or check_at:
         schedule_check(write, after, check_at)
     if job.state is State.QUEUED:
-        write.at_end("offer", after.queue.name)
-    if job.state.ended and before:
+        write.at_end("mark_ready", after.queue.name)
+    if job.state.ended:
+        _end(write, before, after)
+    elif was is None or was.ended:
+        for lock in after.locks:
+            write.step("join_lock_queue", lock, job.id)
+
+
+def _end(write: Write, before: JobRecord | None, after: JobRecord) -> None:
+    job = after.job
+    write.step("XADD", keys.OUTBOX, "*", "id", job.id, "state", job.state.value, "code", job.error_code)
+    if before:
         write.zrem(keys.FOREGROUND_LEASES, job.id)
         for lock in {job.id, *after.locks}:
-            write.step("leave", lock, job.id)
-    elif not job.state.ended and (was is None or was.ended):
-        for lock in after.locks:
-            write.step("join", lock, job.id)
+            write.step("leave_lock_queue", lock, job.id)
+    elif job.reused_from and after.reuse:
+        write.hset(keys.REUSE, after.reuse, job.id)  # so that the older job can be forgotten
 
 
 def _index(write: Write, was: State | None, job: Job) -> None:
@@ -154,12 +169,14 @@ def _index(write: Write, was: State | None, job: Job) -> None:
     write.count(batch, job.state)
     if was:
         write.count(batch, was, by=-1)
+    if job.state.ended or (was and was.ended):
+        rows.update(write, job)
     if job.state.ended:
         write.step("XADD", f"{batch}:ended", "*", "job", job.id)
     if was is State.RUNNING and job.state in (State.SUCCEEDED, State.FAILED):
-        write.step("streak", job.batch, job.error.code if job.error else "", MAX_FAILURES_IN_A_ROW)
+        write.step("count_failure_streak", job.batch, job.error_code, MAX_FAILURES_IN_A_ROW)
     if job.state is not State.RUNNING:
-        write.at_end("tally", job.batch)
+        write.at_end("update_batch_state", job.batch)
 
 
 def _count_files(write: Write, before: JobRecord | None, after: JobRecord) -> None:

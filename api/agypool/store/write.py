@@ -1,4 +1,4 @@
-"""One atomic, guarded write, and the link that runs it."""
+"""One atomic, guarded write."""
 
 import secrets
 from collections import Counter
@@ -10,7 +10,7 @@ from redis.event import EventDispatcher
 
 
 class Write(CoreCommands):
-    """Collects commands, RQ's among them, for commit.lua. To RQ's methods it passes for a pipeline."""
+    """Collects Redis commands and steps for commit.lua. RQ's methods take it for a pipeline."""
 
     explicit_transaction = True
     _is_async_client: Literal[False] = False
@@ -29,7 +29,7 @@ class Write(CoreCommands):
     step = execute_command
 
     def expect(self, key: str, /, **fields: str | None) -> None:
-        """Refuse the write unless the hash has these values; None is an absent field."""
+        """Refuse the write unless the hash has these values. None expects an absent field."""
         for field, value in fields.items():
             self.step("expect", key, field, value or "")
 
@@ -37,7 +37,7 @@ class Write(CoreCommands):
         self._counts[key, "|".join(labels)] += by
 
     def at_end(self, *words: str) -> None:
-        """A step that runs once, after the counts, however many jobs the write holds."""
+        """Add a step that runs once, after the counts, however many jobs the write holds."""
         self._closing[words] = None
 
     def words(self) -> Iterator[Any]:
@@ -47,3 +47,10 @@ class Write(CoreCommands):
                 yield from (4, "HINCRBY", key, field, by)
         for words in self._closing:
             yield from (len(words), *words)
+
+
+def urgent_write() -> Write:
+    """Start a write that Redis takes even when it is out of memory."""
+    write = Write()
+    write.step("allow_over_maxmemory")
+    return write

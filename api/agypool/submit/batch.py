@@ -1,7 +1,6 @@
 """Putting a checked batch in the store, without paying twice for what is already there."""
 
 import math
-import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -12,10 +11,10 @@ from agypool.model.base import digest, now
 from agypool.model.batch import BatchHeader, TableLayout
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
+from agypool.model.ids import new_batch_id, row_job_id
 from agypool.model.job import Job, JobError, StoredFile
 from agypool.model.outcome import PERMANENT_ERRORS, UNREADABLE, State
-from agypool.model.record import JobRecord
-from agypool.model.task import Task
+from agypool.model.record import NewJob
 from agypool.model.tier import quota_group
 from agypool.store import Store
 from agypool.store.batches import AT_A_TIME
@@ -70,7 +69,7 @@ def check_runnable(store: Store, submission: Submission, key: str | None, fresh:
 
 def _all_answered(store: Store, submission: Submission) -> bool:
     for item in submission.items(0):
-        earlier = store.jobs.answered([item.reuse]).get(item.reuse) if item.reuse else None
+        earlier = store.reuse.find([item.reuse]).get(item.reuse) if item.reuse else None
         if not (item.problem or (earlier and earlier.state is State.SUCCEEDED)):
             return False
     return True
@@ -81,7 +80,7 @@ def submit(
 ) -> tuple[BatchHeader, int]:
     """Gives the plan, and how many jobs it already had. `begun` gets its id, and whether it is new, before any job."""
     wanted = BatchHeader(
-        id=f"b-{secrets.token_hex(5)}",
+        id=new_batch_id(),
         kind=submission.kind,
         name=submission.name,
         key=key and digest(key),
@@ -100,21 +99,19 @@ def submit(
 def resume_existing(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
     """With a batch that was submitted before. What failed for a passing reason is retried."""
     if passing := set(errors).difference(PERMANENT_ERRORS):
-        for job_ids in store.batches.chunks(store.batches.header(batch_id)):
+        for job_ids in store.rows.job_ids(batch_id, *passing):
             store.jobs.retry(job_ids, passing, None, submission.timeout, only_longer=True)
     store.batches.resume(batch_id)
 
 
-def _jobs(
-    store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool
-) -> Iterator[tuple[JobRecord, Task | None]]:
+def _jobs(store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool) -> Iterator[NewJob]:
     items, pack = submission.items(index), submission.pack
     while chunk := list(islice(items, math.ceil(AT_A_TIME / pack) * pack)):
         uploads: dict[Path, StoredFile] = {}
         for item in chunk:
             uploads |= item.prepared.uploads
         store.attach(uploads)
-        known = {} if fresh else store.jobs.answered([item.reuse for item in chunk if item.reuse])
+        known = {} if fresh else store.reuse.find([item.reuse for item in chunk if item.reuse])
         jobs = [_job(header, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
         yield from (
             assign_packs(jobs, [item.small for item in chunk], submission.first.task.prompt, pack) if pack > 1 else jobs
@@ -122,13 +119,11 @@ def _jobs(
         index += len(chunk)
 
 
-def _job(
-    header: BatchHeader, index: int, item: BatchItem, earlier: Job | None, fresh: bool
-) -> tuple[JobRecord, Task | None]:
-    record = item.prepared.record(header.job_id(index), header.id, row=item.row, reuse=item.reuse, fresh=fresh)
+def _job(header: BatchHeader, index: int, item: BatchItem, earlier: Job | None, fresh: bool) -> NewJob:
+    record = item.prepared.record(row_job_id(header.id, index + 1), header.id, reuse=item.reuse, fresh=fresh)
     if item.problem:
-        return record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None
+        return NewJob(record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None, item.row)
     # A refusal is as sure to come again as an answer, and would be paid for again.
     if earlier and (earlier.state is State.SUCCEEDED or (earlier.error and earlier.error.code in PERMANENT_ERRORS)):
         record = record.reusing(earlier, now())
-    return record, item.prepared.task
+    return NewJob(record, item.prepared.task, item.row)

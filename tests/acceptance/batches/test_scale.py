@@ -3,6 +3,7 @@ import json
 import pytest
 
 from agypool import InvalidInput
+from agypool.model.record import NewJob
 from agypool.store import transitions
 from agypool.store.write import Write
 from support.documents import read_csv
@@ -29,7 +30,7 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
     jobs = ["a", "b", {"prompt": "c", "tier": "pro-3.1-hi"}, {"prompt": "d", "deadline": "1h"}, "e"]
     jobs += [{"prompt": "f", "priority": "low", "metadata": "ü"}]
     drafts = [pool.preparer().prepare(pool.preparer().spec(job)) for job in jobs]
-    new = [(prepared.record(f"j-ab-{index}", "b-ab"), prepared.task) for index, prepared in enumerate(drafts)]
+    new = [NewJob(prepared.record(f"j-ab-{index}", "b-ab"), prepared.task) for index, prepared in enumerate(drafts)]
     store, volatile = pool.session.store(), (b"rev", b"created_at", b"enqueued_at")
     readers = {
         b"hash": lambda key: {name: it for name, it in redis.hgetall(key).items() if it and name not in volatile},
@@ -46,7 +47,7 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
         return {key: readers[redis.type(key)](key) for key in redis.scan_iter()}
 
     together = stored(lambda write: transitions.create_all(write, new))
-    assert together == stored(lambda write: [transitions.create(write, transitions.LoadedJob(*it)) for it in new])
+    assert together == stored(lambda write: [transitions.create(write, transitions.LoadedJob(*it[:2])) for it in new])
 
 
 def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet, monkeypatch):

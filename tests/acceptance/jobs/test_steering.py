@@ -92,7 +92,7 @@ def test_5000_finished_batches_add_no_command_to_a_claim(bare, record_property):
         leases, _ = worker.leases.claim(4)
         calls = {name: it["calls"] for name, it in server.client.info("commandstats").items()}
         assert ids(leases) == [job_id]
-        worker.leases.step(leases[0], leases[0].loaded.record.cancelled(driver.fleet.read().at))()
+        worker.leases.prepare_write(leases[0], leases[0].loaded.record.cancelled(driver.fleet.read().at))()
         return calls
 
     commands_of_a_claim()  # loads the script

@@ -8,15 +8,15 @@ from agypool.model.record import JobRecord
 from agypool.model.task import Task
 
 
-def asked(record: JobRecord, task: Task) -> Task:
-    """The task of the job's next attempt."""
+def task_to_run(record: JobRecord, task: Task) -> Task:
+    """Give the task of the job's next attempt, which for a leader asks about the whole pack."""
     if not (record.leads_pack and task.pack and task.answer_schema):
         return task
     return task.replace(prompt=task.pack.prompt, answer_schema=pack_schema(task.answer_schema, task.pack.ids))
 
 
 def after_run(decided: JobRecord, task: Task, now: datetime) -> JobRecord:
-    """Where the policy has ended the pack's run, well or badly, the leader goes on as one document like the others."""
+    """Once the pack's run has ended, well or badly, treat its leader as one document like the others."""
     job = decided.job
     if not (decided.leads_pack and job.state.ended) or (job.error and job.error.code in (CANCELLED, DEADLINE)):
         return decided
@@ -33,14 +33,14 @@ def after_run(decided: JobRecord, task: Task, now: datetime) -> JobRecord:
 
 
 def from_leader(record: JobRecord, task: Task, leader: JobRecord | None, now: datetime) -> JobRecord:
-    """Succeeded, if the pack gave the job's document a sound answer; otherwise still queued, to run by itself."""
+    """End the job if the pack gave its document a sound answer. Otherwise it stays queued, to run by itself."""
     if not (task.pack_member and leader and leader.unpacked) or record.job.usage_is_share:
         return record
     record = record.with_job(usage=leader.unpacked.share, usage_is_share=True)
     return _answered(record, leader.unpacked, task.pack_member.id, now)
 
 
-def _answered(record: JobRecord, unpacked: Unpacked, pack_member: str, now: datetime) -> JobRecord:
-    if pack_member not in unpacked.answers:
+def _answered(record: JobRecord, unpacked: Unpacked, document_id: str, now: datetime) -> JobRecord:
+    if document_id not in unpacked.answers:
         return record
-    return record.with_job(state=State.SUCCEEDED, data=unpacked.answers[pack_member], response="", ended_at=now)
+    return record.with_job(state=State.SUCCEEDED, data=unpacked.answers[document_id], response="", ended_at=now)

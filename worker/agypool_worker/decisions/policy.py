@@ -15,7 +15,7 @@ from agypool_worker.decisions.verdict import Verdict
 
 MAX_WORKERS_LOST = 3
 MAX_FREE_RETRIES = 20
-"""Free retries of one job while others succeed. High, so that luck alone fails no job when 40% of calls fail."""
+"""The bound on one job's free retries while others succeed. Luck alone must fail no job when 40% of calls do."""
 SIGN_IN_ERRORS_TO_CONFIRM = 3
 _WAITS_FOR_A_TOKEN = (2, 8)
 """Seconds after the first sign-in errors. While one run renews a token, the others are refused."""
@@ -40,28 +40,29 @@ class PolicyContext:
     successes: int = 0
     """How many jobs this model had finished, fleet-wide, when the attempt began."""
     quota_closures: int = 0
-    """Closures in a row of the gate that this job went first through; 0 if it was open."""
+    """How often in a row the gate had closed, if this was its trial job; otherwise 0."""
     sign_in_closures: int = 0
     jitter: float = 0.5
-    """Random, from 0 to 1."""
+    """A random number from 0 to 1."""
     scale: float = 1
 
 
 def decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) -> JobRecord:
-    """The job's next state, given its record with the attempt written in."""
+    """Give the job's next state, from its record with the attempt written in."""
     return packs.after_run(_decide(record, task, verdict, at), task, at.now)
 
 
 def _decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) -> JobRecord:
     outcome = verdict.outcome
     if outcome is Outcome.SUCCESS:
+        record = record.with_next_attempt(message=None)  # there is none, and the text takes room in Redis
         return record.with_job(state=State.SUCCEEDED, ended_at=at.now, response=verdict.response, data=verdict.data)
     if ended_early := record.ended_early(at.cancel, at.now):
         return ended_early
     record = _count_attempt(record, outcome, at)
     if outcome in FINAL or (outcome is Outcome.CONVERSATION_LOST and task.continues):
         return _fail(record, verdict, at)
-    # Aimed before it may fail, so that `retry` goes on from the same place.
+    # Planned before the job may fail, so that `retry` goes on from the same place.
     record = _plan_next_attempt(record, task, verdict)
     if (
         record.attempts_used >= record.max_attempts
@@ -74,8 +75,8 @@ def _decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) 
     return record.replace(backoffs=0).queued()
 
 
-def report(verdict: Verdict, at: PolicyContext) -> AccountUpdate:
-    """What the attempt means for other jobs of this sign-in."""
+def account_update(verdict: Verdict, at: PolicyContext) -> AccountUpdate:
+    """Say what the attempt means for other jobs of this sign-in."""
     closure = _closure(verdict, at)
     pace = None
     if verdict.outcome in (Outcome.CAPACITY, Outcome.SUCCESS):
@@ -96,7 +97,7 @@ def signed_out(message: str, in_a_row: int, confirmed: bool) -> GateClosure:
 
 
 def after_probe(in_a_row: int, scale: float) -> float:
-    """Seconds from a probe that passed until one job tries again."""
+    """Give the seconds from a probe that passed until one job tries again."""
     if in_a_row < SIGN_IN_ERRORS_TO_CONFIRM:
         return _WAITS_FOR_A_TOKEN[max(in_a_row - 1, 0)] * scale
     return _doubling(15, in_a_row - SIGN_IN_ERRORS_TO_CONFIRM, 300) * scale
@@ -112,7 +113,7 @@ def back_off(record: JobRecord, seconds: float, message: str, now: datetime) -> 
 
 
 def as_duplicate(record: JobRecord, duplicate: Job, now: datetime) -> JobRecord:
-    """An extraction whose document and options another job has: take that job's answer, or wait for it."""
+    """Take the answer of the job that has the same document and options, or wait for that answer."""
     if duplicate.state is State.SUCCEEDED:
         return record.reusing(duplicate, now)
     return back_off(record, _doubling(0.25, record.backoffs, 15), f"Job {duplicate.id} has the same document.", now)
@@ -123,8 +124,14 @@ def for_other_engine(record: JobRecord, engine: str, now: datetime) -> JobRecord
     return back_off(record, _doubling(0.1, record.backoffs, 2), f"It waits for a worker on the {engine} engine.", now)
 
 
+def for_later_release(record: JobRecord, unsupported: str, now: datetime) -> JobRecord:
+    """Hand back a job that a later release submitted with something that this one does not know."""
+    message = f"It needs a later agypool, since a worker does not know its {unsupported[:80]!r}. Upgrade the workers."
+    return back_off(record, _doubling(1, record.backoffs, 30), message, now)
+
+
 def when_due(record: JobRecord, task: Task | None, cancel: bool, host_gone: bool, now: datetime) -> JobRecord:
-    """What becomes of a job that no worker holds, when one of its times has come; the same record if nothing."""
+    """Decide what becomes of a due job that no worker holds. Gives the same record if nothing changes."""
     if ended_early := record.ended_early(cancel, now):
         return ended_early
     if host_gone and may_move(record, task):
@@ -134,7 +141,7 @@ def when_due(record: JobRecord, task: Task | None, cancel: bool, host_gone: bool
 
 
 def may_move(record: JobRecord, task: Task | None) -> bool:
-    """Whether only the pool's own resume ties the job to a host."""
+    """Tell whether only the pool's own resume ties the job to a host."""
     return bool(record.queue.host and task and not task.host and not task.continues)
 
 

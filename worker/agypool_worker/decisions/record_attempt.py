@@ -1,11 +1,11 @@
-"""Writing an attempt into its job's record. Pure."""
+"""Writes an attempt into its job's record."""
 
 from datetime import datetime
 
 from agypool.model.fleet import WorkerInfo
 from agypool.model.job import Attempt, StoredFile, total_usage
 from agypool.model.outcome import Outcome, State
-from agypool.model.record import JobRecord, NextAttempt
+from agypool.model.record import JobRecord
 from agypool_worker.decisions.verdict import Progress, Verdict
 
 # agy returns one turn's text only, so every resume asks for the whole answer. The last turn may also have ended
@@ -35,15 +35,14 @@ def begin(record: JobRecord, worker: WorkerInfo, agy_version: str, at: datetime)
 
 
 def note(record: JobRecord, progress: Progress, host: str) -> JobRecord:
-    """The running record, ready for any worker to resume it from here."""
+    """Write the progress into the running record, so that any worker can resume from there."""
     conversation, next_attempt = progress.conversation_id, record.next_attempt
     if started := progress.subagents - {conversation, next_attempt.conversation}:
         record = record.replace(subagents=record.subagents | dict.fromkeys(sorted(started), host))
     if not conversation or next_attempt.conversation not in (None, conversation):
         return record
     # Until agy has taken the message in, a resume must send it again.
-    next_attempt = NextAttempt(
-        timeout=next_attempt.timeout,
+    next_attempt = next_attempt.replace(
         conversation=conversation,
         message=CONTINUE if progress.delivered else next_attempt.message,
         opened=next_attempt.opened or progress.opened,
@@ -76,8 +75,10 @@ def close(record: JobRecord, verdict: Verdict, at: datetime) -> JobRecord:
     )
 
 
-def take_over(record: JobRecord, conversation: str, host: str, engine: str, files: list[StoredFile]) -> JobRecord:
-    """Set to take the next turn in an earlier job's conversation, on its host and with its workspace."""
+def join_conversation(
+    record: JobRecord, conversation: str, host: str, engine: str, files: list[StoredFile]
+) -> JobRecord:
+    """Make the job take the next turn in an earlier job's conversation, on its host and with its workspace."""
     next_attempt = record.next_attempt.replace(conversation=conversation)
     return record.replace(
         next_attempt=next_attempt, host=host, engine=engine, queue=record.queue.replace(host=host), inherited=files

@@ -1,4 +1,4 @@
-"""What an attempt came to: the judge's output, and the policy's input."""
+"""The result of an attempt: the judge's output, and the policy's input."""
 
 from dataclasses import dataclass, field
 from typing import Any

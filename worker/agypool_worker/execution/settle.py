@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 
 def settle(
-    context: Context, lease: Lease, decide: Callable[[], JobRecord], report: AccountUpdate | None = None
+    context: Context, lease: Lease, decide: Callable[[], JobRecord], update: AccountUpdate | None = None
 ) -> None:
     """Give up the lease with what `decide` returns, deciding again if a cancel comes in between."""
     while True:
@@ -23,7 +23,9 @@ def settle(
         if not after.job.state.ended:
             after = after.ended_early(lease.loaded.cancel, now()) or after
         with suppress(Cancelled):
-            retry_through_outage(context.leases.step(lease, after, report, context.check_at(after, lease.loaded.task)))
+            retry_through_outage(
+                context.leases.prepare_write(lease, after, update, context.check_at(after, lease.loaded.task))
+            )
             break
     job = after.job
     log.info(f"job_{job.state}", job_id=job.id, attempts=len(job.attempts), code=job.error and job.error.code)

@@ -1,4 +1,4 @@
-"""Lets slots through a busy stretch one at a time.
+"""Makes slots settle their jobs one at a time.
 
 Threads that share the interpreter all finish late together, so jobs that once started together would go on ending
 together, and waiting for each other. In single file they spread out.
@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from agypool_worker.clock import elapsed
 
 _LONGEST_HOLD = 0.02
-"""One that takes longer is waiting for git, the file store or Redis, and holds nobody up."""
+"""A slot that holds the lock longer is waiting for git, the file store or Redis, so the others go past it."""
 
 
 class SettleLock:
@@ -21,13 +21,13 @@ class SettleLock:
 
     @contextmanager
     def hold(self) -> Iterator[None]:
-        mine = self._lock.acquire(blocking=False)
-        while not mine and elapsed() - self._entered_at < _LONGEST_HOLD:
-            mine = self._lock.acquire(timeout=_LONGEST_HOLD)
-        if mine:
+        acquired = self._lock.acquire(blocking=False)
+        while not acquired and elapsed() - self._entered_at < _LONGEST_HOLD:
+            acquired = self._lock.acquire(timeout=_LONGEST_HOLD)
+        if acquired:
             self._entered_at = elapsed()
         try:
             yield
         finally:
-            if mine:
+            if acquired:
                 self._lock.release()

@@ -1,4 +1,4 @@
-"""What a slot does with one lease: start, run, settle."""
+"""A slot takes one lease through its attempt: it starts it, runs it and settles it."""
 
 import time
 from contextlib import suppress
@@ -8,7 +8,6 @@ from typing import Any
 import structlog
 
 from agypool.model.base import now
-from agypool.model.engine import cli_option
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.model.fleet import AccountUpdate
 from agypool.model.job import JobError
@@ -22,6 +21,7 @@ from agypool_worker.decisions import packs, policy, record_attempt
 from agypool_worker.decisions.verdict import Progress, Verdict
 from agypool_worker.execution import workspace
 from agypool_worker.execution.attempt import AttemptRunner
+from agypool_worker.execution.preflight import preflight
 from agypool_worker.execution.settle import settle
 from agypool_worker.services.heartbeat import Run
 
@@ -54,13 +54,13 @@ class Slot:
             self._conclude(task, attempt, verdict)
 
     def _begin(self) -> tuple[Task, AttemptRunner] | None:
-        """Record that the attempt has begun. None if the lease has been settled instead."""
+        """Record that the attempt has begun. Gives None if the lease has been settled instead."""
         if not (ready := self._get_ready()):
             return None
         record, task, attempt = ready
         running = record_attempt.begin(record, self._context.me, attempt.version, now())
         try:
-            retry_through_outage(self._context.leases.step(self._lease, running))
+            retry_through_outage(self._context.leases.prepare_write(self._lease, running))
         except Cancelled:
             self._settle(record)
             return None
@@ -68,29 +68,14 @@ class Slot:
         return task, attempt
 
     def _get_ready(self) -> tuple[JobRecord, Task, AttemptRunner] | None:
-        """None if the lease has been settled without a launch."""
+        """Prepare the attempt, or else settle the lease without a launch and give None."""
         record, task = self._lease.loaded.record, self._lease.loaded.task
         try:
-            if not task:
-                raise InvalidInput("What RQ holds for this job is not an agypool task. It was set aside, not run.")
-            if task.continues and not record.host:
-                record = retry_through_outage(lambda: self._find_conversation(task))
-            if record.reuse and (
-                duplicate := retry_through_outage(lambda: self._context.store.jobs.claim_reuse_key(record))
-            ):
-                record = policy.as_duplicate(record, duplicate, now())
-                self._settle(record)
-                return None
-            if (pack_member := task.pack_member) and not (task.pack or record.job.attempts):
-                leader = retry_through_outage(lambda: self._context.store.jobs.load_many([pack_member.leader]))
-                record = packs.from_leader(record, task, leader[0].record if leader else None, now())
-            elsewhere = record.queue.host not in (None, self._context.me.host)
-            if record.job.state is State.QUEUED and not elsewhere:
-                record = self._for_this_engine(record, task)
-            if record.job.state is State.QUEUED and not (
-                elsewhere or self._run.stop or record.ended_early(self._lease.loaded.cancel, now())
-            ):
-                return record, task, AttemptRunner(self._context, self._run, record, packs.asked(record, task))
+            record = preflight(self._context, self._lease.loaded)
+            is_here = record.queue.host in (None, self._context.me.host)
+            must_stop = self._run.stop or record.ended_early(self._lease.loaded.cancel, now())
+            if task and record.job.state is State.QUEUED and is_here and not must_stop:
+                return record, task, AttemptRunner(self._context, self._run, record, packs.task_to_run(record, task))
         except InvalidInput as error:
             code = error.code if error.code in Outcome.__members__ else Outcome.INVALID_REQUEST
             record = record.failed(JobError(code=code, message=error.message), now())
@@ -100,42 +85,11 @@ class Slot:
             record = policy.back_off(record, policy.backoff_seconds(record, at), str(error), at.now)
         self._settle(record)
         if task and record.job.state.ended:
-            self._sweep(task.conversation_key or record.job.id)
+            self._remove_workspace(task.conversation_key or record.job.id)
         return None
 
-    def _for_this_engine(self, record: JobRecord, task: Task) -> JobRecord:
-        """Hand back a job that only another engine can run, if a worker with that engine can take it."""
-        me = self._context.me
-        needed = record.engine if record.next_attempt.conversation else "cli" if cli_option(task) else me.engine
-        if needed == me.engine:
-            return record
-        workers = retry_through_outage(self._context.store.fleet.read).workers
-        if any(it.engine == needed and record.queue.host in (None, it.host) for it in workers):
-            return policy.for_other_engine(record, needed, now())
-        if task.continues:
-            raise InvalidInput(
-                f"Conversation {record.next_attempt.conversation} is held by the {needed} engine, and this host runs "
-                f"the {me.engine} engine. Start a worker with AGYPOOL_ENGINE={needed}, and retry the job.",
-                Outcome.CONVERSATION_LOST,
-            )
-        return record.started_again(task.host)
-
-    def _find_conversation(self, task: Task) -> JobRecord:
-        jobs, record = self._context.store.jobs, self._lease.loaded.record
-        conversation = task.conversation
-        if task.follow:
-            earlier = next((loaded.record.job for loaded in jobs.load_many([task.follow])), None)
-            conversation = earlier.conversation_id if earlier and earlier.state != "cancelled" else None
-        if not conversation:
-            raise InvalidInput(f"Job {task.follow} was cancelled or left no conversation.", Outcome.CONVERSATION_LOST)
-        last = jobs.last_turn(conversation)
-        host = (last and last.record.host) or task.host or self._context.me.host
-        files = workspace.contents(last.record, last.task) if last and last.task else []
-        # A conversation that the pool did not begin is agy's.
-        return record_attempt.take_over(record, conversation, host, last.record.engine if last else "cli", files)
-
     def _note(self, progress: Progress) -> None:
-        """One try only: the pipes are not read meanwhile, and the settling write says all this again."""
+        """Try once to store the progress. The pipes are not read meanwhile, and the last write repeats all of it."""
         lease = self._lease
         if (progress == self._noted and not lease.events) or not self._context.heartbeat.in_contact:
             return
@@ -145,7 +99,7 @@ class Slot:
         opens_gate = lease.is_trial_job and progress.reached_model and not self._noted.reached_model
         with suppress(StoreError, Cancelled, LeaseLost):
             if after != record or opens_gate or lease.events:
-                self._context.leases.step(self._lease, after, AccountUpdate(reached_model=opens_gate))()
+                self._context.leases.prepare_write(self._lease, after, AccountUpdate(reached_model=opens_gate))()
             self._noted = progress
 
     def _conclude(self, task: Task, attempt: AttemptRunner, verdict: Verdict) -> None:
@@ -159,29 +113,29 @@ class Slot:
             verdict = replace(verdict, outcome=Outcome.CRASH, message=f"Its changes could not be kept: {error.message}")
         closed = record_attempt.close(record, verdict, now())
         if keeps_outputs:
-            self._record(record)
+            self._save_outputs(record)
         if verdict.outcome is not Outcome.SUCCESS:
             log.info("attempt_ended", job_id=closed.job.id, attempt=len(closed.job.attempts), outcome=verdict.outcome)
 
         def decide() -> JobRecord:
             after = policy.decide(closed, task, verdict, context.policy_context(lease, bool(self._run.stop)))
             # Before the write, since the conversation's next turn may then rebuild it at once.
-            sure = not context.heartbeat.lapsed and self._run.stop not in ("lapsed", "lost")
-            if after.job.state.ended and sure:
+            has_lease = not context.heartbeat.lapsed and self._run.stop not in ("lapsed", "lost")
+            if after.job.state.ended and has_lease:
                 workspace.remove(attempt.workspace.path)
             return after
 
-        settle(context, lease, decide, policy.report(verdict, context.policy_context(lease)))
+        settle(context, lease, decide, policy.account_update(verdict, context.policy_context(lease)))
 
-    def _record(self, running: JobRecord) -> None:
-        """With its outputs in the record, the workspace can be rebuilt if this worker dies before it settles."""
+    def _save_outputs(self, running: JobRecord) -> None:
+        """Store the outputs in the record, so that the workspace can be rebuilt if this worker dies now."""
         while True:
             with suppress(Cancelled):
-                retry_through_outage(self._context.leases.step(self._lease, running))
+                retry_through_outage(self._context.leases.prepare_write(self._lease, running))
                 return
 
     def _collect(self, attempt: AttemptRunner) -> dict[str, Any]:
-        """Like a result, outputs are held until they can be stored."""
+        """Store the job's outputs. Like a result, they are held for as long as that takes."""
         while self._run.stop != "lost":
             try:
                 return attempt.workspace.collect()
@@ -197,7 +151,7 @@ class Slot:
     def _settle(self, record: JobRecord) -> None:
         settle(self._context, self._lease, lambda: record)
 
-    def _sweep(self, name: str) -> None:
+    def _remove_workspace(self, name: str) -> None:
         with suppress(StoreError):
             if not self._context.store.jobs.in_use(name):
                 workspace.remove(self._context.workspaces / name)

@@ -14,7 +14,7 @@ from agypool_worker.engine.causes import Cause, signed_out
 
 log = structlog.get_logger()
 
-_GAUGE_EVERY_BUSY, _GAUGE_EVERY_IDLE, _SIGN_IN_EVERY = 60, 300, 15
+_QUOTA_EVERY_BUSY, _QUOTA_EVERY_IDLE, _SIGN_IN_EVERY = 60, 300, 15
 _MODELS_EVERY = 300
 _REFRESH_SECONDS = 5
 """How long another run may take to renew a token."""
@@ -23,36 +23,36 @@ _REFRESH_SECONDS = 5
 class AccountMonitor:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._fleet = context.store.fleet
+        self._locks = context.store.locks
+        self._quota = context.store.quota
         self._gates = context.leases.gates
         self._sign_in = context.me.sign_in
-        self._no_gauge: QuotaProbe | None = None
+        self._unreadable_quota: QuotaProbe | None = None
 
-    def look(self) -> None:
-        if not (needs := self._gates.needs()):
-            self._context.models.announce()  # or a submitter would wait for the list
+    def probe(self) -> None:
+        """Run whichever probe is due."""
+        context, scale = self._context, self._context.settings.time_scale
+        if not (state := self._gates.probe_state()):
+            context.models.announce()  # or a submitter would wait for the list
             return
-        self._context.models.read(max_age=_MODELS_EVERY * self._context.settings.time_scale)
-        if needs.held:
-            self._check_sign_in(needs.held)
+        context.models.read(max_age=_MODELS_EVERY * scale)
+        if state.sign_in_errors:
+            self._check_sign_in(state.sign_in_errors)
             return
-        earlier = next((gauge for gauge in self._fleet.gauges() if gauge.sign_in == self._sign_in), None)
-        every = _GAUGE_EVERY_BUSY if self._context.heartbeat.runs else _GAUGE_EVERY_IDLE
-        stale = (
-            not earlier
-            or earlier.expired
-            or (now() - earlier.read_at).total_seconds() > every * self._context.settings.time_scale
-        )
-        lock_name = f"gauge:{self._sign_in}"
-        if (stale or (earlier and earlier.outdated(needs.used_up, needs.settled))) and self._fleet.try_lock(
-            lock_name, self._context.me.name
-        ):
-            read = self._read_gauge(needs, earlier)
-            self._fleet.unlock(lock_name, after=0 if read else _SIGN_IN_EVERY * self._context.settings.time_scale)
+        earlier = next((reading for reading in self._quota.readings() if reading.sign_in == self._sign_in), None)
+        lock_name = f"quota:{self._sign_in}"
+        if (not earlier or self._is_stale(earlier, state)) and self._locks.try_lock(lock_name, context.me.name):
+            was_read = self._read_quota(state, earlier)
+            self._locks.unlock(lock_name, cooldown=0 if was_read else _SIGN_IN_EVERY * scale)
+
+    def _is_stale(self, reading: QuotaReading, state: ProbeState) -> bool:
+        every = _QUOTA_EVERY_BUSY if self._context.heartbeat.runs else _QUOTA_EVERY_IDLE
+        is_old = (now() - reading.read_at).total_seconds() > every * self._context.settings.time_scale
+        return reading.expired or is_old or reading.outdated(state.used_up, state.settled)
 
     def _check_sign_in(self, in_a_row: int) -> None:
         scale, lock_name = self._context.settings.time_scale, f"sign-in:{self._sign_in}"
-        if not self._fleet.try_lock(lock_name, self._context.me.name):
+        if not self._locks.try_lock(lock_name, self._context.me.name):
             return
         found = self._context.models.read()
         # Of runs that renew a token at the same time, all but one are refused. The probe may have been one of those.
@@ -62,31 +62,32 @@ class AccountMonitor:
         if isinstance(found, Cause) and signed_out(found):
             log.error("signed_out", sign_in=self._sign_in)
             self._gates.close(policy.signed_out(self._context.redact(found.message), in_a_row, confirmed=True))
-            self._fleet.unlock(lock_name, after=_SIGN_IN_EVERY * scale)
+            self._locks.unlock(lock_name, cooldown=_SIGN_IN_EVERY * scale)
         else:  # passed, or told nothing: one job will find out
             self._gates.release_hold(policy.after_probe(in_a_row, scale))
-            self._fleet.unlock(lock_name)
+            self._locks.unlock(lock_name)
 
-    def _read_gauge(self, needs: ProbeState, earlier: QuotaReading | None) -> bool:
+    def _read_quota(self, state: ProbeState, earlier: QuotaReading | None) -> bool:
+        """Store a new reading, and tell whether there is one."""
         context = self._context
         found = {} if context.settings.auth == "api-key" else context.models.read(max_age=context.settings.time_scale)
         if isinstance(found, Cause):
-            reading = QuotaProbe([], context.redact(found.message))
+            probed = QuotaProbe([], context.redact(found.message))
             if signed_out(found):
                 self._gates.close(policy.signed_out(context.redact(found.message), 1, confirmed=False))
         else:
-            reading = self._no_gauge or context.engine.read_quota()
-            self._no_gauge = reading if reading.reached_model else None
-        if not reading.windows and earlier and earlier.windows and context.store.fleet.read().reserve:
+            probed = self._unreadable_quota or context.engine.read_quota()
+            self._unreadable_quota = probed if probed.reached_model else None
+        if not probed.windows and earlier and earlier.windows and context.store.fleet.read().reserve:
             # One failed probe must not lift the reserve. The last reading stands, and allows no more starts.
-            self._fleet.set_gauge(earlier.replace(unknown=reading.unknown, expired=False))
+            self._quota.save(earlier.replace(unknown=probed.unknown, expired=False))
             return False
-        gauge = QuotaReading(
+        reading = QuotaReading(
             sign_in=self._sign_in,
             read_at=now(),
-            windows=[window.replace(starts=needs.settled[window.group]) for window in reading.windows],
-            unknown=reading.unknown,
+            windows=[window.replace(starts=state.settled[window.group]) for window in probed.windows],
+            unknown=probed.unknown,
             spends_credits=context.settings.use_credits,
         )
-        self._fleet.set_gauge(gauge.after(earlier))
+        self._quota.save(reading.after(earlier))
         return True

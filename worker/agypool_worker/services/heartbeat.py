@@ -14,7 +14,7 @@ from agypool_worker.guard import Guard
 log = structlog.get_logger()
 
 RENEW_EVERY = 0.5
-"""Seconds between renewals. Each also brings word of a cancel or a pause."""
+"""The seconds between renewals. The reply to each tells of a cancel or a pause."""
 # Shares of a lease after its last renewal: the worker stops its runs, and failing that the guard does.
 _OWN_LIMIT, _GUARD_LIMIT = 0.7, 0.8
 _SHOW_EVERY = 2.0
@@ -24,7 +24,7 @@ _SHOW_EVERY = 2.0
 class Run:
     lease: Lease
     stop: str | None = None
-    """cancel, pause, shutdown, lapsed or lost."""
+    """Why the attempt must stop: cancel, pause, shutdown, lapsed, lost or deadline."""
 
 
 class Heartbeat:
@@ -39,7 +39,8 @@ class Heartbeat:
         self._shown_busy = False
         self.runs: set[Run] = set()
         self.ended_tags: deque[str] = deque()
-        self.chores = threading.Event()
+        self.jobs_are_due = threading.Event()
+        self.leases_have_lapsed = threading.Event()
         self.may_adopt = False
 
     @property
@@ -52,9 +53,14 @@ class Heartbeat:
 
     @property
     def contact(self) -> float:
-        """Seconds of unbroken contact with Redis."""
+        """Give the seconds of unbroken contact with Redis."""
         since = self._contact_since
         return elapsed() - since if since is not None and not self.lapsed else 0
+
+    @property
+    def knows_the_fleet(self) -> bool:
+        """Tell whether the other workers have had a whole lease to show themselves since the last outage."""
+        return self.contact >= self._seconds
 
     def stop_all(self, reason: str) -> None:
         for run in self.runs.copy():
@@ -85,8 +91,10 @@ class Heartbeat:
             self._contact_since = elapsed()
         self._renewed_at = began
         self.may_adopt = renewal.lapsed and self.contact >= self._adopts_after
-        if renewal.due or self.may_adopt:
-            self.chores.set()
+        if self.may_adopt:
+            self.leases_have_lapsed.set()
+        if renewal.due:
+            self.jobs_are_due.set()
 
     def _lose_contact(self) -> None:
         if self._contact_since is not None:

@@ -13,6 +13,7 @@ from agypool.client.pool import Pool
 from agypool.http.api.common import (
     BINARY,
     HELD,
+    Cursor,
     IdempotencyKey,
     Limit,
     Reply,
@@ -28,6 +29,7 @@ from agypool.model.base import Model
 from agypool.model.batch import Batch
 from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError, NotFound
+from agypool.model.page import FIRST_PAGE
 from agypool.model.row import Result
 from agypool.remote.requests import BatchRequest, ExtractRequest, RetryRequest
 from agypool.remote.service import look
@@ -38,7 +40,7 @@ _PROGRESS_EVERY = 1.0
 
 class Batches(Model):
     batches: list[Batch]
-    next: int | None
+    next: str | None
 
 
 class Results(Model):
@@ -75,7 +77,7 @@ async def list_batches(
     context: Context,
     key: str | None = None,
     state: Literal["running", "waiting", "paused", "ended"] | None = None,
-    start: Start = 0,
+    start: Cursor = FIRST_PAGE,
     limit: Limit = 100,
 ) -> Batches:
     """Newest first."""
@@ -84,12 +86,12 @@ async def list_batches(
     return Batches(batches=batches, next=following)
 
 
-def _walk(pool: Pool, key: str | None, start: int) -> Iterator[tuple[int, Batch]]:
+def _walk(pool: Pool, key: str | None, start: str) -> Iterator[tuple[str, Batch]]:
     if key is None:
         yield from pool.walk_batches(start)
-    elif not start:
+    elif start == FIRST_PAGE:
         with suppress(NotFound):
-            yield 0, pool.batch(key).get()
+            yield start, pool.batch(key).get()
 
 
 @routes.get("/batches/{batch_id}", response_model=Batch)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from itertools import islice
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
@@ -15,14 +14,15 @@ from agypool.http.problems import Problem
 from agypool.http.state import AppContext, Context, hung_up
 from agypool.model.base import Input
 from agypool.model.errors import AgypoolError
+from agypool.model.page import CURSOR, Page, take_page
 from agypool.remote.requests import keyed
 from agypool.remote.service import Work, look
 
 MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Cursor = Annotated[str, Query(pattern=CURSOR, description="The `next` of the page before.")]
 Start = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the page before.")]
 _Item = TypeVar("_Item")
-_Place = TypeVar("_Place")
 _Request = TypeVar("_Request", bound=Input)
 _PROBLEM = {
     "description": "An RFC 9457 problem document, with agypool's `code`.",
@@ -92,10 +92,8 @@ async def _hold(context: Context) -> AsyncIterator[None]:
         yield
 
 
-async def paged(walk: Iterable[tuple[_Place, _Item]], limit: int) -> tuple[list[_Item], _Place | None]:
-    """The first items, and the place of the next."""
-    found = await asyncio.to_thread(lambda: list(islice(walk, limit + 1)))
-    return [item for _, item in found[:limit]], found[limit][0] if len(found) > limit else None
+async def paged(walk: Iterable[tuple[str, _Item]], limit: int) -> Page[_Item]:
+    return await asyncio.to_thread(take_page, walk, limit)
 
 
 def error_event(error: AgypoolError) -> ServerSentEvent:

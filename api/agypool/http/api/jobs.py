@@ -13,6 +13,7 @@ from agypool.client.pool import Pool
 from agypool.http.api.common import (
     BINARY,
     HELD,
+    Cursor,
     IdempotencyKey,
     Limit,
     Reply,
@@ -30,8 +31,8 @@ from agypool.model.event import EVENT_ID, START
 from agypool.model.ids import new_job_id
 from agypool.model.job import Job, StoredFile
 from agypool.model.outcome import State
+from agypool.model.page import FIRST_PAGE
 from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest, keyed
-from agypool.store.pagination import PLACE
 
 routes = router("jobs")
 
@@ -70,7 +71,7 @@ async def list_jobs(
     key: str | None = None,
     state: Annotated[list[State] | None, Query()] = None,
     batch: str | None = None,
-    start: Annotated[str, Query(pattern=PLACE, description="The `next` of the page before.")] = "0",
+    start: Cursor = FIRST_PAGE,
     limit: Limit = 100,
 ) -> Jobs:
     """Newest first; those of a `batch` in input order."""

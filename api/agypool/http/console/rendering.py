@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from agypool.http.console import charts, formats
 from agypool.http.problems import status_of
 from agypool.http.state import AppContext
+from agypool.model.base import replace_surrogates
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.fleet import Fleet
 from agypool.reports.overview import CAUSES, GROUP_NAMES, is_simulated, will_end
@@ -52,11 +53,11 @@ class ConsoleRoute(APIRoute):
         return handle
 
 
-def page(context: AppContext, template: str, fleet: Fleet | None, status: int = 200, /, **values: Any) -> Response:
+def page(context: AppContext, template: str, fleet: Fleet | None, status: int = 200, **values: Any) -> Response:
     settings = context.pool.sync.settings
     values |= {"simulated": is_simulated(settings, fleet), "flag": " --simulate" if settings.simulate else ""}
     html = _templates().get_template(f"{template}.html").render(fleet=fleet, **values)
-    return Response(html.encode(errors="replace"), status, media_type="text/html")
+    return Response(replace_surrogates(html), status, media_type="text/html")
 
 
 def _error_page(request: Request, error: AgypoolError) -> Response:

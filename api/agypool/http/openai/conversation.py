@@ -20,7 +20,7 @@ from agypool.model.fleet import Fleet
 from agypool.model.record import QueueKey
 from agypool.model.tier import choose, quota_group
 from agypool.store import Store
-from agypool.store.chats import ChatStore, ConversationRef
+from agypool.store.chats import ConversationRef
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Chat:
         answered = messages.extended(self._hashes[-1], messages.answered(reply.content or "", reply.calls))
         # Without the bookmark the next turn is replayed, which is no reason to withhold this one.
         with suppress(AgypoolError), self._pool.session() as store:
-            ChatStore(store.scripts).leave(answered, ConversationRef(job_id, self._instructions))
+            store.chats.remember(answered, ConversationRef(job_id, self._instructions))
 
     def close(self) -> None:
         """Cancels what has not ended, even a job that another thread is still submitting."""
@@ -88,7 +88,7 @@ class Chat:
     def _take_place(self, store: Store, fleet: Fleet) -> _Place | None:
         ends = [count for count, said in enumerate(self._messages[:-1], 1) if said.role == "assistant"]
         counts = {self._hashes[count]: count for count in reversed(ends)}
-        if not (taken := ChatStore(store.scripts).take(list(counts))):
+        if not (taken := store.chats.take(list(counts))):
             return None
         answered, reference = taken
         records = store.jobs.records([reference.job])

@@ -1,7 +1,7 @@
 -- Takes lapsed leases under a new token. An adopter that dies leaves leases that lapse again.
 local token, lease_ms = ARGV[1], tonumber(ARGV[2])
 
-insist()
+allow_over_maxmemory()
 local adopted = {}
 for _, id in ipairs(redis.call('ZRANGEBYSCORE', LEASES, 0, now, 'LIMIT', 0, 100)) do
   if redis.call('EXISTS', JOB .. id) == 1 then

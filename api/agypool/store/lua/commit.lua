@@ -5,7 +5,7 @@ local steps = {}
 -- Guards
 
 -- The write has already been applied, and only its reply was lost.
-function steps.once(key, rev)
+function steps.skip_if_applied(key, rev)
   if redis.call('HGET', key, 'rev') == rev then return '' end
 end
 
@@ -13,7 +13,7 @@ function steps.expect(key, field, value)
   if (redis.call('HGET', key, field) or '') ~= value then return field end
 end
 
-steps.insist = insist
+steps.allow_over_maxmemory = allow_over_maxmemory
 
 function steps.unset_if(key, field, value)
   if redis.call('HGET', key, field) == value then redis.call('HDEL', key, field) end
@@ -21,64 +21,103 @@ end
 
 -- Jobs
 
-function steps.offer(lane)
-  ring(lane)
-  redis.call('SADD', RQ_QUEUES, RQ_QUEUE .. lane)
-  local batch = batch_of(lane)
-  if batch then redis.call('SADD', BATCH .. batch .. ':lanes', lane) end
+function steps.mark_ready(queue)
+  make_claimable(queue)
+  redis.call('SADD', RQ_QUEUES, RQ_QUEUE .. queue)
+  local batch = batch_of(queue)
+  if batch then redis.call('SADD', BATCH .. batch .. BATCH_QUEUES, queue) end
 end
 
 -- A worker sends an event again when it does not know whether it arrived.
-function steps.event(stream, id, event) redis.pcall('XADD', stream, id, 'event', event) end
+function steps.add_event(stream, id, event) redis.pcall('XADD', stream, id, 'event', event) end
 
 -- When a job that reused an answer is forgotten, the job that first gave it serves again.
-function steps.hand_back(reuse, id, earlier)
+function steps.restore_reuse(reuse, id, earlier)
   if redis.call('HGET', REUSE, reuse) ~= id then return end
   if redis.call('EXISTS', JOB .. earlier) == 1 then redis.call('HSET', REUSE, reuse, earlier) else redis.call('HDEL', REUSE, reuse) end
 end
 
-function steps.due(id, ms) redis.call('ZADD', DUE, now + ms, id) end
+function steps.schedule_check(id, ms) redis.call('ZADD', DUE, now + ms, id) end
 
--- A line named for the job that began a conversation has that job at its head until it ends.
--- A folder's line is joined at the claim, when the job has nothing else to wait for.
-function steps.join(line, id)
-  if is_folder(line) then return end
-  if line ~= id and redis.call('EXISTS', LINE .. line) == 0 and OPEN[redis.call('HGET', JOB .. line, 'state')] then
-    redis.call('RPUSH', LINE .. line, line)
+-- A conversation's lock is named for the job that began it, and that job has the lock until it ends.
+-- A job asks for a folder's lock at the claim, when the job has nothing else to wait for.
+function steps.join_lock_queue(lock, id)
+  if is_folder(lock) then return end
+  if lock ~= id and redis.call('EXISTS', LOCK_QUEUE .. lock) == 0 and OPEN[redis.call('HGET', JOB .. lock, 'state')] then
+    redis.call('RPUSH', LOCK_QUEUE .. lock, lock)
   end
-  redis.call('RPUSH', LINE .. line, id)
+  redis.call('RPUSH', LOCK_QUEUE .. lock, id)
 end
 
-function steps.leave(line, id)
-  if is_folder(line) then redis.call('HDEL', JOB .. id, 'in_line') end
-  if redis.call('LREM', LINE .. line, 1, id) == 0 then return end
-  local next_id = redis.call('LINDEX', LINE .. line, 0)
+function steps.leave_lock_queue(lock, id)
+  if is_folder(lock) then redis.call('HDEL', JOB .. id, JOB_IN_FOLDER_QUEUE) end
+  if redis.call('LREM', LOCK_QUEUE .. lock, 1, id) == 0 then return end
+  local next_id = redis.call('LINDEX', LOCK_QUEUE .. lock, 0)
   if next_id then unpark(next_id) end
 end
 
 -- A conversation goes with its last turn, unless another is waiting. With no host, it is not the pool's to delete.
-function steps.drop_conversation(conversation, id, line, host)
-  if (redis.call('HGET', CONVERSATIONS, conversation) or id) ~= id or redis.call('EXISTS', LINE .. line) == 1 then return end
+function steps.drop_conversation(conversation, id, lock, host)
+  if (redis.call('HGET', CONVERSATIONS, conversation) or id) ~= id or redis.call('EXISTS', LOCK_QUEUE .. lock) == 1 then return end
   redis.call('HDEL', CONVERSATIONS, conversation)
   if host ~= '' then redis.call('SADD', ERASE .. host, conversation) end
 end
 
-function steps.attend(id, ms)
+function steps.renew_foreground(id)
   local before = redis.call('ZSCORE', FOREGROUND_LEASES, id)
-  redis.call('ZADD', FOREGROUND_LEASES, now + ms, id)
+  redis.call('ZADD', FOREGROUND_LEASES, now + FOREGROUND_LEASE_MS, id)
   if before and tonumber(before) >= now then return end
   -- The command is alive after all: its machine slept, or Redis was away.
-  if redis.call('HGET', BATCH .. id, 'paused') == 'unattended' then redis.call('HDEL', BATCH .. id, 'paused') end
+  if redis.call('HGET', BATCH .. id, 'paused') == PAUSE_UNATTENDED then redis.call('HDEL', BATCH .. id, 'paused') end
   unpark(id)
-  reopen(id)
+  mark_batch_ready(id)
+end
+
+-- Rows
+
+-- Sets a row's status and code, and moves it between their indexes.
+local function move_row(batch, number, status, code)
+  local key, index = ROW .. batch .. ':' .. number, ROWS .. batch .. ':'
+  local was = redis.call('HMGET', key, 'status', 'code')
+  if not was[1] then return end
+  redis.call('ZREM', index .. was[1], number)
+  redis.call('ZADD', index .. status, number, number)
+  redis.call('HSET', key, 'status', status)
+  if was[2] then
+    redis.call('ZREM', index .. was[2], number)
+    redis.call('HDEL', key, 'code')
+  end
+  if code ~= '' then
+    redis.call('ZADD', index .. code, number, number)
+    redis.call('HSET', key, 'code', code)
+  end
+end
+
+function steps.update_row(batch, number, job_state, code)
+  if job_state ~= 'succeeded' then
+    move_row(batch, number, code == '' and 'pending' or 'failed', code)
+  elseif redis.call('HGET', BATCH .. batch, 'assess') == '1' then
+    move_row(batch, number, 'pending', UNASSESSED)
+    redis.call('ZADD', UNASSESSED_BATCHES, 'LT', now, batch)
+  else
+    move_row(batch, number, 'ok', '')
+  end
+end
+
+function steps.assess_row(batch, number, status, findings)
+  local key = ROW .. batch .. ':' .. number
+  if redis.call('HGET', key, 'code') ~= UNASSESSED then return end
+  move_row(batch, number, status, '')
+  if findings ~= '' then redis.call('HSET', key, 'findings', findings) end
+  if redis.call('EXISTS', ROWS .. batch .. ':' .. UNASSESSED) == 0 then redis.call('ZREM', UNASSESSED_BATCHES, batch) end
 end
 
 -- Batches
 
-steps.reopen = reopen
+steps.mark_batch_ready = mark_batch_ready
 
 -- Failures of one kind in a row mean that the batch is at fault, not its rows.
-function steps.streak(batch, code, most)
+function steps.count_failure_streak(batch, code, most)
   local key = BATCH .. batch
   local s = redis.call('HMGET', key, 'streak_code', 'streak')
   if code == '' then
@@ -87,68 +126,70 @@ function steps.streak(batch, code, most)
   end
   local length = s[1] == code and s[2] + 1 or 1
   redis.call('HSET', key, 'streak_code', code, 'streak', length)
-  if length >= tonumber(most) then redis.call('HSETNX', key, 'paused', 'failures:' .. code) end
+  if length >= tonumber(most) then redis.call('HSETNX', key, 'paused', PAUSE_FAILURES .. ':' .. code) end
 end
 
-function steps.tally(batch)
+function steps.update_batch_state(batch)
   local key = BATCH .. batch
   local b = redis.call('HMGET', key, 'total', 'succeeded', 'failed', 'cancelled')
-  over_budget(batch, 0)
+  pause_if_over_budget(batch, 0)
   if (b[2] or 0) + (b[3] or 0) + (b[4] or 0) < tonumber(b[1]) then
     if redis.call('SADD', OPEN_BATCHES, batch) == 1 then redis.call('HDEL', key, 'ended_at') end
     return
   end
   redis.call('SREM', OPEN_BATCHES, batch)
-  redis.call('HSETNX', key, 'ended_at', now)
+  if redis.call('HSETNX', key, 'ended_at', now) == 1 then
+    redis.call('XADD', OUTBOX, '*', 'id', batch, 'state', 'ended', 'code', '')
+  end
   redis.call('HDEL', key, 'paused')
-  for _, lane in ipairs(redis.call('SMEMBERS', key .. ':lanes')) do
-    redis.call('SREM', RQ_QUEUES, RQ_QUEUE .. lane)
-    redis.call('ZREM', ring_of(lane), lane)
+  for _, queue in ipairs(redis.call('SMEMBERS', key .. BATCH_QUEUES)) do
+    redis.call('SREM', RQ_QUEUES, RQ_QUEUE .. queue)
+    redis.call('ZREM', ready_key_of(queue), queue)
   end
 end
 
--- Gates. `at` is sign-in|group|
+-- Gates. `prefix` is sign-in|group|
 
 -- With ms < 0 the gate is held until a probe or an operator lets it go.
-function steps.close(at, reason, message, ms, strikes)
-  local g = redis.call('HMGET', GATES, at .. 'reason', at .. 'until', at .. 'strikes', at .. 'held')
+function steps.close_gate(prefix, reason, message, ms, closures)
+  local g = redis.call('HMGET', GATES, prefix .. 'reason', prefix .. 'until', prefix .. GATE_CLOSURES, prefix .. 'held')
   if g[1] == 'blocked' or (g[4] and g[1] == 'auth' and reason == 'auth_check') then return end
-  redis.call('HSET', GATES, at .. 'reason', reason, at .. 'message', message,
-    at .. 'until', math.max(tonumber(g[2] or 0), now + ms), at .. 'strikes', math.max(tonumber(g[3] or 0), tonumber(strikes)))
-  redis.call('HDEL', GATES, at .. 'scout')
-  if tonumber(ms) < 0 then redis.call('HSET', GATES, at .. 'held', 1) end
+  redis.call('HSET', GATES, prefix .. 'reason', reason, prefix .. 'message', message,
+    prefix .. 'until', math.max(tonumber(g[2] or 0), now + ms), prefix .. GATE_CLOSURES, math.max(tonumber(g[3] or 0), tonumber(closures)))
+  redis.call('HDEL', GATES, prefix .. GATE_TRIAL_JOB)
+  if tonumber(ms) < 0 then redis.call('HSET', GATES, prefix .. 'held', 1) end
 end
 
-function steps.let_go(at, ms)
-  if redis.call('HGET', GATES, at .. 'reason') ~= 'blocked' and redis.call('HDEL', GATES, at .. 'held') == 1 then
-    redis.call('HSET', GATES, at .. 'until', now + ms)
+function steps.release_hold(prefix, ms)
+  if redis.call('HGET', GATES, prefix .. 'reason') ~= 'blocked' and redis.call('HDEL', GATES, prefix .. 'held') == 1 then
+    redis.call('HSET', GATES, prefix .. 'until', now + ms)
     redis.call('PUBLISH', WAKE, '')
   end
 end
 
--- Only the scout opens a gate: a job that started before the closure proves nothing.
-function steps.open(at, id)
-  if redis.call('HGET', GATES, at .. 'scout') == id then
-    redis.call('HDEL', GATES, at .. 'reason', at .. 'message', at .. 'until', at .. 'strikes', at .. 'scout')
+-- Only the trial job opens a gate: a job that started before the closure proves nothing.
+function steps.open_gate(prefix, id)
+  if redis.call('HGET', GATES, prefix .. GATE_TRIAL_JOB) == id then
+    redis.call('HDEL', GATES, prefix .. 'reason', prefix .. 'message', prefix .. 'until', prefix .. GATE_CLOSURES, prefix .. GATE_TRIAL_JOB)
     redis.call('PUBLISH', WAKE, '')
   end
 end
 
 -- Runs that were already in flight at the last slow-down do not slow it again.
-function steps.slow(at, claimed_at, least, most, halves)
-  local p = redis.call('HMGET', GATES, at .. 'gap', at .. 'slowed')
+function steps.slow_down(prefix, claimed_at, least, most, halves)
+  local p = redis.call('HMGET', GATES, prefix .. 'gap', prefix .. 'slowed')
   if p[2] and tonumber(claimed_at) < tonumber(p[2]) then return end
   local recent = p[2] and now - p[2] < 4 * halves
   local gap = recent and math.min(2 * p[1], tonumber(most)) or 0
-  redis.call('HSET', GATES, at .. 'gap', math.max(gap, tonumber(least)), at .. 'slowed', now, at .. 'halves', halves)
+  redis.call('HSET', GATES, prefix .. 'gap', math.max(gap, tonumber(least)), prefix .. 'slowed', now, prefix .. 'halves', halves)
 end
 
-function steps.quicken(at, least)
-  local gap = redis.call('HGET', GATES, at .. 'gap')
+function steps.speed_up(prefix, least)
+  local gap = redis.call('HGET', GATES, prefix .. 'gap')
   if gap and gap / 2 >= tonumber(least) then
-    redis.call('HSET', GATES, at .. 'gap', gap / 2)
+    redis.call('HSET', GATES, prefix .. 'gap', gap / 2)
   elseif gap then
-    redis.call('HDEL', GATES, at .. 'gap', at .. 'slowed', at .. 'halves', at .. 'started')
+    redis.call('HDEL', GATES, prefix .. 'gap', prefix .. 'slowed', prefix .. 'halves', prefix .. 'started')
   end
 end
 

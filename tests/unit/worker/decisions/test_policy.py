@@ -63,11 +63,11 @@ TABLE = {
 
 @pytest.mark.parametrize("outcome", Outcome)
 def test_what_follows_each_outcome(outcome: Outcome) -> None:
-    record, closure = attempt(new(), outcome), policy.report(Verdict(outcome), CALM).closure
+    record, closure = attempt(new(), outcome), policy.account_update(Verdict(outcome), CALM).closure
     resumes = None if record.job.state.ended else record.next_attempt.conversation == "c1"
     assert (record.job.state, record.attempts_used, resumes, closure and closure.reason) == TABLE[outcome]
     assert record.next_attempt.timeout == (1200 if outcome is Outcome.TIMEOUT else 600)
-    assert bool(record.next_attempt.message) == bool(record.next_attempt.conversation)
+    assert bool(record.next_attempt.message) == (bool(record.next_attempt.conversation) and outcome != "SUCCESS")
 
 
 @seeded
@@ -150,7 +150,9 @@ def test_a_halt_ends_retries_but_keeps_an_answer(cancel: bool, code: str) -> Non
     ("hint", "closures", "seconds"), [(9592, 0, 9593), (None, 0, 60), (None, 2, 240), (None, 99, 1800)]
 )
 def test_how_long_a_quota_gate_stays_closed(hint: int | None, closures: int, seconds: int) -> None:
-    closure = policy.report(Verdict(Outcome.QUOTA, resets_in=hint), replace(CALM, quota_closures=closures)).closure
+    closure = policy.account_update(
+        Verdict(Outcome.QUOTA, resets_in=hint), replace(CALM, quota_closures=closures)
+    ).closure
     assert (closure and closure.seconds) == seconds
 
 

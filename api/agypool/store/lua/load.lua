@@ -1,7 +1,7 @@
 -- For each job id that exists, all that a guarded write to it needs.
 local found = {}
 for _, id in ipairs(ARGV) do
-  local job = entry(id)
+  local job = load_job(id)
   if job[1] then found[#found + 1] = job end
 end
 return found

@@ -1,4 +1,4 @@
-"""The document behind a row of an extraction, in a form that can run nothing in a browser."""
+"""Shows the document behind a row of an extraction, in a form that can run nothing in a browser."""
 
 import io
 import tempfile
@@ -8,34 +8,33 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from agypool.client.session import Session
 from agypool.documents.identify import Document, inspect, open_pdf, read_text
 from agypool.model.errors import InvalidInput, NotFound
+from agypool.store import Store
 from agypool.store.transitions import LoadedJob
 
 _IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
 _LONGEST_SIDE = 1600
-_GONE = "The file store no longer has this document."
 
 
 @dataclass(frozen=True)
 class Preview:
-    """Pages to ask `picture` for, or a text, or why there is neither."""
+    """The number of pages to ask `picture` for, or a text, or why there is neither."""
 
     pages: int = 0
     text: str | None = None
     problem: str | None = None
 
 
-def describe(session: Session, loaded: LoadedJob) -> Preview:
+def describe(store: Store, scratch: Path, loaded: LoadedJob) -> Preview:
     if not loaded.record.files:
         return Preview(problem="The document could not be read, so it was not stored.")
     try:
-        document = _inspected(session, *_stored(loaded))
+        document = _inspect(store, scratch, *_hash_and_suffix(loaded))
         if document.problem:
             return Preview(problem=document.problem)
         if document.kind == "text":
-            with _copy(session, *_stored(loaded)) as path:
+            with _copy(store, scratch, *_hash_and_suffix(loaded)) as path:
                 return Preview(text=read_text(path))
     except InvalidInput as error:
         return Preview(problem=error.message)
@@ -44,12 +43,12 @@ def describe(session: Session, loaded: LoadedJob) -> Preview:
     return Preview(pages=document.pages or 1)
 
 
-def picture(session: Session, loaded: LoadedJob, page: int) -> tuple[bytes, str]:
-    """A page, counted from 1, and its media type."""
-    if not 1 <= page <= describe(session, loaded).pages:
+def picture(store: Store, scratch: Path, loaded: LoadedJob, page: int) -> tuple[bytes, str]:
+    """Give a page, counted from 1, and its media type."""
+    if not 1 <= page <= describe(store, scratch, loaded).pages:
         raise NotFound(f"The document of job {loaded.id} has no page {page} to show.")
-    document = _inspected(session, *_stored(loaded))
-    with _copy(session, *_stored(loaded)) as path:
+    document = _inspect(store, scratch, *_hash_and_suffix(loaded))
+    with _copy(store, scratch, *_hash_and_suffix(loaded)) as path:
         if document.kind == "image":
             return path.read_bytes(), _IMAGE_TYPES[document.suffix]
         with open_pdf(path) as pdf, closing(pdf[page - 1]) as sheet:
@@ -60,25 +59,24 @@ def picture(session: Session, loaded: LoadedJob, page: int) -> tuple[bytes, str]
     return png.getvalue(), "image/png"
 
 
-def _stored(loaded: LoadedJob) -> tuple[str, str]:
-    """The document's hash and ending. A text that went into the prompt is no file of the task's."""
+def _hash_and_suffix(loaded: LoadedJob) -> tuple[str, str]:
     files = loaded.task.files if loaded.task else []
+    # A text that went into the prompt is not among the task's files.
     return loaded.record.files[0], Path(files[0].name).suffix if files else ".txt"
 
 
-@lru_cache(maxsize=256)
-def _inspected(session: Session, sha256: str, suffix: str) -> Document:
-    """Kept, since an open page asks again every few seconds."""
-    with _copy(session, sha256, suffix) as path:
+@lru_cache(maxsize=256)  # an open page asks again every few seconds
+def _inspect(store: Store, scratch: Path, sha256: str, suffix: str) -> Document:
+    with _copy(store, scratch, sha256, suffix) as path:
         return inspect(path)
 
 
 @contextmanager
-def _copy(session: Session, sha256: str, suffix: str) -> Iterator[Path]:
+def _copy(store: Store, scratch: Path, sha256: str, suffix: str) -> Iterator[Path]:
     # Not in the system's temporary folder, which agy opens to every run.
-    with session() as store, tempfile.NamedTemporaryFile(suffix=suffix, dir=session.settings.state) as file:
+    with tempfile.NamedTemporaryFile(suffix=suffix, dir=scratch) as file:
         try:
             Path(file.name).write_bytes(store.files.read(sha256))
         except FileNotFoundError:
-            raise NotFound(_GONE) from None
+            raise NotFound("The file store no longer has this document.") from None
         yield Path(file.name)

@@ -1,0 +1,20 @@
+"""`python -m agypool.reports.assess_batch ID` stores the findings of the rows that nobody has read yet.
+
+A worker starts it as a process of its own, since a document can crash or hang the parser.
+"""
+
+import sys
+
+from agypool.model.row import UNASSESSED
+from agypool.reports.results import rows_with_jobs
+from agypool.settings import Settings
+from agypool.store import Store
+from agypool.store.connection import connect
+from agypool.system.processes import stop_with_parent
+
+if __name__ == "__main__":
+    settings = Settings.handed_over()
+    stop_with_parent()
+    store = Store(connect(str(settings.redis_url)), settings.file_store)
+    for _ in rows_with_jobs(store, store.batches.header(sys.argv[1]), where=UNASSESSED):
+        pass

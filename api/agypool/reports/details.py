@@ -1,0 +1,100 @@
+"""The console's queries. Each gives the values of one page, and none reads more when more is stored."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from agypool.model.ids import row_job_id, row_number
+from agypool.model.job import Job
+from agypool.model.outcome import State
+from agypool.model.page import Page, take_page
+from agypool.reports import preview
+from agypool.reports.overview import Failure, read_batch, with_forecast
+from agypool.reports.results import result_of, results
+from agypool.store import Store, pagination
+
+PAGE_SIZE = 25
+_EXAMPLES = 3
+_MOST_RUNNING = 500
+Values = dict[str, Any]
+
+
+class Details:
+    def __init__(self, open_store: Callable[[], AbstractContextManager[Store]], scratch: Path) -> None:
+        self._open_store = open_store
+        self._scratch = scratch
+
+    def batches(self, cursor: str) -> Values:
+        with self._open_store() as store:
+            found, following = take_page(pagination.batches(store, cursor), PAGE_SIZE)
+            batches = [with_forecast(store, batch) for batch in found]
+            return {"fleet": store.fleet.read(), "batches": batches, "next": following}
+
+    def batch(self, batch_id: str, where: str | None, start: int) -> Values:
+        """Give the batch, and a page of its rows. `where` is a row's status, an error code, or `running`."""
+        with self._open_store() as store:
+            header = store.batches.header(batch_id)
+            start = min(start, max(header.total - 1, 0))
+            if where == State.RUNNING:
+                jobs = [job for job in _running(store) if job.batch == batch_id]
+                rows = store.rows.of_jobs(jobs)
+                found = [result_of(rows[job.id], job) for job in jobs if job.id in rows]
+                page = Page(sorted(found, key=lambda result: row_number(result.job.id) or 0), None)
+            else:
+                walk = results(store, header, start, PAGE_SIZE + 1, where)
+                page = take_page(((str((row_number(each.job.id) or 1) - 1), each) for each in walk), PAGE_SIZE)
+            values = {"batch": read_batch(store, batch_id), "layout": header.layout, "start": start, "next": page.next}
+            return values | {"fleet": store.fleet.read(), "rows": page.items, "statuses": store.rows.counts(batch_id)}
+
+    def jobs(self, stored_state: State | None, cursor: str) -> Values:
+        with self._open_store() as store:
+            walk = pagination.job_ids(store, [stored_state] if stored_state else list(State), cursor)
+            job_ids, following = take_page(walk, PAGE_SIZE)
+            jobs = [record.job for record in store.jobs.records(job_ids)]
+            prompts = {loaded.id: loaded.task.prompt for loaded in store.jobs.load_many(job_ids) if loaded.task}
+            values = {"jobs": jobs, "prompts": prompts, "columns": _columns(store, jobs), "next": following}
+            return values | {"fleet": store.fleet.read(), "counts": store.fleet.counts()}
+
+    def job(self, job_id: str) -> Values:
+        with self._open_store() as store:
+            loaded, job, row = store.jobs.load(job_id), store.jobs.get(job_id), row_number(job_id) or 0
+            header = store.batches.header(job.batch) if job.batch else None
+            result = source = None
+            if header and header.kind == "extract":
+                result = next(results(store, header, row - 1, 1), None)
+                source = preview.describe(store, self._scratch, loaded)
+            events = store.events.after(job_id, f"{len(job.attempts)}-0") if job.state is State.RUNNING else []
+            values = {"job": job, "task": loaded.task, "header": header, "row": row, "row_job_id": row_job_id}
+            return values | {"fleet": store.fleet.read(), "result": result, "source": source, "events": events}
+
+    def picture(self, job_id: str, page: int) -> tuple[bytes, str]:
+        with self._open_store() as store:
+            return preview.picture(store, self._scratch, store.jobs.load(job_id), page)
+
+    def examples(self, failures: Sequence[Failure]) -> Values:
+        """Give a few failed jobs for each error code."""
+        examples = {}
+        with self._open_store() as store:
+            for failure in failures:
+                job_ids = failure.lone or next(store.rows.job_ids(next(iter(failure.batches)), failure.code), [])
+                records = store.jobs.records(job_ids[:_EXAMPLES])
+                examples[failure.code] = [record.job for record in records if record.job.error]
+            return {"examples": examples, "columns": _columns(store, [job for got in examples.values() for job in got])}
+
+    def workers(self) -> Values:
+        with self._open_store() as store:
+            jobs, running = _running(store), dict[str, list[Job]]()
+            for job in jobs:
+                running.setdefault(job.attempts[-1].worker, []).append(job)
+            values = {"running": running, "columns": _columns(store, jobs), "most": _MOST_RUNNING}
+            return values | {"fleet": store.fleet.read()}
+
+
+def _running(store: Store) -> list[Job]:
+    return [job for _, job in islice(pagination.jobs(store, [State.RUNNING]), _MOST_RUNNING)]
+
+
+def _columns(store: Store, jobs: Sequence[Job]) -> dict[str, dict[str, Any]]:
+    return {job_id: row.columns for job_id, row in store.rows.of_jobs(jobs).items()}

@@ -1,9 +1,0 @@
--- Gives an errand to this worker, unless a living one has it or it is resting (an empty value, until it expires).
-local key, worker = ERRAND .. ARGV[1], ARGV[2]
-
-local holder = redis.call('GET', key)
-if holder == '' or (holder and holder ~= worker and tonumber(redis.call('ZSCORE', WORKERS_ALIVE, holder) or 0) >= now) then
-  return 0
-end
-redis.call('SET', key, worker)
-return 1
