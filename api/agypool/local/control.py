@@ -92,10 +92,10 @@ class LocalPool:
         }
 
     def stop_if_idle(self) -> bool:
-        """End a pool that has no work, and tell whether it was ended."""
+        """End a pool that has no work and is not kept up, and tell whether it was ended."""
         with locked(self.paths.startup_lock):
             running = self.paths.running()
-            if not running or self._is_busy(running):
+            if not running or self.paths.keep.exists() or self._is_busy(running):
                 return False
             self._stop(running)
             return True

@@ -75,6 +75,4 @@ def has_work(store: Store) -> bool:
     counts = store.fleet.counts()
     if counts[State.RUNNING] or store.fleet.read().paused:
         return bool(counts[State.RUNNING])
-    paused = [batch for batch in map(store.batches.get, store.batches.unended()) if batch.paused]
-    held = sum(batch.counts[State.QUEUED] + batch.counts[State.WAITING] for batch in paused)
-    return counts[State.QUEUED] + counts[State.WAITING] > held
+    return counts[State.QUEUED] + counts[State.WAITING] > store.batches.count_paused_jobs()

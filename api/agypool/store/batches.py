@@ -116,6 +116,10 @@ class BatchStore:
     def unended(self) -> list[str]:
         return sorted(self._redis.smembers(keys.OPEN_BATCHES))
 
+    def count_paused_jobs(self) -> int:
+        fields = (self._redis.hmget(keys.BATCH + name, ("paused", "queued", "waiting")) for name in self.unended())
+        return sum(int(queued or 0) + int(waiting or 0) for paused, queued, waiting in fields if paused)
+
     def ended_since(self, batch_id: str, cursor: str, seconds: float) -> tuple[list[str], str]:
         """Wait so long for jobs that ended after `cursor` (at first "0"). Gives their ids and the next cursor."""
         stream = f"{keys.BATCH}{batch_id}:ended"
