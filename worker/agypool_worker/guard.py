@@ -27,6 +27,14 @@ def run_tag(worker: str, job_id: str, attempt: int) -> str:
     return f"{worker}/{job_id}/{attempt}/"
 
 
+def signal_group(group: int, number: int = signal.SIGKILL) -> bool:
+    """Send a signal to a process group, and tell whether the group was there to get it."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+        return True
+    return False
+
+
 def end_tagged(prefixes: Iterable[str], grace: float = 0) -> None:
     """End every process whose tag starts with one of these, and its group."""
     prefixes = tuple(prefixes)
@@ -54,8 +62,7 @@ def _signal_tagged(prefixes: tuple[str, ...], number: int) -> bool:
     for pid in _tagged(prefixes):
         with suppress(OSError):
             if (group := os.getpgid(pid)) != os.getpgrp():
-                os.killpg(group, number)
-                found = True
+                found |= signal_group(group, number)
     return found
 
 

@@ -1,5 +1,6 @@
 """The pool's agents on agy, and the safety net for an agy that does not work with them."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -38,6 +39,15 @@ def test_an_agy_that_fails_the_agent_fails_no_job_and_the_pool_says_so(fleet, sc
     assert fleet.cli("doctor").stdout.count(reason) == 1
     stop(worker)
     assert reason in fleet.cli("doctor").stdout
+
+
+def test_a_worker_warns_of_an_untested_agy_and_doctor_stays_json(fleet):
+    fleet.scenario(version="1.2.9")
+    worker = fleet.worker()
+    warnings = worker.log.read_text().count("agy_untested")
+    fleet.pool().run("Hi")
+    assert worker.log.read_text().count("agy_untested") == warnings > 0
+    assert "agy_untested" not in json.dumps(fleet.json("doctor"))
 
 
 def test_a_refusal_holds_for_one_agent_and_one_version(fleet):
@@ -89,7 +99,7 @@ def test_a_part_does_not_take_the_place_of_a_file_with_its_name(fleet, pool):
 @pytest.mark.parametrize("folder", ["/a", "/home/user/code", "/workspace/code"])
 def test_the_agents_folder_never_becomes_the_working_directory(folder):
     setup = Setup(None, None, Path(folder), Path("/home/user/.state/j-1"), [], [], None, Path(), {})
-    file = agent_file.paths(Agent(True, "", (), False), setup)
+    file = agent_file.place(Agent(True, "", (), False), setup)
     assert min(str(path) for path in (folder, file.folder, file.link) if path) in (folder, str(file.link))
     assert not file.folder.is_relative_to(folder)
 

@@ -1,11 +1,10 @@
 """The instructions and tools that a job needs. Every model call pays for them, so it gets no others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from agypool.model.task import Task
-from agypool_worker.engine.attachments import has_long_text
+from agypool_worker.engine.attachments import MAX_WHOLE_TEXT_BYTES, Attachment, text_size
 from agypool_worker.engine.rules import targets
 
 _LEAN = (
@@ -30,7 +29,7 @@ class Agent:
     mcp: bool
 
 
-def agent_for(task: Task, folder: Path, files: Sequence[Path]) -> Agent | None:
+def agent_for(task: Task, folder: Path, files: list[Attachment]) -> Agent | None:
     """Choose the agent for a task, or None for the engine's own. `files` are those that are not in the message."""
     # Opening pages takes agy's browser, whose tools an agent cannot list.
     if task.access == "yolo" or task.slash_commands or task.agent or targets(task.allow, "execute_url"):
@@ -39,7 +38,7 @@ def agent_for(task: Task, folder: Path, files: Sequence[Path]) -> Agent | None:
     commands = targets(task.allow, "command") + targets(task.allow, "unsandboxed")
     urls = targets(task.allow, "read_url")
     writes = task.access == "edit" or bool(targets(task.allow, "write_file"))
-    explores = coding or has_long_text(files) or bool(targets(task.allow, "read_file"))
+    explores = coding or text_size(files) > MAX_WHOLE_TEXT_BYTES or bool(targets(task.allow, "read_file"))
     needed = {
         ("view_file",): bool(files) or explores or writes or bool(commands or urls),
         _SEARCHING: explores,

@@ -1,6 +1,5 @@
 """An attached file in the form in which a model can take it in."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,10 +33,16 @@ class Attachment:
         return None
 
 
-def has_long_text(paths: Iterable[Path]) -> bool:
-    """Tell whether the files hold more text than reaches the model whole."""
-    files = [inspect(path) for path in paths if path.is_file()]
-    return sum(file.size for file in files if file.media_type == TEXT) > MAX_WHOLE_TEXT_BYTES
+def text_size(files: list[Attachment]) -> int:
+    return sum(file.size for file in files if file.media_type == TEXT)
+
+
+def inspect_if_readable(path: Path) -> Attachment:
+    """Inspect a file that the job may have removed or made unreadable. Such a file counts as empty."""
+    with suppress(OSError):
+        if path.is_file():
+            return inspect(path)
+    return Attachment(path, 0, None)
 
 
 def inspect(path: Path) -> Attachment:

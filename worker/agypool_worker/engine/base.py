@@ -41,6 +41,14 @@ class Setup:
     env: dict[str, str]
     """Variables for this attempt alone."""
 
+    @property
+    def schema_file(self) -> Path:
+        return Path(f"{self.private}.schema.json")
+
+    def is_unread(self, name: str) -> bool:
+        """Tell whether the job's earlier attempts have left this file for the model to read."""
+        return not self.record.next_attempt.opened and name not in self.record.next_attempt.read
+
 
 @dataclass(frozen=True)
 class QuotaProbe:

@@ -29,10 +29,9 @@ def environment(settings: Settings) -> dict[str, str]:
     # The operator's names cannot bring in our own secrets, or another route's billing.
     barred = {"GEMINI_API_KEY", "AGY_ADC_AUTH"}
     added = {name for name in settings.pass_env if name not in barred and not name.upper().startswith("AGYPOOL_")}
-    names = added.union(_ROUTES.get(settings.auth or "", ()))
-    env = {name: value for name, value in os.environ.items() if name in names or _BASICS.fullmatch(name)}
+    env = {name: value for name, value in os.environ.items() if name in added or _BASICS.fullmatch(name)}
     # A file of variables that was saved on Windows leaves a carriage return in each.
-    env |= {name: env[name].strip() for name in _ROUTES.get(settings.auth or "", ()) if name in env}
+    env |= {name: os.environ[name].strip() for name in _ROUTES.get(settings.auth or "", ()) if name in os.environ}
     env["AGY_CLI_DISABLE_AUTO_UPDATE"] = "true"
     if settings.auth == "cloud":
         env["AGY_ADC_AUTH"] = "true"

@@ -15,6 +15,7 @@ from agypool_worker.clock import elapsed
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.judge import Ending
 from agypool_worker.engine.transcript import Transcript
+from agypool_worker.guard import signal_group
 
 _POLL = 0.25
 """Seconds between looks at the clocks, and for word to stop, while the engine is silent."""
@@ -98,7 +99,7 @@ class Process:
 
     def stop(self) -> int:
         """End the process and whatever it started, and give its exit code."""
-        self._signal(signal.SIGKILL)
+        signal_group(self._child.pid)
         exit_code = self._child.wait()
         return 128 - exit_code if exit_code < 0 else exit_code
 
@@ -136,7 +137,7 @@ class Process:
 
     def _terminate(self) -> None:
         self.signalled = True
-        self._signal(signal.SIGTERM)
+        signal_group(self._child.pid, signal.SIGTERM)
         until = elapsed() + self._clocks.to_die
         while self._alive() and elapsed() < until:
             self._pump(_POLL)
@@ -189,7 +190,3 @@ class Process:
                 break
         for pipe in self._open_pipes:
             self._feed(pipe, b"")
-
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.pid, number)

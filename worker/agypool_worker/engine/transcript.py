@@ -47,8 +47,10 @@ def field(source: Any, name: str, kind: type[_Kind]) -> _Kind:
 
 def read_usage(source: Any) -> Usage | None:
     """None for zeros too, which agy reports when it does not know."""
-    usage = field(source, "usage", dict)
-    counts = {kind: count if 0 <= (count := field(usage, kind, int)) < 2**48 else 0 for kind in Usage.model_fields}
+    if not (usage := field(source, "usage", dict)):
+        return None
+    reported = {kind: field(usage, kind, int) for kind in Usage.model_fields}
+    counts = {kind: count if 0 <= count < 2**48 else 0 for kind, count in reported.items()}
     counts["total_tokens"] = counts["total_tokens"] or counts["input_tokens"] + counts["output_tokens"]
     return Usage(**counts) if any(counts.values()) else None
 

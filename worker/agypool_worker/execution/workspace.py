@@ -39,25 +39,14 @@ def contents(record: JobRecord, task: Task, outputs: bool = True) -> list[Stored
 class Workspace:
     def __init__(self, root: Path, record: JobRecord, task: Task, store: Store) -> None:
         self.path = root / (task.conversation_key or record.job.id)
-        self._record = record
-        self._task = task
-        self._store = store
-
-    @property
-    def folder(self) -> Path:
+        self._record, self._task, self._store = record, task, store
+        own_folder = self.path / "repo" if task.checkout else self.path
+        self.folder = Path(task.dir) if task.dir else own_folder
         """The job's working directory."""
-        task = self._task
-        return Path(task.dir) if task.dir else self.path / "repo" if task.checkout else self.path
-
-    @property
-    def files_folder(self) -> Path | None:
-        """Where the conversation's attached files are, if it has any outside the working directory."""
-        attached = any(file.name != PATCH for file in contents(self._record, self._task, outputs=False))
-        return self.path / _ATTACHED if attached and self.folder != self.path else None
-
-    @property
-    def attached(self) -> list[Path]:
-        return [self.path / file.name for file in attachments(self._task)]
+        self.attached = [self.path / file.name for file in attachments(task)]
+        self._given = contents(record, task, outputs=False)
+        has_files = any(file.name != PATCH for file in self._given)
+        self.files_folder = self.path / _ATTACHED if has_files and self.folder != self.path else None
 
     def prepare(self) -> None:
         """A resume finds what the last attempt left; a new conversation starts clean."""
@@ -73,7 +62,7 @@ class Workspace:
             self._fetch(file)
         if task.checkout and not self.folder.exists():
             self._clone()
-        if not self.folder.is_dir():
+        if self.folder != self.path and not self.folder.is_dir():
             raise InvalidInput(f"The folder {self.folder} is gone.")
         if task.access != "yolo" and not task.trust_workspace and (task.dir or task.checkout or task.continues):
             check_trusted(self.folder, parents=bool(task.dir))
@@ -107,7 +96,7 @@ class Workspace:
         draft.rename(self.folder)
 
     def _changed_files(self) -> dict[Path, StoredFile]:
-        given = {(file.name, file.sha256) for file in contents(self._record, self._task, outputs=False)}
+        given = {(file.name, file.sha256) for file in self._given}
         archive = self.path / "more-outputs.tar"
         paths = sorted(self._regular_files())
         if len(paths) > MAX_OUTPUTS:

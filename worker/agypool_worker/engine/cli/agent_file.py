@@ -14,7 +14,8 @@ from agypool_worker.engine.agent import Agent
 from agypool_worker.engine.base import Setup
 
 NAME = "agypool"
-_FILE = Path(".agents/agents", NAME, "agent.md")
+_FOLDERS = (".agents", ".agents/agents", f".agents/agents/{NAME}")
+_FILE = f"{_FOLDERS[-1]}/agent.md"
 _LATE_FOLDER = Path("/var/tmp")
 """A place that everyone may write to, and whose path sorts after those of most folders."""
 
@@ -34,11 +35,13 @@ class AgentFile:
     @contextmanager
     def in_place(self, job_folder: Path) -> Iterator[None]:
         file = self.folder / _FILE
-        if self.shared:
-            read_or_create(file, self.text)
-        else:
-            file.parent.mkdir(parents=True, exist_ok=True)
+        if not self.shared:
+            # From the top down, since `parents=True` finds each missing level by a call that fails.
+            for name in _FOLDERS:
+                (self.folder / name).mkdir(parents=True, exist_ok=True)
             file.write_bytes(self.text.encode())
+        elif not file.exists():
+            read_or_create(file, self.text)
         if self.link and not self.link.is_symlink():
             self.link.symlink_to(job_folder)
         try:
@@ -50,9 +53,10 @@ class AgentFile:
 
 def place(agent: Agent, setup: Setup) -> AgentFile:
     """Choose where the agent's file goes. It is never in a folder or a clone of the user's."""
-    text, beside = _definition(agent), setup.workspace / "tools"
+    text = _definition(agent)
     if setup.folder == setup.workspace:
         return AgentFile(text, setup.workspace)
+    beside = setup.workspace / "tools"
     if str(beside) > str(setup.folder):
         return AgentFile(text, beside)
     late = _LATE_FOLDER / f"agypool-{os.getuid()}"
@@ -65,8 +69,8 @@ def remove(folder: Path) -> None:
     """Take the agent's file out of a folder of the pool's, so that it does not pass for an output of the job."""
     with suppress(OSError):
         (folder / _FILE).unlink()
-        for parent in _FILE.parents[:-1]:
-            (folder / parent).rmdir()
+        for name in reversed(_FOLDERS):
+            (folder / name).rmdir()
 
 
 @lru_cache(maxsize=64)

@@ -3,9 +3,9 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 from agypool.model.errors import PoolUnavailable
 from agypool.settings import Settings
 from agypool.system.agy_home import agy_command, agy_state
+from agypool_worker.guard import signal_group
 
 OLDEST_TESTED = (1, 2, 10)
 _NEEDED = ("--input-format", "--output-format", "--print-timeout", "--conversation", "--add-dir", "--model")
@@ -34,6 +35,7 @@ class Binary:
         self.settings = settings
         self.command = agy_command(settings)
         self.env = env
+        self._settings_file = agy_state(settings) / "settings.json"
         self._lock = threading.Lock()
         self._known: tuple[object, Capabilities] | None = None
 
@@ -61,31 +63,35 @@ class Binary:
 
     def global_settings(self) -> dict[str, Any]:
         with suppress(OSError, ValueError):
-            found = json.loads((agy_state(self.settings) / "settings.json").read_bytes())
+            found = json.loads(self._settings_file.read_bytes())
             return found if isinstance(found, dict) else {}
         return {}
+
+    def start(
+        self, arguments: Sequence[str], folder: Path, env: dict[str, str], stdin: int = subprocess.PIPE
+    ) -> "subprocess.Popen[bytes]":
+        """Start agy in a process group of its own, with unbuffered pipes and with `env` added to its environment."""
+        return subprocess.Popen(
+            [*self.command, *arguments],
+            cwd=folder,
+            env=self.env | env,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
 
     def ask(self, *arguments: str, timeout: float = 30) -> subprocess.CompletedProcess[str]:
         """Run one of agy's free commands, in an empty folder that holds no configuration."""
         folder = self.settings.state / "probes"
         folder.mkdir(exist_ok=True)
-        with subprocess.Popen(
-            [*self.command, *arguments],
-            cwd=folder,
-            env=self.env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-        ) as process:
+        with self.start(arguments, folder, {}, subprocess.DEVNULL) as process:
             try:
-                output = process.communicate(timeout=timeout)
+                stdout, stderr = (output.decode(errors="replace") for output in process.communicate(timeout=timeout))
             finally:
-                with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        return subprocess.CompletedProcess(process.args, process.returncode, *output)
+                signal_group(process.pid)
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def _inspect(self) -> Capabilities:
         number = re.search(r"\d+\.\d+\.\d+\S*", self.ask("--version").stdout)

@@ -31,7 +31,7 @@ def arguments(setup: Setup, folders: list[Path], agent: str | None, settings: An
         "--effort": record.effort,
         "--print-timeout": format_duration(record.next_attempt.timeout),
         "--conversation": record.next_attempt.conversation,
-        "--json-schema": task.answer_schema is not None and str(schema_file(setup.private)),
+        "--json-schema": task.answer_schema is not None and str(setup.schema_file),
         "--settings": "--settings" in can.flags and json.dumps(settings),
         "--log-file": "--log-file" in can.flags and f"{setup.private}.log",
         "--disable-slash-commands": not task.slash_commands,
@@ -56,10 +56,6 @@ def permission_settings(rules: Rules, yolo: bool, user_settings: dict[str, Any])
         return {"permissions": {"allow": rules.allow} if rules.allow else {}}
     users_own = field(field(user_settings, "permissions", dict), "deny", list)
     return _CONFINED | {"permissions": {"allow": rules.allow, "deny": [*rules.deny, *users_own]}}
-
-
-def schema_file(private: Path) -> Path:
-    return Path(f"{private}.schema.json")
 
 
 def user_message(text: str) -> bytes:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import structlog
+
 from agypool.model.doctor import DoctorCheck
 from agypool.settings import Settings
 from agypool.system.agy_home import agy_home, agy_state
@@ -15,6 +17,8 @@ from agypool_worker.engine.cli.binary import OLDEST_TESTED, Binary
 from agypool_worker.engine.cli.session import CliSession
 from agypool_worker.engine.transcript import field
 
+log = structlog.get_logger()
+
 _INSTRUCTIONS = ("GEMINI.md", "AGENTS.md", "rules", "skills")
 
 
@@ -24,17 +28,22 @@ class CliEngine(Engine):
     def __init__(self, settings: Settings, tag: dict[str, str]) -> None:
         super().__init__(settings, tag)
         self._binary = Binary(settings, self.env)
-        self._support = self._load_support(self._binary.capabilities().version)
+        self._capabilities = self._binary.capabilities()
+        self._support = self._load_support()
+        self._version_in_use = ""
 
     def version(self) -> str:
-        version = self._binary.capabilities().version
-        if version != self._support.version:
-            self._support = self._load_support(version)
+        """Read agy's capabilities anew for the sessions that follow. Only a worker calls this, so it may log."""
+        found = self._capabilities = self._binary.capabilities()
+        if found.version != self._version_in_use:
+            self._version_in_use, self._support = found.version, self._load_support()
             self.on_warnings(self.warnings())
-        return version
+            if found.untested:
+                log.warning("agy_untested", version=found.version)
+        return found.version
 
     def session(self, setup: Setup) -> EngineSession:
-        return CliSession(setup, self._binary, self._support)
+        return CliSession(setup, self._binary, self._capabilities, self._support)
 
     def list_models(self) -> dict[str, str] | Cause:
         return probes.list_models(self._binary)
@@ -46,20 +55,20 @@ class CliEngine(Engine):
         return self._support.warnings()
 
     def checks(self) -> Iterator[DoctorCheck]:
-        can = self._binary.capabilities()
+        found = self._capabilities
         name = "agy-sim (a simulator)" if self.settings.simulate else self._binary.command[0]
-        old = f"; versions before {'.'.join(map(str, OLDEST_TESTED))} are untested" if can.untested else ""
-        yield DoctorCheck(name="agy", status="warn" if old else "ok", detail=f"{name}, version {can.version}{old}")
-        if "--settings" in can.flags:
+        old = f"; versions before {'.'.join(map(str, OLDEST_TESTED))} are untested" if found.untested else ""
+        yield DoctorCheck(name="agy", status="warn" if old else "ok", detail=f"{name}, version {found.version}{old}")
+        if "--settings" in found.flags:
             yield DoctorCheck(name="flags", status="ok", detail="stream-json input and per-run permission rules")
         else:
             detail = "no --settings: `read` rests on agy's soft denials and your global rules, and `allow` is refused"
             yield DoctorCheck(name="flags", status="warn", detail=detail)
         yield self._inherited()
 
-    def _load_support(self, version: str) -> AgentSupport:
+    def _load_support(self) -> AgentSupport:
         file = self.settings.state / "agent-refusals.json"
-        return AgentSupport(file, version, lambda: self.on_warnings(self.warnings()))
+        return AgentSupport(file, self._capabilities.version, lambda: self.on_warnings(self.warnings()))
 
     def _inherited(self) -> DoctorCheck:
         """List what jobs can get from the user's own agy set-up."""

@@ -1,8 +1,7 @@
 """One attempt on agy."""
 
-import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from agypool.model.outcome import Outcome
@@ -11,11 +10,12 @@ from agypool.model.task import DEFAULT_AGENT, with_attachments
 from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine import schemas
 from agypool_worker.engine.agent import agent_for
+from agypool_worker.engine.attachments import inspect_if_readable
 from agypool_worker.engine.base import EngineSession, Setup
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.cli import agent_file, command
 from agypool_worker.engine.cli.agent_support import AgentSupport, may_be_at_fault, shown_fault
-from agypool_worker.engine.cli.binary import Binary
+from agypool_worker.engine.cli.binary import Binary, Capabilities
 from agypool_worker.engine.cli.documents import prepare_for_reading
 from agypool_worker.engine.process import Child
 from agypool_worker.engine.rules import rules_for
@@ -23,40 +23,28 @@ from agypool_worker.engine.transcript import Transcript, field
 
 
 class CliSession(EngineSession):
-    def __init__(self, setup: Setup, binary: Binary, support: AgentSupport) -> None:
+    def __init__(self, setup: Setup, binary: Binary, capabilities: Capabilities, support: AgentSupport) -> None:
         self._setup, self._binary, self._support = setup, binary, support
-        task, turn = setup.task, setup.record.next_attempt
-        files = prepare_for_reading(setup.attached, task)
-        unread = {} if turn.opened else files.must_read
-        self.must_read = {name: lines for name, lines in unread.items() if name not in turn.read}
-        text = turn.message or with_attachments(task.prompt, map(str, files.paths))
+        task, attempt = setup.task, setup.record.next_attempt
+        files, must_read = prepare_for_reading(setup.attached, task)
+        self.must_read = {name: lines for name, lines in must_read.items() if setup.is_unread(name)}
+        text = attempt.message or with_attachments(task.prompt, (str(file.path) for file in files))
         check_prompt_size(len(text.encode()))
         self.message = command.user_message(text)
-        self._agent = agent_for(task, setup.folder, [*files.paths, *setup.earlier_files])
-        self._file = self._place_agent()
-        self._arguments = self._command_line()
+        self._agent = agent_for(task, setup.folder, [*files, *map(inspect_if_readable, setup.earlier_files)])
+        self._file = self._place_agent(capabilities)
+        self._arguments = self._command_line(capabilities)
 
     @contextmanager
     def open(self) -> Iterator[Child]:
         setup = self._setup
         if setup.task.answer_schema:
-            command.schema_file(setup.private).write_text(schemas.for_engine(setup.task.answer_schema))
-        with ExitStack() as stack:
-            if self._file:
-                stack.enter_context(self._file.in_place(setup.folder))
-            elif self._agent:  # a worker that was killed may have left it
-                agent_file.remove(setup.workspace)
-            child = subprocess.Popen(
-                [*self._binary.command, *self._arguments],
-                cwd=setup.folder,
-                env=self._binary.env | setup.env,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                start_new_session=True,
-            )
-            yield stack.enter_context(child)
+            setup.schema_file.write_text(schemas.for_engine(setup.task.answer_schema))
+        if self._agent and not self._file:
+            agent_file.remove(setup.workspace)  # a worker that was killed may have left it
+        file_in_place = self._file.in_place(setup.folder) if self._file else nullcontext()
+        with file_in_place, self._binary.start(self._arguments, setup.folder, setup.env) as child:
+            yield child
 
     def must_stop(self, transcript: Transcript) -> Cause | None:
         return Cause(Outcome.INTERRUPTED, "") if self._fault(transcript) else None
@@ -85,14 +73,14 @@ class CliSession(EngineSession):
             return None
         return shown_fault(transcript, self._agent, self._file, self._setup.folder)
 
-    def _place_agent(self) -> agent_file.AgentFile | None:
+    def _place_agent(self, capabilities: Capabilities) -> agent_file.AgentFile | None:
         if not self._agent or self._setup.record.default_agent:
             return None
-        if "--agent" not in self._binary.capabilities().flags:
+        if "--agent" not in capabilities.flags:
             self._support.refuse(self._agent, "it has no --agent")
         return None if self._support.is_refused(self._agent) else agent_file.place(self._agent, self._setup)
 
-    def _command_line(self) -> list[str]:
+    def _command_line(self, capabilities: Capabilities) -> list[str]:
         setup, task, file, binary = self._setup, self._setup.task, self._file, self._binary
         paths = [setup.folder, file.link] if file and file.link else [setup.folder]
         rules = rules_for(task, paths, setup.files_folder)
@@ -101,4 +89,4 @@ class CliSession(EngineSession):
             rules = replace(rules, deny=[*rules.deny, f"write_file({file.folder}/)"])
         permissions = command.permission_settings(rules, task.access == "yolo", binary.global_settings())
         agent = agent_file.NAME if file else None if task.agent == DEFAULT_AGENT else task.agent
-        return command.arguments(setup, paths, agent, binary.run_settings() | permissions, binary.capabilities())
+        return command.arguments(setup, paths, agent, binary.run_settings() | permissions, capabilities)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from agypool.model.errors import PoolUnavailable
+from agypool_worker.guard import signal_group
 
 _START_SECONDS = 60
 
@@ -77,8 +78,7 @@ class ForkServer:
             try:
                 yield runner
             finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(runner.pid, signal.SIGKILL)
+                signal_group(runner.pid)
 
     def _start(self) -> tuple["subprocess.Popen[bytes]", socket.socket]:
         near, far = socket.socketpair()

@@ -13,7 +13,7 @@ from agypool.model.spec import check_prompt_size
 from agypool.model.task import with_attachments
 from agypool_worker.engine import schemas
 from agypool_worker.engine.agent import agent_for
-from agypool_worker.engine.attachments import MAX_WHOLE_TEXT_BYTES, TEXT, Attachment, inspect
+from agypool_worker.engine.attachments import MAX_WHOLE_TEXT_BYTES, TEXT, Attachment, inspect, inspect_if_readable
 from agypool_worker.engine.base import EngineSession, Setup
 from agypool_worker.engine.process import Child
 from agypool_worker.engine.rules import rules_for
@@ -37,7 +37,7 @@ class SdkSession(EngineSession):
         saved = database(state, turn.conversation or "")
         used = saved.stat().st_size if task.continues and saved.exists() else 0
         files, others = _divide(setup.attached, task.must_read, MAX_MESSAGE_BYTES - used)
-        agent = agent_for(task, setup.folder, [*(file.path for file in others), *setup.earlier_files])
+        agent = agent_for(task, setup.folder, [*others, *map(inspect_if_readable, setup.earlier_files)])
         # Only a job with tools has a use for the paths.
         has_tools = not agent or "view_file" in agent.tools
         names = [str(file.path) if has_tools else file.path.name for file in files]
@@ -45,8 +45,7 @@ class SdkSession(EngineSession):
         text = turn.message or with_attachments(task.prompt + listed, (str(file.path) for file in others))
         check_prompt_size(len(text.encode()))
         self.message = as_line(RunnerMessage(text=text, files=[] if turn.message else files, timeout=turn.timeout))
-        unread = [file.path.name for file in others if task.must_read and not turn.opened]
-        self.must_read = {name: 0 for name in unread if name not in turn.read}
+        self.must_read = {file.path.name: 0 for file in others if task.must_read and setup.is_unread(file.path.name)}
         model, thinking = api_model(record.job.model, record.effort)
         self._start = start
         self._opening = Opening(
