@@ -7,5 +7,5 @@ _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 def elapsed() -> float:
-    """Seconds since boot, the same in every process of this machine."""
+    """Return the seconds since boot, which are the same in every process of this machine."""
     return time.clock_gettime(_CLOCK)

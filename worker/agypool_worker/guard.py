@@ -1,7 +1,7 @@
 """A small process that ends a worker's runs when the worker cannot: when it is killed, or frozen.
 
-The worker writes it lines: a deadline on the shared clock, then the tags of runs that have ended. A run's processes
-carry its tag in their environment, which finds those that left its process group too.
+The worker sends the guard lines, each with a deadline on the shared clock and the tags of runs that have ended. A run's
+processes carry its tag in their environment, so the guard also finds those that have left the run's process group.
 """
 
 import os
@@ -36,19 +36,18 @@ def signal_group(group: int, number: int = signal.SIGKILL) -> bool:
 
 
 def end_tagged(prefixes: Iterable[str], grace: float = 0) -> None:
-    """End every process whose tag starts with one of these, and its group."""
+    """Kill each process whose tag starts with one of the prefixes, and its group. TERM comes `grace` seconds before."""
     prefixes = tuple(prefixes)
     if grace and _signal_tagged(prefixes, signal.SIGTERM):
         time.sleep(grace)
-    # Again until none is found, since one may fork meanwhile.
+    # Repeat until none is found, since a process may fork meanwhile.
     for _ in range(20):
         if not _signal_tagged(prefixes, signal.SIGKILL):
             return
         time.sleep(0.01)
 
 
-def _tagged(prefixes: tuple[str, ...]) -> dict[int, str]:
-    """Tags by process id."""
+def _tags_by_pid(prefixes: tuple[str, ...]) -> dict[int, str]:
     found = {}
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
@@ -59,7 +58,7 @@ def _tagged(prefixes: tuple[str, ...]) -> dict[int, str]:
 
 def _signal_tagged(prefixes: tuple[str, ...], number: int) -> bool:
     found = False
-    for pid in _tagged(prefixes):
+    for pid in _tags_by_pid(prefixes):
         with suppress(OSError):
             if (group := os.getpgid(pid)) != os.getpgrp():
                 found |= signal_group(group, number)
@@ -67,13 +66,14 @@ def _signal_tagged(prefixes: tuple[str, ...], number: int) -> bool:
 
 
 class Guard:
-    """The worker's end of the pipe."""
+    """The worker's handle on its guard process, which it restarts if that has died."""
 
     def __init__(self, worker: str, private: Path) -> None:
         self._command = [sys.executable, "-P", "-m", __name__, f"{worker}/", str(private)]
         self._process = self._start()
 
     def tell(self, deadline: float, ended: Iterable[str]) -> None:
+        """Send the time at which the worker counts as frozen, and the tags of runs whose processes may be killed."""
         if self._process.poll() is not None:
             self._process = self._start()
         assert self._process.stdin
@@ -86,7 +86,7 @@ class Guard:
             self._process.communicate(timeout=5)
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        # A session of its own, so that a signal to the worker's group spares it.
+        # The guard gets a session of its own, so that a signal to the worker's group spares it.
         return subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
 
 
@@ -104,8 +104,8 @@ def main(prefix: str, private: str) -> None:
             if ended := [tag for message in messages for tag in message[1:]]:
                 end_tagged(ended)
         elif elapsed() > deadline:
-            # These runs alone: the worker may wake at any moment, renew, and start new ones.
-            overdue = set(_tagged((prefix,)).values())
+            # End only the runs that exist now: the worker may wake at any moment, renew, and start new ones.
+            overdue = set(_tags_by_pid((prefix,)).values())
             if overdue and not select.select([0], [], [], 0)[0]:
                 end_tagged(overdue, _GRACE)
     end_tagged([prefix], _GRACE)

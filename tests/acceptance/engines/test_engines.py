@@ -15,10 +15,10 @@ from agypool.model.job import Job
 from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.settings.loading import load_settings
-from agypool_worker.engine.base import Setup
+from agypool_worker.engine.base import AttemptSetup
 from agypool_worker.engine.choice import make_engine
 from agypool_worker.engine.judge import Asked, judge
-from agypool_worker.engine.process import Clocks, Process, Turn
+from agypool_worker.engine.process import EngineProcess, TimeLimits, Turn
 from agypool_worker.engine.transcript import Transcript
 from support.chat_client import WEATHER, Chatter, document, says, user
 from support.documents import FIELDS, invoice, invoices, pdf, put, read_csv, rule
@@ -384,10 +384,10 @@ def test_one_process_can_take_several_turns(fleet, engine):
         job=Job(id="j-1", model="gemini-3.8-flash-low", timeout_seconds=60, created_at=now()), turn={"timeout": 60}
     )
     folder = put(fleet.folder / "ws/a.txt", "").parent
-    setup = Setup(record, Task(prompt="first"), folder, folder, [], [], None, fleet.folder / "private", {})
+    setup = AttemptSetup(record, Task(prompt="first"), folder, folder, [], [], None, fleet.folder / "private", {})
     session, answers = make_engine(settings, {}).session(setup), []
     with session.open() as child:
-        process = Process(child, Clocks())
+        process = EngineProcess(child, TimeLimits())
         for word in (b"first", b"second"):
             message, transcript = session.message.replace(b"first", word), Transcript()
             ending = process.take_turn(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agypool_worker.engine.agent import Agent
-from agypool_worker.engine.base import Setup
+from agypool_worker.engine.base import AttemptSetup
 from agypool_worker.engine.cli import agent_file
 from support.documents import FIELDS, invoices, put
 from support.environment import BIN, shared
@@ -98,7 +98,7 @@ def test_a_part_does_not_take_the_place_of_a_file_with_its_name(fleet, pool):
 
 @pytest.mark.parametrize("folder", ["/a", "/home/user/code", "/workspace/code"])
 def test_the_agents_folder_never_becomes_the_working_directory(folder):
-    setup = Setup(None, None, Path(folder), Path("/home/user/.state/j-1"), [], [], None, Path(), {})
+    setup = AttemptSetup(None, None, Path(folder), Path("/home/user/.state/j-1"), [], [], None, Path(), {})
     file = agent_file.place(Agent(True, "", (), False), setup)
     assert min(str(path) for path in (folder, file.folder, file.link) if path) in (folder, str(file.link))
     assert not file.folder.is_relative_to(folder)
@@ -106,8 +106,8 @@ def test_the_agents_folder_never_becomes_the_working_directory(folder):
 
 def test_a_folder_that_sorts_last_is_reached_through_a_link(fleet, tmp_path):
     # Where the late folder is of no use, as for a job in /workspace.
-    late = put(tmp_path / "site/sitecustomize.py", "import pathlib, agypool_worker.engine.cli.agent_file as it\n")
-    late.write_text(late.read_text() + "it._LATE_FOLDER = pathlib.Path('/')\n")
+    late = put(tmp_path / "site/sitecustomize.py", "import pathlib, agypool_worker.engine.cli.agent_file as module\n")
+    late.write_text(late.read_text() + "module._LATE_FOLDER = pathlib.Path('/')\n")
     fleet.worker(PYTHONPATH=late.parent)
     fleet.script({"do": "replace", "old": "a", "new": "b"})
     file = put(fleet.folder / "z/a.txt", "a")

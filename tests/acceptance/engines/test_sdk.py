@@ -26,7 +26,7 @@ def fleet(fleet):
 
 
 def fork_server(environment, worker):
-    return until(lambda: next((it for it in engine_processes(environment) if it.ppid() == worker.pid), None))
+    return until(lambda: next((child for child in engine_processes(environment) if child.ppid() == worker.pid), None))
 
 
 def test_the_local_pool_extracts_with_no_agy(local):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agypool.model.task import Task
+from agypool_worker.engine.access_rules import targets
 from agypool_worker.engine.attachments import MAX_WHOLE_TEXT_BYTES, Attachment, text_size
-from agypool_worker.engine.rules import targets
 
 _LEAN = (
     "You work unattended: do what the request asks, and reply with the result. "
@@ -25,8 +25,11 @@ class Agent:
     """The agent keeps the engine's coding instructions, and `instructions` are added to them."""
     instructions: str
     tools: tuple[str, ...]
-    """By agy's names."""
     mcp: bool
+
+    @property
+    def kind(self) -> str:
+        return f"{'coding' if self.coding else 'lean'} agent ({', '.join(self.tools) or 'no tools'})"
 
 
 def agent_for(task: Task, folder: Path, files: list[Attachment]) -> Agent | None:

@@ -1,4 +1,4 @@
-"""An attached file in the form in which a model can take it in."""
+"""An attached file's kind and size, which decide how a model can take it in."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from agypool.system.text import NotText, decode
 
 PDF, TEXT = "application/pdf", "text/plain"
 MAX_WHOLE_TEXT_BYTES = 1_000_000
-"""Up to so much attached text reaches the model whole. Past about this, agy replaces what it read with a summary."""
+"""Attached text up to this size reaches the model whole. Past about this, agy replaces what it read with a summary."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Attachment:
     path: Path
     size: int
     media_type: str | None
-    """None for a file that is neither a PDF, an image nor text."""
+    """It is None for a file that is neither a PDF, an image nor text."""
     start: int = 0
     """The number of stray bytes before a PDF's header. The engines refuse a PDF that has any."""
 

@@ -21,29 +21,26 @@ from agypool_worker.engine.transcript import Transcript
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What an engine is given for one attempt. The workspace is ready."""
+class AttemptSetup:
+    """What an engine is given for one attempt, once the workspace is ready."""
 
     record: JobRecord
     task: Task
     folder: Path
-    """The working directory."""
     workspace: Path
-    """The pool's own folder for the conversation. For a job with no folder or repository, it is `folder`."""
+    """The pool's own folder for the conversation. A job with no folder or repository has it as its `folder`."""
     attached: list[Path]
-    """The files that go with the job's prompt."""
     earlier_files: list[Path]
-    """What earlier turns left in the workspace."""
+    """The files that earlier turns left in the workspace."""
     files_folder: Path | None
     """Where the attached files are, if that is outside `folder`."""
-    private: Path
-    """The start of the paths of the attempt's own files, which are removed after it."""
-    env: dict[str, str]
-    """Variables for this attempt alone."""
+    private_prefix: Path
+    """The paths of the attempt's own files start with this. The files are removed after the attempt."""
+    extra_env: dict[str, str]
 
     @property
     def schema_file(self) -> Path:
-        return Path(f"{self.private}.schema.json")
+        return Path(f"{self.private_prefix}.schema.json")
 
     def is_unread(self, name: str) -> bool:
         """Tell whether the job's earlier attempts have left this file for the model to read."""
@@ -71,7 +68,7 @@ class EngineSession(ABC):
         """Start the process. Whatever was put in place for it is removed at the end of the block."""
 
     def must_stop(self, transcript: Transcript) -> Cause | None:
-        """Give a reason of the engine's own to end the turn early."""
+        """Return the cause if the engine has a reason of its own to end the turn early."""
         return None
 
     def review(self, transcript: Transcript, verdict: Verdict) -> Verdict:
@@ -80,28 +77,28 @@ class EngineSession(ABC):
 
 
 class Engine(ABC):
-    """What runs a worker's jobs. It is shared by all slots."""
+    """An engine runs a worker's jobs. All slots share one."""
 
     name: ClassVar[EngineName]
 
     def __init__(self, settings: Settings, tag: dict[str, str]) -> None:
-        """`tag` marks the engine's own processes for the worker's guard."""
+        """Build the engine's environment, in which `tag` marks its processes for the worker's guard."""
         self.settings = settings
         self.env = environment(settings) | tag
         self.on_warnings: Callable[[list[str]], None] = lambda warnings: None
-        """Called with what the operator should know, whenever that changes."""
+        """This is called with the warnings for the operator whenever they change."""
 
     @abstractmethod
     def version(self) -> str:
         """Make sure that the engine can run, and give its version. Raises PoolUnavailable if it cannot."""
 
     @abstractmethod
-    def session(self, setup: Setup) -> EngineSession:
+    def session(self, setup: AttemptSetup) -> EngineSession:
         """Prepare an attempt. Raises InvalidInput for a job that this engine can never run."""
 
     @abstractmethod
     def list_models(self) -> dict[str, str] | Cause:
-        """Ask, at no cost, for the sign-in's models: labels by slug, empty if there is no list, or why it failed."""
+        """Return the sign-in's model labels by slug (empty if it has no list), or why that failed. This is free."""
 
     def read_quota(self) -> QuotaProbe:
         """Ask, at no cost, what is left of the quota. Call it only when signed in."""

@@ -1,4 +1,4 @@
-"""What one of an engine's errors means. Only error fields are read, never an answer, and no bare digits of an id."""
+"""Finds what an engine's error means. It reads only error fields, never an answer or the bare digits of an id."""
 
 import re
 from dataclasses import dataclass
@@ -27,13 +27,13 @@ _URL = re.compile(r"https?://\S+|[\w-]{1,63}\.googleapis\.com")
 _UNIT_WORD = re.compile(r"(?<=\d) ?(?=(.))(?:days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[dhms])\b(?:,? (?=\d))?")
 _RESET = re.compile(rf"(?i)(?:resets?|refresh(?:es)?|retry|try again) (?:in|after):? ~?({PATTERN})\b")
 _CODE = re.compile(r"(?i)\b(?:code|error|status|http)[ :=]{1,2}([45]\d\d)\b(?!-)")
-_SPENT = (
+_USED_UP = (
     r"quota reached|exhausted your (daily )?quota|credits? balance|per.?day|daily|spend(ing)? cap|credits are depleted"
 )
 _PER_MINUTE = r"per.?minute|rate.?limit"
 _QUOTA = r"exceeded your current quota|quota (is |was )?(exceeded|exhausted)|QUOTA_EXHAUSTED|usage limit"
 
-# The first match wins: words, then HTTP codes.
+# Each row has an outcome, its words and its HTTP codes. The first row that matches wins.
 _SIGNS: tuple[tuple[Outcome, str, tuple[int, ...]], ...] = (
     (
         Outcome.ACCOUNT_BLOCKED,
@@ -86,7 +86,7 @@ _SIGNS: tuple[tuple[Outcome, str, tuple[int, ...]], ...] = (
 @dataclass(frozen=True)
 class Cause:
     outcome: Outcome | None
-    """None for an error that says nothing that we know."""
+    """It is None for an error that is not recognised."""
     message: str
     resets_in: float | None = None
 
@@ -111,7 +111,7 @@ def _cause(words: str, message: str, code: int) -> Cause:
     message, words = message[:1000], words[:4000]
     if UNKNOWN_MODEL.search(words) and _QUOTING.match(words):
         return Cause(Outcome.CAPACITY, message)
-    # An address says nothing: one of Google's hosts is named "daily".
+    # Addresses are removed, since one of Google's hosts is named "daily".
     words = head[0] if (head := _QUOTING.match(words)) else _URL.sub("", words)
 
     def says(pattern: str) -> bool:
@@ -124,7 +124,7 @@ def _cause(words: str, message: str, code: int) -> Cause:
         resets_in = parse_duration(hint[1]) if hint else None
         resets_in = resets_in and min(resets_in, _LONGEST_WAIT)
         limited = 429 in codes or says("RESOURCE_EXHAUSTED|exhausted your|quota|credits")
-        if limited and (says(_SPENT) or (resets_in or 0) > _SHORT_WAIT):
+        if limited and (says(_USED_UP) or (resets_in or 0) > _SHORT_WAIT):
             # A daily cap's "retry in 20s" is not its reset.
             daily = says("per.?day") and (resets_in or 0) <= _SHORT_WAIT
             return Cause(Outcome.QUOTA, message, None if daily else resets_in)

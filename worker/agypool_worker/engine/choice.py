@@ -1,4 +1,4 @@
-"""Making the engine that the settings name."""
+"""The choice between the two engines."""
 
 from agypool.settings import Settings
 from agypool_worker.engine.base import Engine
@@ -7,5 +7,5 @@ from agypool_worker.engine.sdk.engine import SdkEngine
 
 
 def make_engine(settings: Settings, tag: dict[str, str]) -> Engine:
-    """Raises PoolUnavailable if the engine is not installed. The other one is never taken in its place."""
+    """Make the engine that the settings name, and never the other. Raises PoolUnavailable if it is not installed."""
     return SdkEngine(settings, tag) if settings.engine == "sdk" else CliEngine(settings, tag)

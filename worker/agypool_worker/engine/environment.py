@@ -11,7 +11,7 @@ _BASICS = re.compile(
     r"|DBUS_SESSION_BUS_ADDRESS|GNOME_KEYRING_CONTROL|(?i:(HTTPS?|ALL|NO)_PROXY)"
     r"|SSL_CERT_(FILE|DIR)|(CURL|REQUESTS)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|AGY_SIM_\w+"
 )
-_ROUTES = {
+_SIGN_IN_VARIABLES = {
     "api-key": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
     "cloud": (
         "GOOGLE_APPLICATION_CREDENTIALS",
@@ -26,12 +26,13 @@ _ROUTES = {
 
 def environment(settings: Settings) -> dict[str, str]:
     """Build the environment from an allowlist, since every command that the engine runs inherits it."""
-    # The operator's names cannot bring in our own secrets, or another route's billing.
+    # `pass_env` must not bring in the pool's own secrets, or bill another kind of sign-in.
     barred = {"GEMINI_API_KEY", "AGY_ADC_AUTH"}
     added = {name for name in settings.pass_env if name not in barred and not name.upper().startswith("AGYPOOL_")}
     env = {name: value for name, value in os.environ.items() if name in added or _BASICS.fullmatch(name)}
     # A file of variables that was saved on Windows leaves a carriage return in each.
-    env |= {name: os.environ[name].strip() for name in _ROUTES.get(settings.auth or "", ()) if name in os.environ}
+    for name in os.environ.keys() & _SIGN_IN_VARIABLES.get(settings.auth or "", ()):
+        env[name] = os.environ[name].strip()
     env["AGY_CLI_DISABLE_AUTO_UPDATE"] = "true"
     if settings.auth == "cloud":
         env["AGY_ADC_AUTH"] = "true"

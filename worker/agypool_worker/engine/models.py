@@ -14,14 +14,14 @@ from agypool_worker.engine.causes import UNKNOWN_MODEL, Cause
 
 class ModelList:
     def __init__(self, engine: Engine, announce: Callable[[dict[str, str]], None]) -> None:
-        """`announce` gets each new list, and an empty one while the engine gives none."""
+        """Keep the engine's list. `announce` gets each new list, and an empty one while the engine gives none."""
         self._engine, self._announce = engine, announce
         self._lock = threading.Lock()
         self._found: dict[str, str] | Cause = {}
         self._asked_at = float("-inf")
 
     def read(self, max_age: float = 0) -> dict[str, str] | Cause:
-        """Give the list, asking the engine if it is older than so many seconds. Many callers share one request."""
+        """Return the list, asking the engine if it is over `max_age` seconds old. Many callers share one request."""
         oldest = elapsed() - max_age
         with self._lock:
             if self._asked_at < oldest:

@@ -1,4 +1,4 @@
-"""One process of an engine, from its first turn to the end of its group, on the pool's own clocks."""
+"""Runs the turns of one engine process under the pool's own time limits, and ends its process group."""
 
 import os
 import select
@@ -17,21 +17,23 @@ from agypool_worker.engine.judge import Ending
 from agypool_worker.engine.transcript import Transcript
 from agypool_worker.guard import signal_group
 
+_GRACE = 1
+"""KILL follows this many seconds after TERM, which leaves the conversation resumable."""
 _POLL = 0.25
-"""Seconds between looks at the clocks, and for word to stop, while the engine is silent."""
+"""While the engine is silent, the time limits and `must_stop` are checked at this interval in seconds."""
 
 
 @dataclass(frozen=True)
-class Clocks:
+class TimeLimits:
+    """The seconds that the pool waits for an engine before it stops it."""
+
     past_timeout: float = 15
     to_init: float = 120
     silence: float = 900
     past_result: float = 5
-    to_die: float = 1
-    """From TERM, which leaves the conversation resumable, to KILL."""
 
-    def scaled(self, scale: float) -> "Clocks":
-        return Clocks(*(scale * it for it in (self.past_timeout, self.to_init, self.silence, self.past_result)))
+    def scaled(self, scale: float) -> "TimeLimits":
+        return TimeLimits(*(scale * seconds for seconds in vars(self).values()))
 
 
 class Child(Protocol):
@@ -52,24 +54,21 @@ class Turn:
     message: bytes
     timeout: float
     transcript: Transcript
-    must_stop: Callable[[], Cause | None]
-    note: Callable[[], None]
-    """Called now and then before the result."""
-    note_every: float
-    """Seconds between notes of progress. A turn that ends sooner needs none."""
+    must_stop: Callable[[], Cause | None] = lambda: None
+    on_progress: Callable[[], None] = lambda: None
+    progress_interval: float = 1
+    """`on_progress` is called at this interval in seconds until the result comes."""
     last: bool = True
     """The process ends with this turn."""
 
 
-class Process:
-    """Takes turns on a child, one at a time."""
-
-    def __init__(self, child: Child, clocks: Clocks) -> None:
+class EngineProcess:
+    def __init__(self, child: Child, limits: TimeLimits) -> None:
         assert child.stdin and child.stdout and child.stderr  # noqa: PT018
-        self._child, self._clocks = child, clocks
-        self._stdin, self._stdout = child.stdin, child.stdout.fileno()
+        self._child, self._limits = child, limits
+        self._stdin, self._stdout, self._stderr = child.stdin, child.stdout.fileno(), child.stderr.fileno()
         os.set_blocking(self._stdin.fileno(), False)
-        self._open_pipes = {self._stdout, child.stderr.fileno()}
+        self._open_pipes = {self._stdout, self._stderr}
         self._poll = select.poll()
         for pipe in self._open_pipes:
             self._poll.register(pipe, select.POLLIN)
@@ -79,7 +78,8 @@ class Process:
     def take_turn(self, turn: Turn) -> Ending:
         """Send the message and follow the turn. The process stays only after the result of a turn that is not last."""
         self._turn, self._unsent = turn, memoryview(turn.message)
-        self._began = self._heard = elapsed()
+        self._began = self._heard_at = elapsed()
+        self._feeds = {self._stdout: turn.transcript.feed_stdout, self._stderr: turn.transcript.feed_stderr}
         turn.transcript.started = self._started
         self._poll.register(self._stdin, select.POLLOUT)
         try:
@@ -87,7 +87,7 @@ class Process:
         except BaseException:
             self.stop()
             raise
-        if not self.signalled and self._alive():
+        if not self.signalled and self._child.poll() is None:
             self._started = True
             return Ending(None)
         exit_code = self.stop()
@@ -104,49 +104,50 @@ class Process:
         return 128 - exit_code if exit_code < 0 else exit_code
 
     def _supervise(self) -> Cause | None:
-        turn, result_at, note_at, noted = self._turn, None, None, self._began
-        while self._alive():
-            self._pump(min(max(note_at - elapsed(), 0), _POLL) if note_at and self._heard > noted else _POLL)
+        """Follow the turn to its end, and return the cause if the pool stopped it before its result."""
+        turn, result_at, report_at, reported_at = self._turn, None, None, self._began
+        while self._child.poll() is None:
+            if report_at and self._heard_at > reported_at:  # new output is waiting for its report
+                self._pump(min(max(report_at - elapsed(), 0), _POLL))
+            else:
+                self._pump(_POLL)
             now = elapsed()
             if turn.transcript.result is not None:
                 if not turn.last:
                     return None
-                result_at, note_at = result_at or now, None
-                if now - result_at > self._clocks.past_result or turn.must_stop():
+                result_at, report_at = result_at or now, None
+                if now - result_at > self._limits.past_result or turn.must_stop():
                     self._terminate()
                     return None
             elif cause := turn.must_stop() or self._overdue(now):
                 self._terminate()
                 return cause
             elif turn.transcript.started:
-                note_at = note_at or now + turn.note_every
-                if now >= note_at:
-                    turn.note()
-                    note_at, noted = now + turn.note_every, now
+                report_at = report_at or now + turn.progress_interval
+                if now >= report_at:
+                    turn.on_progress()
+                    report_at, reported_at = now + turn.progress_interval, now
         return None
 
     def _overdue(self, now: float) -> Cause | None:
-        clocks, run = self._clocks, self._turn.transcript
-        if now - self._began > self._turn.timeout + clocks.past_timeout:
+        limits, transcript = self._limits, self._turn.transcript
+        if now - self._began > self._turn.timeout + limits.past_timeout:
             return Cause(Outcome.TIMEOUT, "The engine ran past its timeout and was stopped.")
-        if not run.started and now - self._began > clocks.to_init:
-            return Cause(Outcome.STALLED, f"The engine did not start within {format_duration(clocks.to_init)}.")
-        if run.started and not run.tool_runs and now - self._heard > clocks.silence:
-            return Cause(Outcome.STALLED, f"The engine was silent for {format_duration(clocks.silence)}.")
+        if not transcript.started and now - self._began > limits.to_init:
+            return Cause(Outcome.STALLED, f"The engine did not start within {format_duration(limits.to_init)}.")
+        if transcript.started and not transcript.is_running_tool and now - self._heard_at > limits.silence:
+            return Cause(Outcome.STALLED, f"The engine was silent for {format_duration(limits.silence)}.")
         return None
 
     def _terminate(self) -> None:
         self.signalled = True
         signal_group(self._child.pid, signal.SIGTERM)
-        until = elapsed() + self._clocks.to_die
-        while self._alive() and elapsed() < until:
+        until = elapsed() + _GRACE
+        while self._child.poll() is None and elapsed() < until:
             self._pump(_POLL)
 
-    def _alive(self) -> bool:
-        return self._child.poll() is None
-
     def _pump(self, seconds: float) -> bool:
-        """Move what is ready, in both directions at once, so that neither side can block on a full pipe."""
+        """Read and write whichever pipes are ready, so that none fills up, and tell whether any was."""
         if not self._open_pipes:
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(seconds)
@@ -161,16 +162,12 @@ class Process:
 
     def _read(self, pipe: int) -> None:
         chunk = os.read(pipe, 1 << 16)
-        self._feed(pipe, chunk)
+        self._feeds[pipe](chunk)
         if not chunk:
             self._poll.unregister(pipe)
             self._open_pipes.remove(pipe)
         elif pipe == self._stdout:
-            self._heard = elapsed()
-
-    def _feed(self, pipe: int, chunk: bytes) -> None:
-        transcript = self._turn.transcript
-        (transcript.feed_stdout if pipe == self._stdout else transcript.feed_stderr)(chunk)
+            self._heard_at = elapsed()
 
     def _send(self) -> None:
         try:
@@ -184,9 +181,9 @@ class Process:
                 self._stdin.close()
 
     def _drain(self) -> None:
-        """Read what is left. Bounded, since a child that left the group may hold the pipes open."""
+        """Read what is left, within a bound, since a process that left the group may hold the pipes open."""
         for _ in range(100):
             if not self._pump(0):
                 break
         for pipe in self._open_pipes:
-            self._feed(pipe, b"")
+            self._feeds[pipe](b"")

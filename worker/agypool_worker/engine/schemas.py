@@ -7,7 +7,7 @@ from typing import Any
 
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _VALUES = ("const", "enum", "default", "examples")
-# With these, a looser part could make the whole stricter.
+# Under these keywords, a looser part could make the whole stricter.
 _NOT_MONOTONE = ("not", "if", "then", "else", "maxContains", "unevaluatedProperties", "unevaluatedItems")
 
 
@@ -39,7 +39,7 @@ def _loosen(node: Any, removed: list[str]) -> Any:
     if isinstance(pattern := copy.get("pattern"), str) and not _works_in_go(pattern):
         removed.append(copy.pop("pattern"))
         copy["description"] = f"{copy.get('description', '')}\nMust match the regular expression {pattern}".lstrip()
-    if unusable := [it for it in copy.get("patternProperties", ()) if not _works_in_go(it)]:
+    if unusable := [key for key in copy.get("patternProperties", ()) if not _works_in_go(key)]:
         removed += unusable
         copy = {key: value for key, value in copy.items() if key not in ("patternProperties", "additionalProperties")}
     if isinstance(reference := copy.get("$ref"), str):
@@ -50,7 +50,7 @@ def _loosen(node: Any, removed: list[str]) -> Any:
 
 
 def _works_in_go(pattern: str) -> bool:
-    """Go's regular expressions have the syntax of RE2, in which these classes hold only ASCII."""
+    """Tell whether Go reads a pattern as Python does. Go has RE2's syntax, whose word and space classes are ASCII."""
     import re2
 
     if re.search(r"\\[wbs]", pattern):

@@ -1,7 +1,4 @@
-"""What an engine has said in one turn, reduced as it arrives to the facts that the judge needs.
-
-Nothing here trusts the shape of the output: a field of the wrong type counts as absent.
-"""
+"""What an engine has said in one turn, reduced as it arrives to the facts that the judge needs."""
 
 import json
 import re
@@ -11,8 +8,8 @@ from typing import Any, Literal, TypeVar
 
 from agypool.model.base import SURROGATE, replace_surrogates
 from agypool.model.job import MISSING_TOOL, READ_TOOL, Denial, ToolCall, Usage, file_name
-from agypool_worker.engine.lines import Lines
-from agypool_worker.engine.reading import Reading
+from agypool_worker.engine.line_splitter import LineSplitter
+from agypool_worker.engine.read_tracker import ReadTracker
 
 MAX_LINE_BYTES = 64 << 20
 MAX_PARTIAL_CHARACTERS = 4 << 20
@@ -21,7 +18,7 @@ STDERR_TAIL = 2000
 
 _COMPACTS_FROM_TOKENS = 150_000
 """A checkpoint in a context of this size has replaced it with a summary. In a small one it only gives a title."""
-_MOST_NEWS = 100_000
+_MAX_NEW_OUTPUT = 100_000
 _Kind = TypeVar("_Kind")
 _DECODER = json.JSONDecoder(strict=False)
 _EVENT_START = re.compile(r'\{\s*"event"\s*:')
@@ -40,13 +37,13 @@ _ACTIONS = (
 
 
 def field(source: Any, name: str, kind: type[_Kind]) -> _Kind:
-    """The field, or the kind's empty value."""
+    """Return a field of a JSON object if it has the type `kind`, and otherwise that type's empty value."""
     value = source.get(name) if isinstance(source, dict) else None
     return value if type(value) is kind else kind()
 
 
 def read_usage(source: Any) -> Usage | None:
-    """None for zeros too, which agy reports when it does not know."""
+    """Return the usage in a step or a result, or None if it is all zeros, as when agy does not know it."""
     if not (usage := field(source, "usage", dict)):
         return None
     reported = {kind: field(usage, kind, int) for kind in Usage.model_fields}
@@ -56,7 +53,7 @@ def read_usage(source: Any) -> Usage | None:
 
 
 def read_object(text: str, start: int = 0) -> dict[str, Any]:
-    """The JSON object that begins there, or an empty one."""
+    """Parse the JSON object that begins at `start`, or return an empty one."""
     try:
         value = _DECODER.raw_decode(text, start)[0]
         if SURROGATE.search(text):
@@ -73,7 +70,7 @@ def _conversation_id(source: Any) -> str | None:
 
 @dataclass
 class Stderr:
-    """The lines of stderr that mean something. It is never a failure by itself."""
+    """What the engine's stderr has shown. Output on stderr is never a failure by itself."""
 
     tail: str = ""
     agy_error: dict[str, Any] | None = None
@@ -107,7 +104,7 @@ class Stderr:
 
 class Transcript:
     def __init__(self, must_read: Mapping[str, int] = {}, on_line: Callable[[str], None] | None = None) -> None:
-        """`must_read` has the number of lines of each file that has to be read. `on_line` gets each line of stdout."""
+        """Take the number of lines of each file that has to be read, and a callback for each line of stdout."""
         self.started = False
         self.init: dict[str, Any] = {}
         self.conversation_id: str | None = None
@@ -118,8 +115,7 @@ class Transcript:
         self.delivered = False
         """The prompt is in the conversation."""
         self.reached_model = False
-        self.error_step: int | None = None
-        """The index of the latest one."""
+        self.last_error_step: int | None = None
         self.only_narrated = False
         """A tool was called after the last text, so that text was not the answer."""
         self.finished_schema = False
@@ -128,16 +124,15 @@ class Transcript:
         self.refusals: list[Denial] = []
         """What deny rules refused, and calls of tools that the job was not given."""
         self.missing_tools: set[str] = set()
-        self.subagents: set[str] = set()
-        """The ids of their own conversations."""
-        self.reading = Reading(must_read)
+        self.subagent_ids: set[str] = set()
+        self.reading = ReadTracker(must_read)
         self.compacted = False
         """The engine has replaced the conversation so far with a summary."""
-        self.news: list[str | ToolCall] = []
-        """Text and ended tool calls, in order, until someone takes them."""
+        self.new_output: list[str | ToolCall] = []
+        """The texts and ended tool calls, in order, that have not yet been reported as progress."""
         self._on_line = on_line
-        self._out = Lines(MAX_LINE_BYTES)
-        self._err = Lines(1 << 16)
+        self.stdout_lines = LineSplitter(MAX_LINE_BYTES)
+        self._stderr_lines = LineSplitter(1 << 16)
         self._text: list[str] = []
         self._text_size = 0
         self._context_tokens = 0
@@ -151,27 +146,23 @@ class Transcript:
         return "".join(self._text)
 
     @property
-    def tool_runs(self) -> bool:
+    def is_running_tool(self) -> bool:
         return bool(self._running) or self.stderr.waits_for_tasks
 
-    @property
-    def overflowed(self) -> bool:
-        return self._out.overflowed
-
     def feed_stderr(self, chunk: bytes) -> None:
-        for line in self._err.feed(chunk):
+        for line in self._stderr_lines.feed(chunk):
             self.stderr.add(line)
 
     def feed_stdout(self, chunk: bytes) -> None:
-        for line in self._out.feed(chunk):
+        for line in self.stdout_lines.feed(chunk):
             if self._on_line:
                 self._on_line(line)
             # Noise without a line end of its own may stand before an event.
             bare = line.lstrip("\ufeff \t\r")
-            event = read_object(bare) if bare.startswith("{") else {}
-            if not event and not bare.startswith("{") and (start := _EVENT_START.search(bare)):
-                event = read_object(bare, start.start())
-            self._add(event)
+            if bare.startswith("{"):
+                self._add(read_object(bare))
+            elif start := _EVENT_START.search(bare):
+                self._add(read_object(bare, start.start()))
 
     def _add(self, event: dict[str, Any]) -> None:
         kind = field(event, "event", str)
@@ -179,17 +170,18 @@ class Transcript:
             self.started, self.init = True, field(event, "init", dict)
             self._identify(event, self.init)
         elif kind == "step_update" and (step := field(event, "step_update", dict)):
-            # A subagent's steps would bear its own id.
+            # A subagent's steps have another conversation's id, and are skipped.
             if field(step, "conversation_id", str) in ("", self.conversation_id) or not self.conversation_id:
                 self._identify(step)
                 self._add_step(step)
-        elif result := field(event, "result", dict) if kind == "result" else self._envelope(event):
-            self.result = result
-            self._identify(result)
+        elif kind == "result":
+            self._add_result(field(event, "result", dict))
+        elif not self.started and "event" not in event and {"status", "conversation_id"} <= event.keys():
+            self._add_result(event)  # `--output-format json` prints it bare; within a stream that would be noise
 
-    def _envelope(self, event: dict[str, Any]) -> dict[str, Any]:
-        """A result as `--output-format json` prints it. Within a stream, the like of it is noise."""
-        return {} if self.started or "event" in event or not {"status", "conversation_id"} <= event.keys() else event
+    def _add_result(self, result: dict[str, Any]) -> None:
+        self.result = result or self.result
+        self._identify(result)
 
     def _identify(self, *sources: dict[str, Any]) -> None:
         self.conversation_id = self.conversation_id or next(filter(None, map(_conversation_id, sources)), None)
@@ -218,20 +210,20 @@ class Transcript:
             if not 0 < index < self._responded_at:
                 self.last, self.only_narrated = "work", self._spoke_at is not None
             self._add_tool(step, index, ended=state != "ACTIVE")
-            if len(self.subagents) < MAX_TOOL_CALLS:
+            if len(self.subagent_ids) < MAX_TOOL_CALLS:
                 started = field(field(step, "subagent_info", dict), "subagents", list)[:MAX_TOOL_CALLS]
-                self.subagents.update(filter(None, map(_conversation_id, started)))
+                self.subagent_ids.update(filter(None, map(_conversation_id, started)))
         elif kind == "finish" and done:
             self.last, self.finished_schema, self.reached_model = "answer", True, True
         elif kind == "error_message":
-            self.last, self.error_step = "error", index
+            self.last, self.last_error_step = "error", index
         elif kind == "compaction":
             self.compacted = True
 
     def _keep_text(self, delta: str) -> None:
         if self._text_size < MAX_PARTIAL_CHARACTERS:
             self._text.append(delta[: MAX_PARTIAL_CHARACTERS - self._text_size])
-            self.news.append(self._text[-1])
+            self.new_output.append(self._text[-1])
             self._text_size += len(delta) + 50  # a piece costs memory of its own
 
     def _add_tool(self, step: dict[str, Any], index: int, ended: bool) -> None:
@@ -247,8 +239,8 @@ class Transcript:
             self._running[index] = targets
         if index in self.tool_calls or len(self.tool_calls) < MAX_TOOL_CALLS:
             self.tool_calls[index] = ToolCall(name=name, target=" ".join(targets)[-200:], error=error[:200] or None)
-            if ended and len(self.news) < _MOST_NEWS:
-                self.news.append(self.tool_calls[index])
+            if ended and len(self.new_output) < _MAX_NEW_OUTPUT:
+                self.new_output.append(self.tool_calls[index])
         if (missing := MISSING_TOOL.search(error)) and len(self.missing_tools) < MAX_TOOL_CALLS:
             self.missing_tools.add(missing[1])
         if (missing or "deny rule" in error) and len(self.refusals) < MAX_TOOL_CALLS:

@@ -1,4 +1,4 @@
-"""Workspaces. One belongs to a conversation, keeps its path, and can be rebuilt from the file store."""
+"""Workspaces. Each belongs to a conversation, keeps its path, and can be rebuilt from the file store."""
 
 import os
 import secrets
@@ -19,19 +19,19 @@ from agypool.system.trust import check_trusted
 from agypool_worker.execution import clone
 
 MAX_OUTPUTS = 1000
-"""Files beyond so many are kept in one archive."""
+"""Outputs beyond this number are kept in one archive."""
 MAX_PATCH_IN_JOB = 1_000_000
-"""A larger patch is only among the outputs."""
+"""A patch of more bytes is kept as an output file, and left out of the job's `patch` field."""
 _ATTACHED = "files"
 
 
 def attachments(task: Task) -> list[StoredFile]:
-    """The job's files, named by their place in the workspace."""
+    """List the job's attached files, each named by its path in the workspace."""
     return [file.replace(name=f"{_ATTACHED}/{file.name}") for file in task.files]
 
 
 def contents(record: JobRecord, task: Task, outputs: bool = True) -> list[StoredFile]:
-    """What the workspace holds after the job's last attempt; without `outputs`, before its first."""
+    """List the workspace's files after the job's last attempt or, without `outputs`, before its first."""
     files = (*record.inherited, *attachments(task), *(record.job.outputs if outputs else ()))
     return list({file.name: file for file in files}.values())
 
@@ -44,22 +44,23 @@ class Workspace:
         self.folder = Path(task.dir) if task.dir else own_folder
         """The job's working directory."""
         self.attached = [self.path / file.name for file in attachments(task)]
+        self._patch_file = self.path / PATCH
         self._given = contents(record, task, outputs=False)
         has_files = any(file.name != PATCH for file in self._given)
         self.files_folder = self.path / _ATTACHED if has_files and self.folder != self.path else None
 
     def prepare(self) -> None:
-        """A resume finds what the last attempt left; a new conversation starts clean."""
+        """Put the job's files in place. A resume finds what the last attempt left; a new conversation starts clean."""
         record, task = self._record, self._task
         resumes = bool(record.next_attempt.conversation)
-        intact = self.path.exists()
-        if intact and not (record.job.attempts and resumes):
+        intact = bool(record.job.attempts) and resumes and self.path.exists()
+        if not intact:
             remove(self.path)
-            intact = False
         self.path.mkdir(exist_ok=True)
         # Files that an earlier attempt changed or deleted stay so, unless it had no right to.
-        for file in [] if intact and task.may_write else contents(record, task, outputs=resumes):
-            self._fetch(file)
+        if not (intact and task.may_write):
+            for file in contents(record, task, outputs=resumes):
+                self._fetch(file)
         if task.checkout and not self.folder.exists():
             self._clone()
         if self.folder != self.path and not self.folder.is_dir():
@@ -68,31 +69,31 @@ class Workspace:
             check_trusted(self.folder, parents=bool(task.dir))
 
     def collect(self) -> dict[str, Any]:
-        """Store what the job has written or changed, and give the Job's fields for that."""
+        """Store the files that the job has written or changed, and return the `Job` fields that describe them."""
         if not self.folder.is_dir():
             raise InvalidInput("The job removed its workspace.")
         if not self._task.checkout:
-            return {"outputs": self._keep(self._changed_files())}
+            files = self._changed_files()
+            self._store.attach(files)
+            return {"outputs": list(files.values())}
         patch, changed = clone.changes(self._task.checkout, self.folder, self.path)
-        (self.path / PATCH).unlink(missing_ok=True)
-        (self.path / PATCH).write_bytes(patch)
-        outputs = self._keep({self.path / PATCH: identify(self.path / PATCH)})
+        self._patch_file.unlink(missing_ok=True)
+        self._patch_file.write_bytes(patch)
+        output = identify(self._patch_file)
+        self._store.attach({self._patch_file: output})
         text = patch.decode() if len(patch) <= MAX_PATCH_IN_JOB else None
-        return {"outputs": outputs, "patch": text, "changed_files": changed}
-
-    def _keep(self, files: dict[Path, StoredFile]) -> list[StoredFile]:
-        self._store.attach(files)
-        return list(files.values())
+        return {"outputs": [output], "patch": text, "changed_files": changed}
 
     def _clone(self) -> None:
         checkout, draft = self._task.checkout, self.path / "cloning"
         assert checkout
-        if checkout.apply and not (self.path / PATCH).exists():
+        if checkout.apply and not self._patch_file.exists():
             self._fetch(checkout.apply.replace(name=PATCH))
         remove(draft)
-        clone.make(checkout, draft, self.path / PATCH if (self.path / PATCH).exists() else None)
+        clone.make(checkout, draft, self._patch_file if self._patch_file.exists() else None)
         for path in clone.agy_configuration(draft) if checkout.for_review else ():
-            path.unlink() if path.is_symlink() or path.is_file() else remove(path)
+            delete = Path.unlink if path.is_symlink() or path.is_file() else remove
+            delete(path)
         draft.rename(self.folder)
 
     def _changed_files(self) -> dict[Path, StoredFile]:
@@ -106,23 +107,23 @@ class Workspace:
                 for path in paths[MAX_OUTPUTS - 1 :]:
                     tar.add(path, path.relative_to(self.path))
             paths = [*paths[: MAX_OUTPUTS - 1], archive]
-        files = {it: identify(it, os.fsencode(it.relative_to(self.path)).decode(errors="replace")) for it in paths}
+        names = {path: os.fsencode(path.relative_to(self.path)).decode(errors="replace") for path in paths}
+        files = {path: identify(path, name) for path, name in names.items()}
         return {path: file for path, file in files.items() if (file.name, file.sha256) not in given}
 
     def _regular_files(self) -> Iterator[Path]:
         # Links are not followed: one could point at any file of the worker's.
         for folder, _, names in os.walk(self.path):
             paths = (Path(folder, name) for name in names)
-            yield from (it for it in paths if not it.is_symlink() and it.is_file() and os.access(it, os.R_OK))
+            yield from (path for path in paths if not path.is_symlink() and path.is_file() and os.access(path, os.R_OK))
 
     def _fetch(self, file: StoredFile) -> None:
         target = self.path / file.name
         if not target.resolve().is_relative_to(self.path):
             raise InvalidInput(f"The file name {file.name!r} leads out of the workspace.")
-        if target.is_dir() or any(it.is_file() for it in target.parents if it.is_relative_to(self.path)):
-            raise InvalidInput(
-                f"What an earlier turn wrote stands in the way of {file.name}. Start a new conversation."
-            )
+        if target.is_dir() or any(path.is_file() for path in target.parents if path.is_relative_to(self.path)):
+            problem = f"What an earlier turn wrote stands in the way of {file.name}. Start a new conversation."
+            raise InvalidInput(problem)
         try:
             self._store.files.get(file, target)
         except FileNotFoundError:
@@ -130,18 +131,19 @@ class Workspace:
 
 
 def remove(path: Path) -> None:
+    """Delete a folder if it exists, with whatever a job left in it."""
     try:
         path.rmdir()
     except FileNotFoundError:
         pass
     except OSError:
-        # Out of the way first: deleting takes time, and the conversation's next turn may want the path.
+        # Rename it first: deleting takes time, and the conversation's next turn may want the path.
         with suppress(OSError):
             path = path.rename(path.with_name(f"gone-{secrets.token_hex(6)}"))
         shutil.rmtree(path, ignore_errors=True)
-        for folder, inner, _ in os.walk(path):  # what a job left without write permission
-            for it in (Path(folder, name) for name in (".", *inner)):
+        for parent, names, _ in os.walk(path):  # what remains are folders without write permission
+            for folder in (Path(parent, name) for name in (".", *names)):
                 with suppress(OSError):
-                    if not it.is_symlink():
-                        it.chmod(0o700)
+                    if not folder.is_symlink():
+                        folder.chmod(0o700)
         shutil.rmtree(path, ignore_errors=True)

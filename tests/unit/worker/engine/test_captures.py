@@ -60,7 +60,7 @@ def test_the_content_filters_message() -> None:
 )
 def test_the_gauge_shows_the_drained_window(name: str, drained: tuple[str, str, datetime]) -> None:
     windows = parse_quota(capture(name).decode()).windows
-    assert [(it.group, it.window, it.resets_at) for it in windows if not it.remaining] == [drained]
+    assert [(quota.group, quota.window, quota.resets_at) for quota in windows if not quota.remaining] == [drained]
 
 
 def test_the_model_list() -> None:

@@ -9,10 +9,10 @@ from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.record import JobRecord, NextAttempt
 from agypool.model.task import Task
-from agypool_worker.engine.base import Setup
+from agypool_worker.engine.access_rules import rules_for
+from agypool_worker.engine.base import AttemptSetup
 from agypool_worker.engine.cli.binary import Capabilities
 from agypool_worker.engine.cli.command import arguments, permission_settings, user_message
-from agypool_worker.engine.rules import rules_for
 
 _FLAGS = (
     "--input-format --output-format --model --effort --print-timeout --conversation --json-schema --log-file --add-dir "
@@ -28,7 +28,7 @@ def words(can=CURRENT, conversation=None, **fields):
     job = Job(id="j-1", model="m", timeout_seconds=600, created_at=now())
     record = JobRecord(job=job, next_attempt=NextAttempt(timeout=1200, conversation=conversation))
     task = Task(prompt="secret", **fields)
-    setup = Setup(record, task, FOLDER, Path("/own"), [], [], Path("/files"), Path("/private"), {})
+    setup = AttemptSetup(record, task, FOLDER, Path("/own"), [], [], Path("/files"), Path("/private"), {})
     return arguments(setup, [FOLDER], task.agent, {}, can)
 
 

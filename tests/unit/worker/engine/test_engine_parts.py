@@ -9,11 +9,11 @@ from agypool.model.task import Task
 from agypool.settings.loading import load_settings
 from agypool.submit.extract_request import Request
 from agypool.submit.prepare import JobPreparer
+from agypool_worker.engine.access_rules import rules_for
 from agypool_worker.engine.agent import agent_for
 from agypool_worker.engine.causes import cause_of_text
 from agypool_worker.engine.judge import Asked
-from agypool_worker.engine.reading import Reading
-from agypool_worker.engine.rules import rules_for
+from agypool_worker.engine.read_tracker import ReadTracker
 from agypool_worker.engine.schemas import for_engine
 from agypool_worker.engine.sdk.permissions import permits
 from support.agy_output import SCHEMA, result, say, step, tokens, turn, verdict_of
@@ -116,7 +116,7 @@ def test_the_engine_is_no_stricter_than_the_pool_about_letters():
     ],
 )
 def test_a_text_is_read_when_every_line_was_shown(calls, whole):
-    reading = Reading({"a.txt": 700})
+    reading = ReadTracker({"a.txt": 700})
     for call in calls:
         reading.add({"a.txt"}, *call)
     assert (reading.read == {"a.txt"}) == whole

@@ -179,7 +179,7 @@ def test_a_denial_names_the_option_that_grants_it() -> None:
 
 def test_a_refusal_that_the_model_worked_around_is_a_success_with_denials() -> None:
     verdict = verdict_of(turn(tool(1, "run_command", error=BY_RULE), say(2, "4"), result("4")))
-    assert (verdict.outcome, [it.action for it in verdict.denials]) == (Outcome.SUCCESS, ["command"])
+    assert (verdict.outcome, [denial.action for denial in verdict.denials]) == (Outcome.SUCCESS, ["command"])
 
 
 def test_the_reset_time_is_taken_from_whichever_error_has_it() -> None:

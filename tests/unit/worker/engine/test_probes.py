@@ -31,7 +31,8 @@ def test_only_a_dented_window_has_a_reset_time() -> None:
         {"window": "weekly", "remaining_fraction": 1, "reset_time": "2030-01-08T00:00:00Z"},
         {"window": "off", "remaining_fraction": 0, "disabled": True},
     )
-    assert [(it.group, it.window, it.remaining, it.resets_at) for it in parse_quota(f"notice\n{reply}").windows] == [
+    windows = parse_quota(f"notice\n{reply}").windows
+    assert [(quota.group, quota.window, quota.remaining, quota.resets_at) for quota in windows] == [
         ("gemini", "5h", 0, datetime(2030, 1, 1, tzinfo=UTC)),
         ("gemini", "weekly", 1, None),
     ]

@@ -17,7 +17,7 @@ from agypool.model.outcome import Outcome
 from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine import transcript
 from agypool_worker.engine.judge import Asked, Ending, judge
-from agypool_worker.engine.lines import Lines
+from agypool_worker.engine.line_splitter import LineSplitter
 from support.agy_output import (
     BUSY,
     ID,
@@ -150,7 +150,7 @@ def test_a_long_answer_is_kept_whole() -> None:
 
 
 def test_a_line_is_cut_to_its_bound() -> None:
-    lines = Lines(4)
+    lines = LineSplitter(4)
     assert [line for chunk in (b"abc", b"defg", b"h\nij", b"") for line in lines.feed(chunk)] == ["abcd", "ij"]
     assert lines.overflowed
 
@@ -173,6 +173,6 @@ def test_memory_stays_bounded(monkeypatch: pytest.MonkeyPatch) -> None:
 
 
 def test_a_tool_runs_until_its_step_ends() -> None:
-    assert read([encode(turn(tool(1, state="ACTIVE")))]).tool_runs
-    assert not read([encode(turn(tool(1, state="ACTIVE"), tool(1)))]).tool_runs
-    assert read([encode(turn())], b"root agent idle; waiting for 1 background task(s)\n").tool_runs
+    assert read([encode(turn(tool(1, state="ACTIVE")))]).is_running_tool
+    assert not read([encode(turn(tool(1, state="ACTIVE"), tool(1)))]).is_running_tool
+    assert read([encode(turn())], b"root agent idle; waiting for 1 background task(s)\n").is_running_tool

@@ -11,39 +11,39 @@ from pathlib import Path
 from agypool.model.base import digest
 from agypool.system.files import read_or_create
 from agypool_worker.engine.agent import Agent
-from agypool_worker.engine.base import Setup
+from agypool_worker.engine.base import AttemptSetup
 
 NAME = "agypool"
 _FOLDERS = (".agents", ".agents/agents", f".agents/agents/{NAME}")
 _FILE = f"{_FOLDERS[-1]}/agent.md"
 _LATE_FOLDER = Path("/var/tmp")
-"""A place that everyone may write to, and whose path sorts after those of most folders."""
+"""Everyone may write to this folder, and its path sorts after those of most folders."""
 
 
 @dataclass(frozen=True)
 class AgentFile:
-    """agy works in the folder of its workspace whose path sorts first, so the agent's must sort after the job's."""
+    """An agent's file. agy works in the workspace folder that sorts first, so the file's must sort after the job's."""
 
-    text: str
+    agent: Agent
+    job_folder: Path
     folder: Path
-    """The folder of the workspace that holds the file."""
     link: Path | None = None
     """A path that sorts before `folder` and leads to the job's folder, where that one's own path does not."""
     shared: bool = False
     """Other jobs use the same file, so it stays."""
 
     @contextmanager
-    def in_place(self, job_folder: Path) -> Iterator[None]:
-        file = self.folder / _FILE
+    def in_place(self) -> Iterator[None]:
+        file, text = self.folder / _FILE, _definition(self.agent)
         if not self.shared:
             # From the top down, since `parents=True` finds each missing level by a call that fails.
             for name in _FOLDERS:
                 (self.folder / name).mkdir(parents=True, exist_ok=True)
-            file.write_bytes(self.text.encode())
+            file.write_bytes(text.encode())
         elif not file.exists():
-            read_or_create(file, self.text)
+            read_or_create(file, text)
         if self.link and not self.link.is_symlink():
-            self.link.symlink_to(job_folder)
+            self.link.symlink_to(self.job_folder)
         try:
             yield
         finally:
@@ -51,18 +51,17 @@ class AgentFile:
                 remove(self.folder)
 
 
-def place(agent: Agent, setup: Setup) -> AgentFile:
+def place(agent: Agent, setup: AttemptSetup) -> AgentFile:
     """Choose where the agent's file goes. It is never in a folder or a clone of the user's."""
-    text = _definition(agent)
     if setup.folder == setup.workspace:
-        return AgentFile(text, setup.workspace)
+        return AgentFile(agent, setup.folder, setup.workspace)
     beside = setup.workspace / "tools"
     if str(beside) > str(setup.folder):
-        return AgentFile(text, beside)
+        return AgentFile(agent, setup.folder, beside)
     late = _LATE_FOLDER / f"agypool-{os.getuid()}"
     if str(late) > str(setup.folder) and _is_private(late):
-        return AgentFile(text, late / digest(text), shared=True)
-    return AgentFile(text, beside, link=setup.workspace / "project")
+        return AgentFile(agent, setup.folder, late / digest(_definition(agent)), shared=True)
+    return AgentFile(agent, setup.folder, beside, link=setup.workspace / "project")
 
 
 def remove(folder: Path) -> None:
@@ -91,7 +90,7 @@ def _definition(agent: Agent) -> str:
 
 
 def _is_private(folder: Path) -> bool:
-    """Make the folder if need be. One that another user could write to might bring hooks into the job."""
+    """Make the folder, and tell whether it is this user's alone. Another user could put hooks in it for the job."""
     with suppress(OSError):
         folder.mkdir(mode=0o700, exist_ok=True)
         found = folder.lstat()

@@ -3,12 +3,12 @@
 import json
 import os
 import re
-import subprocess
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, CompletedProcess, Popen, TimeoutExpired
 from typing import Any
 
 from agypool.model.errors import PoolUnavailable
@@ -40,24 +40,24 @@ class Binary:
         self._known: tuple[object, Capabilities] | None = None
 
     def capabilities(self) -> Capabilities:
-        """Read again whenever the file changes, since another run of agy may update it in place."""
+        """Return agy's version and flags. They are read again when the file changes, since agy updates in place."""
         try:
-            file = os.stat(self.command[0])  # noqa: PTH116 (once per job)
+            file = os.stat(self.command[0])  # noqa: PTH116 (it is called for each job)
             stamp = (file.st_ino, file.st_mtime_ns, file.st_size)
             with self._lock:
                 if not self._known or self._known[0] != stamp:
                     self._known = (stamp, self._inspect())
                 return self._known[1]
-        except (OSError, subprocess.TimeoutExpired) as error:
+        except (OSError, TimeoutExpired) as error:
             raise PoolUnavailable(f"{self.command[0]} cannot be run: {error}.", "AGY_NOT_FOUND") from None
 
     def run_settings(self) -> dict[str, Any]:
-        """The settings.json keys that every run gets."""
+        """Return the settings.json keys that every start of agy gets."""
         provider = {"modelProvider": "gemini"} if self.settings.auth == "api-key" else {}
         return provider | {"useG1Credits": self.settings.use_credits}
 
     def sign_in_flags(self) -> list[str]:
-        """For what is not a job. Only an API key needs a setting in order to be signed in."""
+        """Return the flags that sign agy in for a command that is not a job. Only an API key needs any."""
         by_key = self.settings.auth == "api-key" and "--settings" in self.capabilities().flags
         return ["--settings", json.dumps(self.run_settings())] if by_key else []
 
@@ -67,31 +67,29 @@ class Binary:
             return found if isinstance(found, dict) else {}
         return {}
 
-    def start(
-        self, arguments: Sequence[str], folder: Path, env: dict[str, str], stdin: int = subprocess.PIPE
-    ) -> "subprocess.Popen[bytes]":
+    def start(self, arguments: Sequence[str], folder: Path, env: dict[str, str], stdin: int = PIPE) -> Popen[bytes]:
         """Start agy in a process group of its own, with unbuffered pipes and with `env` added to its environment."""
-        return subprocess.Popen(
+        return Popen(
             [*self.command, *arguments],
             cwd=folder,
             env=self.env | env,
             stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
             bufsize=0,
             start_new_session=True,
         )
 
-    def ask(self, *arguments: str, timeout: float = 30) -> subprocess.CompletedProcess[str]:
+    def ask(self, *arguments: str, timeout: float = 30) -> CompletedProcess[str]:
         """Run one of agy's free commands, in an empty folder that holds no configuration."""
         folder = self.settings.state / "probes"
         folder.mkdir(exist_ok=True)
-        with self.start(arguments, folder, {}, subprocess.DEVNULL) as process:
+        with self.start(arguments, folder, {}, DEVNULL) as process:
             try:
                 stdout, stderr = (output.decode(errors="replace") for output in process.communicate(timeout=timeout))
             finally:
                 signal_group(process.pid)
-        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+        return CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def _inspect(self) -> Capabilities:
         number = re.search(r"\d+\.\d+\.\d+\S*", self.ask("--version").stdout)
@@ -107,7 +105,7 @@ class Binary:
         return found
 
     def _check_global_settings(self, name: str) -> None:
-        """Without --settings, what a run would be given must already hold."""
+        """Refuse an agy without --settings unless its own settings.json already has the values that jobs need."""
         held = {"useG1Credits": False} | self.global_settings()
         for key, value in self.run_settings().items():
             if held.get(key) != value:

@@ -6,23 +6,25 @@ from typing import Any
 
 from agypool.model.duration import format_duration
 from agypool.model.errors import InvalidInput
-from agypool_worker.engine.base import Setup
+from agypool_worker.engine.access_rules import Rules
+from agypool_worker.engine.base import AttemptSetup
 from agypool_worker.engine.cli.binary import Capabilities
-from agypool_worker.engine.rules import Rules
 from agypool_worker.engine.transcript import field
 
 # --settings inherits from the user's settings.json whatever it leaves out.
 _CONFINED = {"toolPermission": "request-review", "allowNonWorkspaceAccess": False}
 
 
-def arguments(setup: Setup, folders: list[Path], agent: str | None, settings: Any, can: Capabilities) -> list[str]:
+def arguments(
+    setup: AttemptSetup, folders: list[Path], agent: str | None, settings: Any, capabilities: Capabilities
+) -> list[str]:
     """Give all flags, on a resume too, since agy remembers none. `folders` are those of agy's workspace."""
-    record, task, mode = setup.record, setup.task, setup.task.mode
-    if "--settings" not in can.flags:
+    record, task, mode, flags = setup.record, setup.task, setup.task.mode, capabilities.flags
+    if "--settings" not in flags:
         if task.allow:
-            raise _unsupported(can, "--settings, which `allow` needs")
+            raise _unsupported(capabilities, "--settings, which `allow` needs")
         mode = mode or ("accept-edits" if task.access == "edit" else None)
-        # With no rule to open the attached files, only the workspace can.
+        # Without rules, agy may open the attached files only if their folder is in its workspace.
         folders = [*folders, *filter(None, [setup.files_folder])]
     given: dict[str, str | bool | None] = {
         "--input-format": "stream-json",
@@ -32,8 +34,8 @@ def arguments(setup: Setup, folders: list[Path], agent: str | None, settings: An
         "--print-timeout": format_duration(record.next_attempt.timeout),
         "--conversation": record.next_attempt.conversation,
         "--json-schema": task.answer_schema is not None and str(setup.schema_file),
-        "--settings": "--settings" in can.flags and json.dumps(settings),
-        "--log-file": "--log-file" in can.flags and f"{setup.private}.log",
+        "--settings": "--settings" in flags and json.dumps(settings),
+        "--log-file": "--log-file" in flags and f"{setup.private_prefix}.log",
         "--disable-slash-commands": not task.slash_commands,
         "--dangerously-skip-permissions": task.access == "yolo",
         "--sandbox": task.sandbox,
@@ -43,8 +45,8 @@ def arguments(setup: Setup, folders: list[Path], agent: str | None, settings: An
     }
     words = []
     for flag, value in [*given.items(), *(("--add-dir", str(folder)) for folder in folders)]:
-        if value and flag not in can.flags:
-            raise _unsupported(can, flag)
+        if value and flag not in flags:
+            raise _unsupported(capabilities, flag)
         if value:
             words += [flag] if value is True else [flag, value]
     return words
@@ -62,5 +64,5 @@ def user_message(text: str) -> bytes:
     return json.dumps({"event": "user", "message": {"content": text}}, ensure_ascii=False).encode() + b"\n"
 
 
-def _unsupported(can: Capabilities, what: str) -> InvalidInput:
-    return InvalidInput(f"agy {can.version} has no {what}. Run `agy update`, or leave that option out.")
+def _unsupported(capabilities: Capabilities, what: str) -> InvalidInput:
+    return InvalidInput(f"agy {capabilities.version} has no {what}. Run `agy update`, or leave that option out.")

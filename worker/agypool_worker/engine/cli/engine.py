@@ -9,7 +9,7 @@ from agypool.model.doctor import DoctorCheck
 from agypool.settings import Settings
 from agypool.system.agy_home import agy_home, agy_state
 from agypool.system.trust import PROGRAM_CONFIG
-from agypool_worker.engine.base import Engine, EngineSession, QuotaProbe, Setup
+from agypool_worker.engine.base import AttemptSetup, Engine, EngineSession, QuotaProbe
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.cli import probes
 from agypool_worker.engine.cli.agent_support import AgentSupport
@@ -42,7 +42,7 @@ class CliEngine(Engine):
                 log.warning("agy_untested", version=found.version)
         return found.version
 
-    def session(self, setup: Setup) -> EngineSession:
+    def session(self, setup: AttemptSetup) -> EngineSession:
         return CliSession(setup, self._binary, self._capabilities, self._support)
 
     def list_models(self) -> dict[str, str] | Cause:

@@ -15,7 +15,6 @@ _TIMEOUT = 45
 
 
 def list_models(binary: Binary) -> dict[str, str] | Cause:
-    """Labels by slug, or why there are none."""
     reply = _ask(binary, "models")
     models = dict(line.strip().split("\t", 1) for line in reply.stdout.splitlines() if "\t" in line.strip())
     if reply.returncode == 0 and models:
@@ -24,7 +23,7 @@ def list_models(binary: Binary) -> dict[str, str] | Cause:
 
 
 def read_quota(binary: Binary) -> QuotaProbe:
-    """Only when signed in: otherwise agy would start a browser sign-in and block."""
+    """Ask agy for the quota. Call this only when signed in, since agy would start a browser sign-in and block."""
     if binary.settings.auth == "api-key":
         return QuotaProbe([], "An API key has no quota gauge.")
     return parse_quota(_ask(binary, "--print=/usage", "--output-format", "json").stdout)
@@ -41,7 +40,7 @@ def parse_quota(stdout: str) -> QuotaProbe:
             window=field(bucket, "window", str) or field(bucket, "id", str),
             remaining=remaining,
             # An untouched window's reset time is only now plus its length.
-            resets_at=_time(bucket) if remaining < 1 else None,
+            resets_at=_reset_time(bucket) if remaining < 1 else None,
         )
         for group in field(field(command, "data", dict), "groups", list)
         for bucket in field(group, "buckets", list)
@@ -51,7 +50,7 @@ def parse_quota(stdout: str) -> QuotaProbe:
     return QuotaProbe(windows, None if windows else "agy shows no quota for this sign-in.")
 
 
-def _time(bucket: Any) -> datetime | None:
+def _reset_time(bucket: Any) -> datetime | None:
     try:
         return datetime.fromisoformat(field(bucket, "reset_time", str)).astimezone()
     except ValueError:

@@ -6,5 +6,5 @@ once. For each attempt it forks a runner, which takes messages on stdin and repo
 
     in the worker        engine, session, fork_client
     in the fork server   fork_server
-    in a runner          runner, configuration, events, permissions, probes, stored
+    in a runner          runner, configuration, events, permissions, probes, stop_reason
 """

@@ -8,56 +8,56 @@ from google.antigravity.hooks import policy
 from google.antigravity.models import DEFAULT_IMAGE_GENERATION_MODEL
 
 from agypool_worker.engine.sdk.events import SDK_TOOLS
-from agypool_worker.engine.sdk.request import Opening, RunnerFile
+from agypool_worker.engine.sdk.request import ConversationSpec, RunnerFile
 
 _CODING_RETRIES = 2
 
 
-def retries_in_a_turn(opening: Opening) -> int:
-    """Give how often in a row the engine may ask the model to mend its output before the pool's policy takes over."""
-    one_call = opening.agent and set(opening.agent.tools) <= {"finish"}
+def retries_in_a_turn(spec: ConversationSpec) -> int:
+    """Return how often in a row the engine may ask the model to mend its output before the turn fails."""
+    one_call = spec.agent and set(spec.agent.tools) <= {"finish"}
     return 0 if one_call else _CODING_RETRIES
 
 
-def configure(opening: Opening, cloud: bool, hooks: list[Any]) -> LocalAgentConfig:
-    agent, endpoint = opening.agent, _endpoint(cloud, opening.thinking)
+def configure(spec: ConversationSpec, cloud: bool, hooks: list[Any]) -> LocalAgentConfig:
+    agent, endpoint = spec.agent, _endpoint(cloud, spec.thinking)
     instructions: str | types.CustomSystemInstructions | None = None
     if agent:
         instructions = agent.instructions if agent.coding else types.CustomSystemInstructions(text=agent.instructions)
     modes = types.SessionContinuationMode
     return LocalAgentConfig(
         models=[
-            types.ModelTarget(name=opening.model, endpoint=endpoint),
+            types.ModelTarget(name=spec.api_model, endpoint=endpoint),
             # Left to the SDK, the image model would get an endpoint of its own, at Google's address.
             types.ModelTarget(name=DEFAULT_IMAGE_GENERATION_MODEL, types=[types.ModelType.IMAGE], endpoint=endpoint),
         ],
         system_instructions=instructions,
         capabilities=types.CapabilitiesConfig(
-            enabled_tools=[SDK_TOOLS[tool] for tool in agent.tools] if agent else None,
+            enabled_tools=[SDK_TOOLS.get(tool) or types.BuiltinTools(tool) for tool in agent.tools] if agent else None,
             enable_subagents=not agent,
-            run_command_config=types.RunCommandConfig(enable_sandbox=opening.sandbox),
+            run_command_config=types.RunCommandConfig(enable_sandbox=spec.sandbox),
         ),
         # The hooks decide, since the SDK's policies cannot open a folder outside the workspace for reading alone.
         policies=[policy.allow_all()],
         hooks=hooks,
-        workspaces=[str(opening.folder)],
-        conversation_id=opening.conversation,
-        session_continuation_mode=modes.RESUME if opening.must_exist else modes.CREATE_OR_RESUME,
-        save_dir=str(opening.state / "conversations"),
-        app_data_dir=str(opening.state),
-        response_schema=opening.answer_schema,
+        workspaces=[str(spec.folder)],
+        conversation_id=spec.conversation,
+        session_continuation_mode=modes.RESUME if spec.must_exist else modes.CREATE_OR_RESUME,
+        save_dir=str(spec.state / "conversations"),
+        app_data_dir=str(spec.state),
+        response_schema=spec.answer_schema,
         # The pool retries a server's errors itself, for the whole fleet and without holding a slot.
         retry_config=types.RetryConfig(
             api_retry=types.ModelAPIRetryConfig(max_retries=0),
-            model_output_retry=types.ModelOutputRetryConfig(max_retries=retries_in_a_turn(opening)),
+            model_output_retry=types.ModelOutputRetryConfig(max_retries=retries_in_a_turn(spec)),
         ),
     )
 
 
-def part(file: RunnerFile) -> types.Image | types.Document:
-    data = file.path.read_bytes()[file.start :] if file.text is None else file.text.encode()
+def message_part(file: RunnerFile) -> types.Image | types.Document:
+    data = file.path.read_bytes()[file.start :] if file.decoded_text is None else file.decoded_text.encode()
     kind = types.Image if file.media_type.startswith("image/") else types.Document
-    # Without validation, whose list lacks GIF and HEIC although the engine passes them on.
+    # This skips the SDK's validation, whose list lacks GIF and HEIC although the engine passes them on.
     return kind.model_construct(data=data, mime_type=file.media_type, description=None)
 
 
@@ -69,6 +69,6 @@ def _endpoint(cloud: bool, thinking: str | None) -> types.ModelEndpoint:
             location=os.environ.get("GOOGLE_CLOUD_LOCATION") or "global",
             options=options,
         )
-    # Taken out of the environment, so that the commands of a job do not inherit it.
+    # The key is taken out of the environment, so that the commands of a job do not inherit it.
     key = os.environ.pop("GEMINI_API_KEY", None)
     return types.GeminiAPIEndpoint(api_key=key, base_url=os.environ.get("GOOGLE_GEMINI_BASE_URL"), options=options)

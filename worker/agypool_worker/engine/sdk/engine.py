@@ -13,12 +13,12 @@ from agypool.model.tier import DEFAULT_TIER, TIERS
 from agypool.settings import Settings
 from agypool.settings.loading import require_sign_in
 from agypool.system.agy_home import erase_conversation, sdk_state, sdk_version
-from agypool_worker.engine.base import Engine, EngineSession, Setup
+from agypool_worker.engine.base import AttemptSetup, Engine, EngineSession
 from agypool_worker.engine.causes import Cause, cause_of_text
-from agypool_worker.engine.process import Child, Clocks, Process, Turn
-from agypool_worker.engine.sdk import names
+from agypool_worker.engine.process import Child, EngineProcess, TimeLimits, Turn
+from agypool_worker.engine.sdk import model_names
 from agypool_worker.engine.sdk.fork_client import ForkServer
-from agypool_worker.engine.sdk.request import Opening, RunnerRequest, as_line
+from agypool_worker.engine.sdk.request import ConversationSpec, RunnerRequest, as_line
 from agypool_worker.engine.sdk.session import SdkSession
 from agypool_worker.engine.transcript import Transcript, field, read_object
 
@@ -46,8 +46,8 @@ class SdkEngine(Engine):
         self._server.ensure()
         return self._version
 
-    def session(self, setup: Setup) -> EngineSession:
-        return SdkSession(setup, self._state, partial(self._start, env=setup.env))
+    def session(self, setup: AttemptSetup) -> EngineSession:
+        return SdkSession(setup, self._state, partial(self._start, env=setup.extra_env))
 
     def list_models(self) -> dict[str, str] | Cause:
         lines: list[str] = []
@@ -57,7 +57,7 @@ class SdkEngine(Engine):
             return Cause(Outcome.CAPACITY, str(error))
         reply = read_object("".join(lines))
         if "models" in reply:
-            return names.slugs(reply["models"])
+            return model_names.slugs(reply["models"])
         return cause_of_text(field(reply, "error", str) or "The request for the model list was not answered.")
 
     def checks(self) -> Iterator[DoctorCheck]:
@@ -67,9 +67,9 @@ class SdkEngine(Engine):
         yield DoctorCheck(name="sdk", status="ok", detail=detail)
 
     @contextmanager
-    def _start(self, opening: Opening | None, env: dict[str, str]) -> Iterator[Child]:
+    def _start(self, spec: ConversationSpec | None, env: dict[str, str]) -> Iterator[Child]:
         """Fork a runner for a conversation or, without one, for the model list."""
-        request = RunnerRequest(cloud=self.settings.auth == "cloud", env=env, opening=opening)
+        request = RunnerRequest(cloud=self.settings.auth == "cloud", env=env, spec=spec)
         with self._server.fork() as runner:
             assert runner.stdin
             unsent = memoryview(as_line(request))
@@ -79,16 +79,15 @@ class SdkEngine(Engine):
 
     def _try_start(self) -> None:
         """Open a conversation and send nothing. A host that cannot run the SDK's engine must not take jobs."""
-        model, _ = names.api_model(TIERS[DEFAULT_TIER].model, None)
-        opening = Opening(conversation=str(uuid.uuid4()), model=model, folder=self._state, state=self._state)
+        model, _ = model_names.api_model(TIERS[DEFAULT_TIER].model, None)
+        spec = ConversationSpec(conversation=str(uuid.uuid4()), api_model=model, folder=self._state, state=self._state)
         transcript = Transcript()
-        self._probe(opening, transcript)
-        erase_conversation(self.settings, opening.conversation)
+        self._probe(spec, transcript)
+        erase_conversation(self.settings, spec.conversation)
         if not transcript.started:
             said = transcript.stderr.tail.strip()[-500:]
             raise PoolUnavailable(f"The engine of Google's SDK does not start on this host: {said}", "SDK_NOT_FOUND")
 
-    def _probe(self, opening: Opening | None, transcript: Transcript) -> None:
-        with self._start(opening, {}) as runner:
-            turn = Turn(b"", _PROBE_SECONDS, transcript, lambda: None, lambda: None, note_every=_PROBE_SECONDS)
-            Process(runner, Clocks()).take_turn(turn)
+    def _probe(self, spec: ConversationSpec | None, transcript: Transcript) -> None:
+        with self._start(spec, {}) as runner:
+            EngineProcess(runner, TimeLimits()).take_turn(Turn(b"", _PROBE_SECONDS, transcript))

@@ -1,4 +1,4 @@
-"""Reporting the SDK's steps as agy's events, so that one transcript and one judge serve both engines."""
+"""Reports the SDK's steps as agy's events, so that one transcript and one judge serve both engines."""
 
 import json
 import re
@@ -11,18 +11,13 @@ from agypool_worker.engine.causes import CONTENT_BLOCKED, CUT_OFF
 from agypool_worker.engine.sdk.permissions import TOOLS
 
 SDK_TOOLS = {
-    "view_file": types.BuiltinTools.VIEW_FILE,
     "list_dir": types.BuiltinTools.LIST_DIR,
     "find_by_name": types.BuiltinTools.FIND_FILE,
     "grep_search": types.BuiltinTools.SEARCH_DIR,
     "write_to_file": types.BuiltinTools.CREATE_FILE,
     "replace_file_content": types.BuiltinTools.EDIT_FILE,
-    "run_command": types.BuiltinTools.RUN_COMMAND,
-    "read_url_content": types.BuiltinTools.READ_URL_CONTENT,
-    "search_web": types.BuiltinTools.SEARCH_WEB,
-    "finish": types.BuiltinTools.FINISH,
 }
-"""The SDK's tools by the names that agy and the model use."""
+"""The SDK has its own names for these of agy's tools. The others have the same name in both."""
 _AGY_NAMES = {tool.value: name for name, tool in SDK_TOOLS.items()}
 _TARGETS = ("file_path", "directory_path", "query", "command_line", "url")
 _STATES = {types.StepStatus.ACTIVE: "ACTIVE", types.StepStatus.DONE: "DONE", types.StepStatus.ERROR: "ERROR"}
@@ -53,30 +48,24 @@ def plain_error(text: str) -> str:
     return f"{text} ({', '.join(facts)})" if facts else text
 
 
-class TurnReport:
-    """Prints the events of one turn."""
-
+class TurnReporter:
     def __init__(self, conversation: str, counted: types.UsageMetadata) -> None:
-        """`counted` is what the conversation had used before the turn."""
+        """Begin to print the events of a turn, in a conversation that had used `counted` before it."""
         self._conversation, self._counted = conversation, counted
         self._indexes: dict[object, int] = {}
         self._states: dict[int, str] = {}
         self._subagents: set[str] = set()
-        self._texts: dict[int, list[str]] = {}
-        """The pieces of each of the model's replies, by step."""
+        self._pieces_by_step: dict[int, list[str]] = {}
         self._refusals: list[str] = []
         self.data: Any = None
         self._cut_off = ""
         self.last_error = ""
+        self.blocked = False
         self.errors_in_a_row = 0
 
     @property
-    def blocked(self) -> bool:
-        return CONTENT_BLOCKED in self.last_error
-
-    @property
-    def insists(self) -> bool:
-        """Whether the model keeps calling what it has been refused, and would be paid for that until the timeout."""
+    def too_many_refusals(self) -> bool:
+        """Tell whether the model keeps calling tools that it was refused, which costs tokens until the timeout."""
         return len(self._refusals) >= _MOST_REFUSALS
 
     def add(self, step: types.Step) -> None:
@@ -118,7 +107,7 @@ class TurnReport:
         if error and not self.errors_in_a_row:
             self._step(object(), "error_message")
         error = error or self._cut_off
-        response = "".join(piece for pieces in self._texts.values() for piece in pieces)
+        response = "".join(piece for pieces in self._pieces_by_step.values() for piece in pieces)
         if not response and self.data is not None:
             response = json.dumps(self.data, ensure_ascii=False)
         result = {
@@ -129,8 +118,8 @@ class TurnReport:
             "structured_output": self.data,
             "finished_reason": reason,
         }
-        if self.insists:
-            action, _ = TOOLS.get(self._refusals[-1], ("other", ""))
+        if self.too_many_refusals:
+            action, _, _ = TOOLS.get(self._refusals[-1], ("other", "", ""))
             result["denied_actions"] = [{"action": action, "display_name": self._refusals[-1]}]
         emit("result", result={key: value for key, value in result.items() if value is not None})
 
@@ -139,10 +128,10 @@ class TurnReport:
         # A step that only thinks is reported too, so that the pool does not take the silence for a stall.
         if step.content_delta or step.thinking_delta or state == "DONE":
             delta = step.content_delta
-            if delta and self._texts and step.step_index not in self._texts:
+            if delta and self._pieces_by_step and step.step_index not in self._pieces_by_step:
                 delta = f"\n{delta}"
             if delta:
-                self._texts.setdefault(step.step_index, []).append(delta)
+                self._pieces_by_step.setdefault(step.step_index, []).append(delta)
             self._step(step.step_index, "agent_response", state, text_delta=delta)
         if step.content_delta.strip():
             self.errors_in_a_row = 0
@@ -158,11 +147,12 @@ class TurnReport:
     def _add_error(self, step: types.Step) -> None:
         if _BY_HOOK in step.error:  # `refuse` has reported it, with the tool's name
             return
-        self._texts.pop(step.step_index - 1, None)  # the reply that the engine has rejected
+        self._pieces_by_step.pop(step.step_index - 1, None)  # the reply that the engine has rejected
         if unknown := UNKNOWN_TOOL.search(step.error):
             self.refuse(unknown[1], "", f"Tool '{unknown[1]}' is not available in this environment")
             return
         self.last_error = plain_error(step.error)
+        self.blocked = CONTENT_BLOCKED in self.last_error
         self.errors_in_a_row += 1
         if CUT_OFF in step.error:
             self._cut_off = self.last_error
@@ -178,6 +168,6 @@ class TurnReport:
         self._step(key, "tool", state, tool_name=name, tool_info=info)
 
     def _step(self, key: object, kind: str, state: str = "DONE", **fields: Any) -> None:
-        """Updates with one `key` belong to one step."""
+        """Print an update of a step. Updates with the same `key` and `kind` belong to one step."""
         index = self._indexes.setdefault((key, kind), len(self._indexes))
         emit("step_update", step_update={"step_index": index, "state": state, "step_type": kind, **fields})

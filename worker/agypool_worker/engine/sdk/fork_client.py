@@ -45,7 +45,7 @@ class RunnerProcess:
 
 
 class ForkServer:
-    """Starts the fork server, and again if it has died. The server ends when the worker's end of its socket closes."""
+    """The worker's handle on the fork server, which exits when the worker's end of their socket closes."""
 
     def __init__(self, env: dict[str, str], folder: Path) -> None:
         self._env, self._folder = env, folder
@@ -53,12 +53,12 @@ class ForkServer:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def ensure(self) -> socket.socket:
-        """Wait until the server has imported the SDK."""
+        """Start the server unless it is running, wait until it has imported the SDK, and return its socket."""
         with self._lock:
-            if self._running and self._running[0].poll() is not None:
-                self._running[1].close()
-                self._running = None
-            self._running = self._running or self._start()
+            if not self._running or self._running[0].poll() is not None:
+                if self._running:
+                    self._running[1].close()
+                self._running = self._start()
             return self._running[1]
 
     @contextmanager
@@ -75,10 +75,8 @@ class ForkServer:
                     pipes.append(ours.enter_context(os.fdopen(near, "wb" if we_write else "rb", buffering=0)))
                 socket.send_fds(self.ensure(), [b"."], sent)
             runner = RunnerProcess(*pipes)
-            try:
-                yield runner
-            finally:
-                signal_group(runner.pid)
+            ours.callback(signal_group, runner.pid)
+            yield runner
 
     def _start(self) -> tuple["subprocess.Popen[bytes]", socket.socket]:
         near, far = socket.socketpair()
@@ -104,7 +102,7 @@ class ForkServer:
 
 
 def _readable(source: IO[bytes] | socket.socket, timeout: float | None) -> bool:
-    # Not select(), which fails on the high descriptors of a worker with many slots.
+    # select() would fail on the high descriptors of a worker with many slots.
     poll = select.poll()
     poll.register(source, select.POLLIN)
     return bool(poll.poll(None if timeout is None else timeout * 1000))

@@ -49,11 +49,8 @@ def _become_runner(control: socket.socket, pipes: list[int]) -> NoReturn:
         os.write(status, b"%d\n" % os.getpid())
         code = runner.main()
     except BaseException as error:
-        print(
-            f"fatal error: {traceback.format_exc()}error: The runner broke: {type(error).__name__}.",
-            file=sys.stderr,
-            flush=True,
-        )
+        message = f"fatal error: {traceback.format_exc()}error: The runner broke: {type(error).__name__}."
+        print(message, file=sys.stderr, flush=True)
     finally:
         with suppress(OSError):
             os.write(status, b"%d\n" % code)

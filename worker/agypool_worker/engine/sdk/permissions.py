@@ -1,4 +1,4 @@
-"""Applying a job's rules to the tool calls of the SDK's engine. Whatever no rule allows is refused."""
+"""Applies a job's rules to the tool calls of the SDK's engine. Whatever no rule allows is refused."""
 
 import os
 import re
@@ -7,33 +7,25 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from agypool_worker.engine.rules import Rules, targets
+from agypool_worker.engine.access_rules import Rules, targets
 
-TOOLS = {
-    "view_file": ("read_file", "AbsolutePath"),
-    "list_dir": ("read_file", "DirectoryPath"),
-    "find_by_name": ("read_file", "SearchDirectory"),
-    "grep_search": ("read_file", "SearchPath"),
-    "write_to_file": ("write_file", "TargetFile"),
-    "replace_file_content": ("write_file", "TargetFile"),
-    "run_command": ("command", "CommandLine"),
-    "read_url_content": ("read_url", "Url"),
-    "search_web": ("read_url", "query"),
-}
-"""For each tool, the kind of rule that governs it and the parameter that names its target."""
 _HARMLESS = ("finish", "manage_task")
-_OTHER_PARAMETERS = {
-    "view_file": "ContentOffset StartLine EndLine",
-    "find_by_name": "Excludes Extensions FullPath MaxDepth Pattern Type",
-    "grep_search": "CaseInsensitive Includes IsRegex MatchPerLine Query",
-    "write_to_file": "Append ArtifactMetadata CodeContent Description Overwrite",
-    "replace_file_content": "AllowMultiple Description Instruction StartLine EndLine TargetContent ReplacementContent "
-    "TargetLintErrorIds",
-    "run_command": "Cwd NotificationTimeoutSeconds RequestedTerminalID RunPersistent WaitMsBeforeAsync",
-    "search_web": "domain",
+_REPLACE_OPTIONS = "AllowMultiple Description Instruction StartLine EndLine TargetContent ReplacementContent"
+_COMMAND_OPTIONS = "Cwd NotificationTimeoutSeconds RequestedTerminalID RunPersistent WaitMsBeforeAsync"
+TOOLS = {
+    "view_file": ("read_file", "AbsolutePath", "ContentOffset StartLine EndLine"),
+    "list_dir": ("read_file", "DirectoryPath", ""),
+    "find_by_name": ("read_file", "SearchDirectory", "Excludes Extensions FullPath MaxDepth Pattern Type"),
+    "grep_search": ("read_file", "SearchPath", "CaseInsensitive Includes IsRegex MatchPerLine Query"),
+    "write_to_file": ("write_file", "TargetFile", "Append ArtifactMetadata CodeContent Description Overwrite"),
+    "replace_file_content": ("write_file", "TargetFile", f"{_REPLACE_OPTIONS} TargetLintErrorIds"),
+    "run_command": ("command", "CommandLine", _COMMAND_OPTIONS),
+    "read_url_content": ("read_url", "Url", ""),
+    "search_web": ("read_url", "query", "domain"),
 }
+"""Each tool has the kind of rule that governs it, the parameter that names its target, and its other parameters."""
 
-# Only plain words and quoted text. Substitutions, redirections, subshells and the like could run or write anything.
+# A command may hold only plain words and quoted text. Substitutions, redirections and subshells could do anything.
 _WORD = r"""(?:[\w@%+=:,./*?~^\[\]-]|'[^']*'|"[^"$`\\!]*")++"""
 _COMMAND = re.compile(rf" *((?:{_WORD})(?: +(?!2>&1){_WORD})*+)(?: +2>&1)? *(?:&&|\|\|?|;|\Z)")
 
@@ -42,9 +34,9 @@ def permits(rules: Rules, readable: Sequence[Path], tool: str, parameters: Mappi
     """Decide one call. `readable` are the folders that need no rule to be read, the working directory first."""
     if tool not in TOOLS:
         return tool in _HARMLESS
-    kind, parameter = TOOLS[tool]
+    kind, parameter, others = TOOLS[tool]
     # The engine takes a parameter under other spellings too, and one of those could replace what is checked here.
-    if parameters.keys() - {parameter, "toolAction", "toolSummary", *_OTHER_PARAMETERS.get(tool, "").split()}:
+    if parameters.keys() - {parameter, "toolAction", "toolSummary", *others.split()}:
         return False
     target, allowed, denied = parameters.get(parameter), targets(rules.allow, kind), targets(rules.deny, kind)
     if not isinstance(target, str) or "*" in denied:
@@ -74,14 +66,14 @@ def _path_is_allowed(target: str, allowed: Sequence[str], denied: Sequence[str],
 
     return all(
         any(rule == "*" or path.is_relative_to(real(rule)) for rule in allowed)
-        # In any case of letters, since macOS takes .GIT for .git.
+        # Deny rules ignore case, since macOS takes .GIT for .git.
         and not any(Path(str(path).casefold()).is_relative_to(real(rule).casefold()) for rule in denied)
         for path in paths
     )
 
 
 def _url_is_allowed(url: str, allowed: Sequence[str]) -> bool:
-    """A rule names a site, and covers its subdomains."""
+    """Tell whether the URL is on a site that a rule names, or on one of its subdomains."""
     try:
         host = urlsplit(url).hostname
         sites = [urlsplit(rule if "://" in rule else f"//{rule}").hostname for rule in allowed]
@@ -91,7 +83,7 @@ def _url_is_allowed(url: str, allowed: Sequence[str]) -> bool:
 
 
 def _command_is_allowed(line: str, allowed: Sequence[str]) -> bool:
-    """Every command of a chain must start with a rule's words, or match its regular expression whole."""
+    """Tell whether each command of a chain starts with a rule's words or matches its regular expression whole."""
     line, position = line.strip(), 0
     while found := _COMMAND.match(line, position):
         if not any(_command_matches(found[1], rule) for rule in allowed):

@@ -13,7 +13,7 @@ _CLOUD_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
 def list_models(cloud: bool) -> dict[str, object]:
-    """Give `models`, as labels by the API's name, or an `error`. They are empty where there is no list to be had."""
+    """Return `models`, as labels by the API's name and empty if the server has no list, or an `error`."""
     try:
         return {"models": _check_cloud() if cloud else _ask_gemini()}
     except errors.APIError as error:
@@ -26,7 +26,7 @@ def list_models(cloud: bool) -> dict[str, object]:
 
 
 def _ask_gemini() -> dict[str, str]:
-    # The version that the engine calls. The stable one lists no preview models.
+    # The engine calls v1beta too. The stable version lists no preview models.
     address = os.environ.get("GOOGLE_GEMINI_BASE_URL")
     options = genai.types.HttpOptions(base_url=address, api_version="v1beta", timeout=_TIMEOUT_MS)
     with genai.Client(vertexai=False, api_key=os.environ.get("GEMINI_API_KEY"), http_options=options) as client:
@@ -38,7 +38,7 @@ def _ask_gemini() -> dict[str, str]:
 
 
 def _check_cloud() -> dict[str, str]:
-    """Cloud has no list of what a project may use, so only its credentials are tried."""
+    """Try the Cloud credentials and return no models, since Cloud has no list of what a project may use."""
     credentials, _ = google.auth.default(scopes=[_CLOUD_SCOPE])
     credentials.refresh(google.auth.transport.requests.Request())  # type: ignore[no-untyped-call]
     return {}

@@ -1,27 +1,24 @@
-"""What the worker asks of a runner. Each is one line of JSON on the runner's stdin."""
+"""What the worker sends to a runner's stdin: a request and then messages, each as one line of JSON."""
 
 from pathlib import Path
 
-from pydantic import Field
-
 from agypool.model.base import Model
+from agypool_worker.engine.access_rules import Rules
 from agypool_worker.engine.agent import Agent
-from agypool_worker.engine.rules import Rules
 
 
-class Opening(Model):
+class ConversationSpec(Model):
     """A conversation to open or resume."""
 
     conversation: str
     must_exist: bool = False
-    model: str
-    """As Gemini's API names it."""
+    api_model: str
     thinking: str | None = None
     folder: Path
     state: Path
     """Where the SDK keeps conversations."""
     agent: Agent | None = None
-    """None is the engine's own."""
+    """None stands for the engine's own agent."""
     answer_schema: str | None = None
     rules: Rules | None = None
     """None allows everything."""
@@ -29,26 +26,25 @@ class Opening(Model):
 
 
 class RunnerRequest(Model):
-    """The first line. Without an `opening`, it asks for the model list."""
+    """The first line of a runner's input. Without a `spec`, it asks for the model list."""
 
     cloud: bool
-    env: dict[str, str] = Field(default_factory=dict)
-    opening: Opening | None = None
+    env: dict[str, str]
+    spec: ConversationSpec | None = None
 
 
 class RunnerFile(Model):
     path: Path
     media_type: str
     start: int = 0
-    text: str | None = None
-    """What a text file holds, decoded."""
+    decoded_text: str | None = None
 
 
 class RunnerMessage(Model):
-    """Each further line, which starts a turn."""
+    """A further line of a runner's input, which starts a turn."""
 
     text: str
-    files: list[RunnerFile] = Field(default_factory=list)
+    files: list[RunnerFile]
     timeout: float
 
 

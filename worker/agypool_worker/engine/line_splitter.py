@@ -1,17 +1,17 @@
-"""Splitting a pipe into lines, with bounded memory."""
+"""Splits a pipe's output into lines, with bounded memory."""
 
 from collections.abc import Iterator
 
 
-class Lines:
+class LineSplitter:
     def __init__(self, longest: int) -> None:
         self._longest = longest
         self._pending = bytearray()
         self.overflowed = False
 
     def feed(self, chunk: bytes) -> Iterator[str]:
-        """The lines that this chunk completes, cut to the longest; an empty chunk is the end."""
-        # Only \n ends a line: U+2028 and its kin stand unescaped inside JSON strings.
+        """Yield the lines that this chunk completes, each cut to `longest` bytes. An empty chunk ends the input."""
+        # Only \n ends a line: other line separators, such as U+2028, stand unescaped inside JSON strings.
         *whole, rest = chunk.split(b"\n") if chunk else (b"", b"")
         for part in whole:
             self._add(part)

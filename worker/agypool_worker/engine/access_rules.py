@@ -17,19 +17,17 @@ class Rules:
 
 
 def rules_for(task: Task, folders: Sequence[Path], files_folder: Path | None) -> Rules:
-    """Give the task's rules. `folders` are the paths that lead to its working directory.
-
-    What is not granted is denied by rule, since the model works around such a refusal and goes on to an answer.
-    """
+    """Give the task's rules. `folders` are the paths that lead to its working directory."""
     if task.access == "yolo":
         return Rules(task.allow, [])
     allow = [*task.allow, *(f"write_file({folder}/)" for folder in folders if task.access == "edit")]
     if files_folder:
         allow.append(f"read_file({files_folder}/)")
-    # Deny beats allow in agy, so an allow rule must lift the blanket of its kind.
-    lifted = {rule.partition("(")[0] for rule in allow}
-    deny = [f"{kind}(*)" for kind in _GUARDED_KINDS if kind not in lifted]
-    if "write_file" in lifted:
+    # What is not granted is denied by rule, since the model works around such a refusal and goes on to an answer.
+    # Deny beats allow in agy, so a kind that has an allow rule gets no deny-all rule.
+    allowed_kinds = {rule.partition("(")[0] for rule in allow}
+    deny = [f"{kind}(*)" for kind in _GUARDED_KINDS if kind not in allowed_kinds]
+    if "write_file" in allowed_kinds:
         # A hook written now would run at the next resume, or at the user's next commit.
         deny += [f"write_file({folder}/{name}/)" for folder in folders for name in (*CONFIG_FOLDERS, ".git")]
     else:
@@ -38,5 +36,5 @@ def rules_for(task: Task, folders: Sequence[Path], files_folder: Path | None) ->
 
 
 def targets(rules: Sequence[str], kind: str) -> list[str]:
-    """Give what stands in the brackets of each rule of one kind."""
+    """List the targets of the rules of one kind: `ls` is the target of `command(ls)`."""
     return [rule[len(kind) + 1 : -1] for rule in rules if rule.startswith(f"{kind}(")]

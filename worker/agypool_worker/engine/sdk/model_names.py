@@ -1,4 +1,4 @@
-"""Models as agy names them, with the effort in the slug, and as Gemini's API does."""
+"""Translates between agy's model slugs, which include the effort, and the names in Gemini's API."""
 
 from collections.abc import Mapping
 from typing import get_args

@@ -1,4 +1,4 @@
-"""Preparing a job's files for agy, whose file tool shows only so much at a time."""
+"""Splits a job's long texts into parts, since agy's file tool shows only so many lines at a time."""
 
 from pathlib import Path
 

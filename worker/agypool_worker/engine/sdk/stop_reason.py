@@ -1,4 +1,4 @@
-"""What the engine records in a conversation's database, and does not tell the SDK."""
+"""Reads why a reply ended from the conversation's database, since the engine does not tell the SDK."""
 
 import sqlite3
 from contextlib import closing
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from google.protobuf import empty_pb2, unknown_fields
 
-# Field numbers of the engine's own messages. The SDK is pinned, and tests on the real engine cover them.
+# These are field numbers of the engine's own messages. The SDK is pinned, and tests on the real engine cover them.
 _MODEL_REPLY, _STOP_REASON = 20, 12
 
 
