@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from agypool.client.pool import Pool
     from agypool.model.batch import Batch
     from agypool.model.event import Event
+    from agypool.model.extract_spec import ExtractSpec
     from agypool.model.job import Job
     from agypool.model.spec import JobSpec
 
@@ -23,6 +24,7 @@ __all__ = [
     "BatchHandle",
     "Conflict",
     "Event",
+    "ExtractSpec",
     "InvalidInput",
     "Job",
     "JobFailed",
@@ -40,6 +42,7 @@ _MODULES = {
     "AsyncPool": "client.async_pool",
     "BatchHandle": "client.batch_handle",
     "Event": "model.event",
+    "ExtractSpec": "model.extract_spec",
     "Job": "model.job",
     "JobHandle": "client.job_handle",
     "JobSpec": "model.spec",

@@ -139,7 +139,7 @@ def test_2000_jobs_each_get_their_own_one_result_through_kills_and_a_failover(ba
         assert job.data == {"job": number}
     assert ends["WORKER_LOST"] >= 30
 
-    with pool.session() as store:
+    with pool._session() as store:
         counters, counts = store.fleet.counters(), store.fleet.counts()
     assert {name.split("|")[1]: n for name, n in counters.items() if name.startswith("attempts|")} == ends
     assert +Counter(counts) == Counter(job.state for job in jobs)

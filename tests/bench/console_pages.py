@@ -13,6 +13,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from agypool.model.ids import row_job_id
 from support.browser import chromium
 from support.environment import ROOT, Environment
 from support.seed import stock_batch, stock_history
@@ -38,6 +39,8 @@ def stock(environment, jobs):
     large = stock_batch(pool, "tickets.csv", jobs, fate)
     stock_history(pool, 48 * 60)
     assert worker.poll() is None
+    middle = pool.job(row_job_id(large, jobs // 2)).get()
+    middle_cursor = f"{middle.created_at.timestamp() * 1000:.0f}:{middle.id}"
     return {
         "overview": "",
         "overview, 48 h": "?hours=48",
@@ -49,7 +52,7 @@ def stock(environment, jobs):
         "extraction": f"/batches/{invoices.id}",
         "row with its source": f"/jobs/{next(invoices.results(2, 1)).job.id}",
         "jobs": "/jobs",
-        "jobs, far back": f"/jobs?state=succeeded&start={jobs // 2}",
+        "jobs, far back": f"/jobs?state=succeeded&start={middle_cursor}",
         "job": f"/jobs/j-{large[2:]}-1",
         "failures": "/failures",
         "workers": "/workers",

@@ -7,11 +7,14 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from agypool.submit.extract_request import Request
+from agypool import ExtractSpec
+from agypool.submit.extraction import Extraction
+from agypool.submit.rows import from_file
 from bench.callers import Cli, Console, Http, Mcp, Python
 from bench.stage import stage, start_worker, table
 from support.clients import git, repository
 from support.documents import pdf, put
+from support.environment import preparer_of
 from support.large_batches import TEMPLATE, store_finished, write_rows
 
 SIZES = {"small": (10, 3, 1000, 3), "large": (20_000, 1000, 50_000_000, 5000)}
@@ -50,7 +53,7 @@ def steps(environment, door, folder, size):
         yield f"`{name}` of {jobs:,} jobs", name, queued
     pool.batch(queued).cancel()
 
-    done = store_finished(pool, pool.read_rows(write_rows(folder / "rows.csv", jobs), TEMPLATE, {}))
+    done = store_finished(pool, from_file(preparer_of(pool), write_rows(folder / "rows.csv", jobs), TEMPLATE, {}))
     for name, label in (("results", "Read all results"), ("jobs", "List all"), ("export", "Export")):
         yield f"{label} of {jobs:,} jobs", name, done
     yield f"`forget` of {jobs:,} jobs", "forget", done
@@ -59,9 +62,10 @@ def steps(environment, door, folder, size):
         scans = documents(folder / f"scans{len(options)}", papers)
         if queued := (yield f"Submit {papers:,} PDFs{name}", "extract", scans, FIELDS, options):
             pool.batch(queued).cancel()
-    request = Request.of(documents(folder / "scans", papers), fields=FIELDS, verify="number,total")
-    with pool.read_documents(request, {}) as extraction:
-        done = store_finished(pool, extraction.submission(), {"number": "INV-1", "total": 1137.5, "items": _ITEMS})
+    spec = ExtractSpec(paths=documents(folder / "scans", papers), fields=FIELDS, verify="number,total")
+    with pool._session.preparer() as preparer:
+        submission = Extraction(preparer, spec).submissions["file"]
+        done = store_finished(pool, submission, {"number": "INV-1", "total": 1137.5, "items": _ITEMS})
     yield f"Read all results of {papers:,} verified PDFs", "results", done
     yield f"Export {papers:,} verified PDFs", "export", done
 

@@ -9,6 +9,7 @@ import httpx
 from mcp import Client, StdioServerParameters
 
 from agypool import AsyncPool
+from agypool.client.admin import Admin
 from bench.stage import spread, stage, table
 from support.environment import BIN
 
@@ -32,7 +33,7 @@ def command(*arguments, stdin=""):
 def cold(environment):
     times = []
     for _ in range(5):
-        environment.pool().down()
+        Admin(environment.pool()._session).down()
         began = time.perf_counter()
         command("run", "Hi")
         times.append(1000 * (time.perf_counter() - began))

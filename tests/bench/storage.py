@@ -48,7 +48,7 @@ def many_stored(runs, sizes=(1000, 1_000_000)):
     with stage(redis=False) as environment:
         environment.use_redis("--appendonly", "no")
         pool, server, stored = environment.pool(), environment.serve(), 0
-        store = pool.session.store()
+        store = pool._session.store()
         me = WorkerInfo(name="w-0", host="h-0", hostname="bench", pid=0, sign_in="login", slots=1, agy_version="0")
         leases = LeaseStore(store.scripts, store.jobs, me, 3600)
         web = httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {server.token}"}, trust_env=False)

@@ -22,6 +22,7 @@ import redis
 from agypool import Pool
 from agypool.local.control import LocalPool
 from agypool.settings import Settings
+from agypool.submit.prepare import JobPreparer
 from support.gemini.server import KEY, Gemini
 
 BIN = Path(sys.executable).parent
@@ -228,3 +229,7 @@ class Environment:
             self.gemini.close()
         for log in [*(process.log for process in self.processes), *self.home.glob("**/pool.log")]:
             assert "_broke" not in log.read_text(), log.read_text()[-3000:]
+
+
+def preparer_of(pool):
+    return JobPreparer(pool.settings, pool._session.store)

@@ -13,6 +13,8 @@ from agypool.model.ids import row_job_id
 from agypool.model.job import Attempt, Usage
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import NewJob
+from agypool.submit.rows import from_file
+from support.environment import preparer_of
 
 TEMPLATE = "Summarise {title}"
 ANSWER = "The article argues that small, frequent releases fail less often, and gives figures from three teams. "
@@ -53,7 +55,7 @@ def write_rows(path, count):
 
 def finished_batch(pool, path):
     """The id of a batch of these rows, stored as if each had been answered at its first attempt."""
-    return store_finished(pool, pool.read_rows(path, TEMPLATE, {}))
+    return store_finished(pool, from_file(preparer_of(pool), path, TEMPLATE, {}))
 
 
 def store_finished(pool, submission, data=None):
@@ -90,7 +92,7 @@ def store_finished(pool, submission, data=None):
             store.attach(item.prepared.uploads)
             yield NewJob(record.with_job(**ended, **spent, data=data), item.prepared.task, item.row)
 
-    with pool.session() as store:
+    with pool._session() as store:
         store.batches.begin(header)
         store.batches.fill(header, 0, jobs())
     return header.id

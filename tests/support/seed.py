@@ -12,11 +12,12 @@ from agypool.model.job import Attempt, JobError, Usage
 from agypool.model.outcome import State
 from agypool.model.record import NewJob
 from agypool.store import keys
+from support.environment import preparer_of
 
 
 def stock_batch(pool, name, total, fate):
     """`fate(index)` is "ok", an error code, or None for a job that stays queued. Gives the batch's id."""
-    preparer = pool.preparer()
+    preparer = preparer_of(pool)
     prepared = preparer.prepare(preparer.spec("Which team should take this ticket?", {}))
     layout = TableLayout(columns=["ticket", "subject"], text=True)
     batch_id = f"b-{secrets.token_hex(5)}"
@@ -36,7 +37,7 @@ def stock_batch(pool, name, total, fate):
             record = record.failed(JobError(code=end, message=f"Row {index + 1} was stored as failed."), now())
         return NewJob(record, prepared.task, row)
 
-    with pool.session() as store:
+    with pool._session() as store:
         store.batches.begin(header)
         store.batches.fill(header, 0, map(job, range(total)))
     return header.id
@@ -53,5 +54,5 @@ def stock_history(pool, minutes, gauged=True):
         gates = [gate] if into >= 240 else []
         samples.append(Sample(at=at, running=4, paused=False, gates=gates, remaining=left if gauged else {}, **totals))
         done += 0 if gates else 24 + minute * 7 % 11
-    with pool.session() as store:
+    with pool._session() as store:
         store.scripts.redis.lpush(keys.HISTORY, *(sample.model_dump_json() for sample in reversed(samples)))

@@ -1,4 +1,4 @@
-"""Writing to the user. stdout gets the result, once; everything else goes to stderr."""
+"""Writes to the user. stdout gets the result, once, and everything else goes to stderr."""
 
 import json
 import re
@@ -10,7 +10,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: str) -> str:
-    """Text from a model or a file name must not steer the terminal."""
+    """Remove control characters, so that text from a model or a file name cannot steer the terminal."""
     return _CONTROL.sub("", text)
 
 

@@ -1,4 +1,4 @@
-"""Asking, once, how agy should sign in."""
+"""Asks, once, how agy should sign in."""
 
 import sys
 from typing import get_args

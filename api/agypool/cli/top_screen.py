@@ -1,4 +1,4 @@
-"""One frame of `top`. Every cell is a Text, so that nothing in a name or a message is read as markup."""
+"""Draws one frame of `top`. Every cell is a Text, so that nothing in a name or a message is read as markup."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,9 +28,10 @@ def draw(overview: Overview, width: int, height: int, simulated: bool, trouble: 
         "Quota": list(_quota(overview, 20 if roomy else 12)),
         "Batches": [_batch(batch, roomy) for batch in overview.batches] or [["None yet."]],
         "Failures": [
-            [_text(f"{it.jobs:,}", "red"), it.code, _text(CAUSES.get(it.code, ""), "dim")] for it in overview.failures
+            [_text(f"{failure.jobs:,}", "red"), failure.code, _text(CAUSES.get(failure.code, ""), "dim")]
+            for failure in overview.failures
         ],
-        "Workers": [[it.name, it.hostname, f"{it.slots} slots", it.engine_label] for it in overview.fleet.workers],
+        "Workers": [[w.name, w.hostname, f"{w.slots} slots", w.engine_label] for w in overview.fleet.workers],
     }
     if overview.ungrouped:
         sections["Failures"].append([_text(f"{overview.ungrouped:,}", "red"), "older"])
@@ -58,7 +59,7 @@ def _head(overview: Overview, width: int, simulated: bool, trouble: str | None) 
     if trouble:
         yield _line(_text(f"Not up to date: {trouble}", "bold red"))
     if fleet.paused:
-        yield _line(_text("The pool is paused. `agypool resume` goes on.", "yellow"))
+        yield _line(_text("The pool is paused. `agypool resume` resumes it.", "yellow"))
     if not fleet.workers:
         yield _line(_text("No worker is running.", "yellow" if overview.pending else "dim"))
     for gate in fleet.gates:
@@ -70,11 +71,11 @@ def _quota(overview: Overview, bar: int) -> Iterator[Row]:
         whose = f"{reading.sign_in} " if len(overview.gauges) > 1 else ""
         if not reading.windows:
             yield [f"{whose}{reading.unknown or 'No reading.'}"]
-        for it in reading.windows:
-            colour = "red" if it.remaining < 0.1 else "yellow" if it.remaining < 0.25 else "green"
-            resets = _text(f"resets {views.when(it.resets_at)}" if it.resets_at else "", "dim")
-            name = f"{whose}{GROUP_NAMES[it.group]} {it.window}"
-            yield [name, _bar([(it.remaining, colour)], bar), f"{it.remaining:4.0%}", resets]
+        for window in reading.windows:
+            colour = "red" if window.remaining < 0.1 else "yellow" if window.remaining < 0.25 else "green"
+            resets = _text(f"resets {views.when(window.resets_at)}" if window.resets_at else "", "dim")
+            name = f"{whose}{GROUP_NAMES[window.group]} {window.window}"
+            yield [name, _bar([(window.remaining, colour)], bar), f"{window.remaining:4.0%}", resets]
     if not overview.gauges:
         yield ["No worker has read the quota yet."]
     elif not overview.gauged:
@@ -93,7 +94,7 @@ def _batch(batch: Batch, roomy: bool) -> Row:
         *([_bar(shares, 12)] if roomy else []),
         f"{batch.done:,}/{batch.total:,}",
         _text(f"{failed:,} failed" if failed else "", "red"),
-        views.finish(batch),
+        views.end_time(batch),
     ]
 
 
@@ -115,7 +116,7 @@ def _share(wanted: Sequence[int], lines: int) -> list[int]:
 
 def _table(rows: Sequence[Row], width: int) -> Table:
     table = Table.grid(padding=(0, 2))
-    cells = [[_line(it if isinstance(it, Text) else _text(it)) for it in row] for row in rows]
+    cells = [[_line(cell if isinstance(cell, Text) else _text(cell)) for cell in row] for row in rows]
     # Only the last column gives way on a narrow screen.
     for _ in range(max(map(len, cells)) - 1):
         table.add_column(no_wrap=True, max_width=width // 2)

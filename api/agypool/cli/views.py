@@ -1,4 +1,4 @@
-"""Jobs, batches and the pool as text."""
+"""Shows jobs, batches and the pool as text."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,20 +21,23 @@ _BAR = 20
 
 
 def table(rows: Iterable[Sequence[object]], widest: int = 60) -> str:
-    lines = ([str(it).replace("\n", " ") for it in row] for row in rows)
-    cells = [
-        [it if len(it) <= widest else f"{it[: widest // 2]}…{it[1 - widest // 2 :]}" for it in row] for row in lines
-    ]
+    def cell(value: object) -> str:
+        text = str(value).replace("\n", " ")
+        return text if len(text) <= widest else f"{text[: widest // 2]}…{text[1 - widest // 2 :]}"
+
+    cells = [list(map(cell, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def when(time: datetime) -> str:
-    """Local time, and how far off it is."""
+    """Show a time on the local clock, and how far off it is."""
     seconds = round((time - now()).total_seconds())
     clock = time.astimezone().strftime("%H:%M:%S" if abs(seconds) < 12 * 3600 else "%a %d %b %H:%M")
     span = format_duration(abs(seconds) if abs(seconds) < 600 else abs(seconds) // 60 * 60)
-    return f"{clock} (in {span})" if seconds > 0 else f"{clock} ({span} ago)" if seconds else f"{clock} (now)"
+    if not seconds:
+        return f"{clock} (now)"
+    return f"{clock} (in {span})" if seconds > 0 else f"{clock} ({span} ago)"
 
 
 def waiting(why: Waiting | Gate) -> str:
@@ -50,24 +53,29 @@ def counted(counts: Mapping[str, int] | Iterable[tuple[str, int]]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in pairs if count)
 
 
-def job(it: Job) -> str:
+def denied(job: Job) -> str:
+    return ", ".join(dict.fromkeys(denial.action for denial in job.denials))
+
+
+def job(job: Job) -> str:
+    share = " (a share of a pack's)" if job.usage_is_share else ""
     lines = {
-        "job": it.id + (f" (key {it.key})" if it.key else "") + (f" of batch {it.batch}" if it.batch else ""),
-        "state": waiting(it.waiting) if it.waiting else it.state,
-        "error": it.error and f"{it.error.code}: {it.error.message}",
-        "model": it.tier or it.model,
-        "attempts": ", ".join(attempt.outcome or "running" for attempt in it.attempts),
-        "reused from": it.reused_from,
-        "conversation": it.conversation_id,
-        "usage": (it.attempts or it.usage) and tokens(it.usage) + " (a share of a pack's)" * it.usage_is_share,
-        "denied": ", ".join(dict.fromkeys(denial.action for denial in it.denials)),
-        "outputs": it.outputs and f"{len(it.outputs)} files; `agypool export {it.id} -o FOLDER` saves them",
+        "job": job.id + (f" (key {job.key})" if job.key else "") + (f" of batch {job.batch}" if job.batch else ""),
+        "state": waiting(job.waiting) if job.waiting else job.state,
+        "error": job.error and f"{job.error.code}: {job.error.message}",
+        "model": job.tier or job.model,
+        "attempts": ", ".join(attempt.outcome or "running" for attempt in job.attempts),
+        "reused from": job.reused_from,
+        "conversation": job.conversation_id,
+        "usage": (job.attempts or job.usage) and tokens(job.usage) + share,
+        "denied": denied(job),
+        "outputs": job.outputs and f"{len(job.outputs)} files; `agypool export {job.id} -o FOLDER` saves them",
     }
-    return _labelled(lines)
+    return _labelled(lines.items())
 
 
-def timeline(it: Job) -> Iterator[str]:
-    for attempt in it.attempts:
+def timeline(job: Job) -> Iterator[str]:
+    for attempt in job.attempts:
         how = f"{'resumed' if attempt.resumed else 'started'} with timeout {format_duration(attempt.timeout_seconds)}"
         where = f"{attempt.worker} ({attempt.engine})"
         yield f"attempt {attempt.number} at {attempt.started_at.astimezone():%F %T}: {how}, on {where}"
@@ -81,41 +89,40 @@ def timeline(it: Job) -> Iterator[str]:
         if attempt.outcome:
             spent = f"{format_duration(attempt.duration_seconds or 0)}, {tokens(attempt.usage)}"
             yield f"  {attempt.outcome} after {spent}" + (f": {attempt.message}" if attempt.message else "")
-    yield waiting(it.waiting) if it.waiting else f"{it.state}: {it.error.code}" if it.error else it.state
+    yield waiting(job.waiting) if job.waiting else f"{job.state}: {job.error.code}" if job.error else job.state
 
 
-def event(it: Event) -> str:
-    if it.tool:
-        return f"[tool {it.tool.name} {it.tool.target}{f': {it.tool.error}' if it.tool.error else ''}]\n"
-    if it.attempt and it.type == "attempt_started":
-        return f"[attempt {it.attempt.number}{', resumed' if it.attempt.resumed else ''}]\n"
-    if it.attempt:
-        return f"\n[{it.attempt.outcome}{f': {it.attempt.message}' if it.attempt.message else ''}]\n"
-    return f"[{it.job.state}]\n" if it.job else it.text or ""
+def event(event: Event) -> str:
+    if event.tool:
+        return f"[tool {event.tool.name} {event.tool.target}{f': {event.tool.error}' if event.tool.error else ''}]\n"
+    if event.attempt and event.type == "attempt_started":
+        return f"[attempt {event.attempt.number}{', resumed' if event.attempt.resumed else ''}]\n"
+    if event.attempt:
+        return f"\n[{event.attempt.outcome}{f': {event.attempt.message}' if event.attempt.message else ''}]\n"
+    return f"[{event.job.state}]\n" if event.job else event.text or ""
 
 
-def forecast(it: Forecast) -> str:
-    cost = f"about {it.tokens:,} tokens" if it.tokens else "tokens unknown"
+def forecast(forecast: Forecast) -> str:
+    cost = f"about {forecast.tokens:,} tokens" if forecast.tokens else "tokens unknown"
     resets = {None: "quota not counted (unknown)", 0: "within the quota", 1: "after 1 quota reset"}
-    quota = resets.get(it.quota_resets, f"after {it.quota_resets} quota resets")
-    return f"{it.jobs:,} to go, {cost}, ends about {when(it.ends_at)}, {quota}"
+    quota = resets.get(forecast.quota_resets, f"after {forecast.quota_resets} quota resets")
+    return f"{forecast.jobs:,} to go, {cost}, ends about {when(forecast.ends_at)}, {quota}"
 
 
-def batch(it: Batch) -> str:
-    commonest = sorted(it.errors.items(), key=lambda pair: -pair[1])[:5]
-    budget = f" of a budget of {it.max_tokens:,}" if it.max_tokens else ""
-    return _labelled(
-        {
-            "batch": f"{it.id} {it.name}",
-            "state": waiting(it.waiting) if it.waiting else it.state,
-            "jobs": f"{it.done:,} of {it.total:,} done: {counted(it.counts.items())}",
-            "reused": it.reused,
-            "errors": counted(commonest),
-            "denied": counted(it.denials),
-            "usage": it.usage and tokens(it.usage) + budget,
-            "forecast": it.forecast and forecast(it.forecast),
-        }
-    )
+def batch(batch: Batch) -> str:
+    commonest = sorted(batch.errors.items(), key=lambda pair: -pair[1])[:5]
+    budget = f" of a budget of {batch.max_tokens:,}" if batch.max_tokens else ""
+    lines = {
+        "batch": f"{batch.id} {batch.name}",
+        "state": waiting(batch.waiting) if batch.waiting else batch.state,
+        "jobs": f"{batch.done:,} of {batch.total:,} done: {counted(batch.counts.items())}",
+        "reused": batch.reused,
+        "errors": counted(commonest),
+        "denied": counted(batch.denials),
+        "usage": batch.usage and tokens(batch.usage) + budget,
+        "forecast": batch.forecast and forecast(batch.forecast),
+    }
+    return _labelled(lines.items())
 
 
 def limits(fleet: Fleet) -> str:
@@ -123,39 +130,43 @@ def limits(fleet: Fleet) -> str:
     return f"limit {fleet.limit}{pace}; {fleet.running} running" + ("; paused" if fleet.paused else "")
 
 
-def overview(it: Overview) -> str:
-    workers = [f"{w.name} on {w.hostname} ({w.host}), {w.sign_in}, {w.engine_label}" for w in it.fleet.workers]
+def overview(overview: Overview) -> str:
+    fleet = overview.fleet
+    workers = [f"{w.name} on {w.hostname} ({w.host}), {w.sign_in}, {w.engine_label}" for w in fleet.workers]
     head = {
-        "pool": limits(it.fleet),
+        "pool": limits(fleet),
         "workers": "\n".join(workers) or "no worker is running",
-        "warnings": "\n".join(it.fleet.warnings),
-        "gates": "\n".join(f"{GROUP_NAMES[gate.group]}: {waiting(gate)}" for gate in it.fleet.gates),
-        "jobs": counted(it.counts.items()) or "none",
-        "failures": counted([*((each.code, each.jobs) for each in it.failures), ("older", it.ungrouped)]),
-        "quota": "\n".join(map(reading, it.gauges)),
-        "spent": not it.gauged and (it.gauges or it.spending.tokens) and spending(it.spending),
+        "warnings": "\n".join(fleet.warnings),
+        "gates": "\n".join(f"{GROUP_NAMES[gate.group]}: {waiting(gate)}" for gate in fleet.gates),
+        "jobs": counted(overview.counts.items()) or "none",
+        "failures": counted([*((each.code, each.jobs) for each in overview.failures), ("older", overview.ungrouped)]),
+        "quota": "\n".join(map(reading, overview.gauges)),
+        "spent": not overview.gauged and (overview.gauges or overview.spending.tokens) and spending(overview.spending),
     }
-    rows = [
-        (b.id, b.name, b.state, f"{b.done:,}/{b.total:,}", f"{b.counts[State.FAILED]:,}", finish(b)) for b in it.batches
-    ]
+    rows = list(map(_batch_row, overview.batches))
     listed = f"\n\n{table([('batch', 'name', 'state', 'done', 'failed', 'end'), *rows])}" if rows else ""
-    return _labelled(head) + listed
+    return _labelled(head.items()) + listed
 
 
-def finish(it: Batch) -> str:
-    if it.ended_at:
-        return when(it.ended_at)
-    if it.forecast and will_end(it):
-        return f"about {when(it.forecast.ends_at)}"
-    return f"unknown ({it.waiting.reason})" if it.waiting else "unknown until a job has run"
+def _batch_row(batch: Batch) -> tuple[str, ...]:
+    done, failed = f"{batch.done:,}/{batch.total:,}", f"{batch.counts[State.FAILED]:,}"
+    return batch.id, batch.name, batch.state, done, failed, end_time(batch)
 
 
-def spending(it: Spending) -> str:
-    gated = format_duration(round(it.gated_seconds))
-    return f"{it.tokens:,} tokens, {it.quota_errors:,} quota errors; gated for {gated} of the last {it.hours:g}h"
+def end_time(batch: Batch) -> str:
+    if batch.ended_at:
+        return when(batch.ended_at)
+    if batch.forecast and will_end(batch):
+        return f"about {when(batch.forecast.ends_at)}"
+    return f"unknown ({batch.waiting.reason})" if batch.waiting else "unknown until a job has run"
 
 
-def reading(it: QuotaReading) -> str:
+def spending(spending: Spending) -> str:
+    gated = f"gated for {format_duration(round(spending.gated_seconds))} of the last {spending.hours:g}h"
+    return f"{spending.tokens:,} tokens, {spending.quota_errors:,} quota errors; {gated}"
+
+
+def reading(reading: QuotaReading) -> str:
     rows = [
         (
             GROUP_NAMES[window.group],
@@ -164,29 +175,27 @@ def reading(it: QuotaReading) -> str:
             f"{window.remaining:4.0%} left",
             f"resets {when(window.resets_at)}" if window.resets_at else "",
         )
-        for window in it.windows
+        for window in reading.windows
     ]
-    windows = textwrap.indent(table(rows) if rows else f"unknown: {it.unknown}", "  ")
-    return f"{it.sign_in}, read {when(it.read_at)}\n{windows}"
+    windows = textwrap.indent(table(rows) if rows else f"unknown: {reading.unknown}", "  ")
+    return f"{reading.sign_in}, read {when(reading.read_at)}\n{windows}"
 
 
-def quota(it: Quota) -> str:
-    lines = list(map(reading, it.gauges)) or ["Quota unknown: no worker has read it yet. `agypool up` starts one."]
-    lines += [f"{GROUP_NAMES[gate.group]} ({gate.sign_in}): {waiting(gate)}" for gate in it.gates]
-    return "\n".join([*lines, *([f"reserve {it.reserve:.0%}"] if it.reserve else [])])
+def quota(quota: Quota) -> str:
+    lines = list(map(reading, quota.gauges)) or ["Quota unknown: no worker has read it yet. `agypool up` starts one."]
+    lines += [f"{GROUP_NAMES[gate.group]} ({gate.sign_in}): {waiting(gate)}" for gate in quota.gates]
+    return "\n".join([*lines, *([f"reserve {quota.reserve:.0%}"] if quota.reserve else [])])
 
 
-def checkup(it: Checkup) -> str:
-    return _labelled(
-        {f"{check.status:5}{check.name}{' ' * index}": check.detail for index, check in enumerate(it.checks)}
-    )
+def checkup(checkup: Checkup) -> str:
+    return _labelled((f"{check.status:5}{check.name}", check.detail) for check in checkup.checks)
 
 
-def erased(it: Erased) -> str:
-    return f"Removed {counted(it) or 'nothing'}."
+def erased(erased: Erased) -> str:
+    return f"Removed {counted(erased) or 'nothing'}."
 
 
-def _labelled(lines: Mapping[str, object]) -> str:
-    shown = [(label.rstrip(), str(value)) for label, value in lines.items() if value]
+def _labelled(lines: Iterable[tuple[str, object]]) -> str:
+    shown = [(label, str(value)) for label, value in lines if value]
     width = max(len(label) for label, _ in shown) + 2
     return "\n".join(label.ljust(width) + text.replace("\n", "\n" + " " * width) for label, text in shown)

@@ -1,1 +1,1 @@
-"""The Python client, which the CLI, HTTP and MCP also go through."""
+"""Holds the Python client, which the CLI, HTTP and MCP also go through."""

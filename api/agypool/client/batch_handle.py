@@ -1,168 +1,151 @@
-"""A handle on a batch."""
+"""Defines the sync and async handles on a batch."""
 
-import time
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from agypool.client.job_handle import Handle
-from agypool.client.waiting import Timeout
-from agypool.model.batch import Batch, Comparison, ExportTarget, Forecast, ReadMode, check_budget
+from agypool.client.handle import AsyncHandle, Handle, in_thread, in_thread_as
+from agypool.client.session import Session
+from agypool.client.waiting import BatchCompletions, BatchEnd, Timeout
+from agypool.model.batch import Batch, Comparison, ExportTarget, Forecast, check_budget
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
+from agypool.model.reasons import PauseReason
+from agypool.model.row import ROW_STATUSES, UNASSESSED, Result, RowStatus
+from agypool.reports.comparison import compare
+from agypool.reports.export import Tabulator, export
 from agypool.reports.overview import forecast_more, read_batch
+from agypool.reports.results import results
 from agypool.store import Store
-
-if TYPE_CHECKING:
-    from agypool.model.row import Result
 
 
 class BatchHandle(Handle):
-    model: type[BaseModel] | None = None
-    """If set, `results` gives instances of it."""
-    already_done = 0
-    """Jobs that had succeeded when this submission went on with an earlier batch."""
-    ways: "Mapping[ReadMode, BatchHandle] | None" = None
-    """With `compare`, the sample's two batches; this is one of them."""
+    def __init__(
+        self, session: Session, batch_id: str, model: type[BaseModel] | None = None, compared: Sequence[str] = ()
+    ) -> None:
+        """Take the `model` that `results` gives instances of, and the ids of a comparison: as files, and as text."""
+        super().__init__(session, batch_id)
+        self._model = model
+        self._compared = compared
 
     def get(self) -> Batch:
-        with self._session() as store:
+        with self._store(starts_work=False) as store:
             return read_batch(store, self.id)
 
     def forecast(self, jobs: int) -> Forecast | None:
-        """For so many more jobs like those that this batch has run."""
-        with self._session() as store:
+        """Estimate the tokens and time for so many more jobs like those that this batch has run."""
+        with self._store(starts_work=False) as store:
             return forecast_more(store, store.batches.get(self.id), jobs)
 
-    def wait(self, timeout: Timeout = None, watch: Callable[[Batch], None] | None = None) -> Batch:
-        """The batch once it has ended, or has paused itself. Past `timeout` this raises TimeoutError."""
-        watch, first = watch or self._warn_once(), True
-
-        def look(store: Store, seconds: float) -> Batch:
-            nonlocal first
-            if not first:
-                time.sleep(min(seconds, 0.02))  # many jobs may end in a moment; one look serves them all
-                store.batches.await_change(self.id, seconds)
-            first = False
-            return read_batch(store, self.id)
-
-        for batch in self._watch(look, timeout):
-            watch(batch)
-            if batch.is_finished:
-                break
-        with self._session() as store:
-            if self._session.local and self.id in store.batches.due_exports():
-                from agypool.reports.export import write_scheduled_export
-
-                write_scheduled_export(store, self.id)
-        return batch
+    def wait(self, timeout: Timeout = None) -> Batch:
+        """Give the batch once it has ended, or has paused itself. Past `timeout` this raises TimeoutError."""
+        return BatchEnd(self._session, self.id, timeout).last()
 
     def as_completed(self, timeout: Timeout = None) -> Iterator[Job]:
-        """Each job as it ends, those that already have first. Stops where `wait` would return."""
-        look = self.completions()
-        for jobs, more in self._watch(lambda _, seconds: look(seconds), timeout):
-            yield from jobs
-            if more is None:
-                return
+        """Give each job as it ends, first those that already have. This stops where `wait` would return."""
+        return (job for jobs in BatchCompletions(self._session, self.id, timeout) for job in jobs)
 
-    def completions(self) -> Callable[[float], tuple[list[Job], bool | None]]:
-        """Each call waits up to so long, and gives newly ended jobs and whether more are ready; None at the end."""
-        cursor, given, warn = "0", set[str](), self._warn_once()
-
-        def look(seconds: float) -> tuple[list[Job], bool | None]:
-            nonlocal cursor
-            with self._session() as store:
-                batch = store.batches.get(self.id)
-                job_ids, after = store.batches.ended_since(self.id, cursor, 0 if batch.is_finished else seconds)
-                jobs = [it.job for it in store.jobs.records(list(dict.fromkeys(job_ids))) if it.job.state.ended]
-            warn(batch)
-            jobs, cursor = [job for job in jobs if job.id not in given], after
-            given.update(job.id for job in jobs)
-            return jobs, None if batch.is_finished and not job_ids else bool(job_ids)
-
-        return look
-
-    def results(self, start: int = 0, count: int | None = None) -> Iterator["Result"]:
-        """One for each input, in input order, as things stand now."""
-        from agypool.reports.results import results
-
-        with self._session() as store:
-            yield from map(self._typed, results(store, store.batches.header(self.id), start, count))
+    def results(self, start: int = 0, count: int | None = None, status: RowStatus | None = None) -> Iterator[Result]:
+        """Give up to `count` results after row number `start`, in input order. `status` leaves out the others."""
+        if status not in (None, *ROW_STATUSES):
+            raise InvalidInput(f"There is no status {status!r}. The statuses are {', '.join(ROW_STATUSES)}.")
+        with self._store(starts_work=False) as store:
+            header = store.batches.header(self.id)
+            if status not in (None, "failed"):
+                for _ in results(store, header, start, where=UNASSESSED):
+                    pass  # reading an answer runs its checks, which moves its row to the right index
+            # The model's own validators can turn any answer into one for review, which no index knows.
+            index = None if self._model and status == "review" else status
+            found = map(self._as_model, results(store, header, start, None if status else count, index))
+            yield from islice((result for result in found if status in (None, result.status)), count)
 
     def rows(self, explode: str | None = None, details: bool = False) -> Iterator[dict[str, Any]]:
-        """The rows that `export` would write."""
-        from agypool.reports.export import Tabulator
-        from agypool.reports.results import results
-
-        with self._session() as store:
+        """Give the rows that `export` would write."""
+        with self._store(starts_work=False) as store:
             header = store.batches.header(self.id)
             yield from Tabulator(header.layout, explode, details).rows(results(store, header))
 
     def export(self, path: str | Path, explode: str | None = None, details: bool = False) -> Counter[str]:
-        """Write CSV, TSV, JSONL or XLSX, atomically, at any time. Gives the number of inputs in each status."""
-        from agypool.reports.export import export
-
-        with self._session() as store:
-            return export(
-                store, store.batches.header(self.id), ExportTarget(path=str(path), explode=explode, details=details)
-            )
+        """Write CSV, TSV, JSONL or XLSX, atomically and at any time, and count the inputs in each status."""
+        target = ExportTarget(path=str(path), explode=explode, details=details)
+        with self._store(starts_work=False) as store:
+            return export(store, store.batches.header(self.id), target)
 
     def comparison(self, timeout: Timeout = None) -> Comparison:
-        """Of an extraction with `compare`, once both ways have ended. `timeout` is for each."""
-        from agypool.reports.comparison import compare
-
-        if not self.ways:
-            raise InvalidInput("This batch was read one way. Give extract a `sample` and `compare=True`.")
-        for way in self.ways.values():
-            way.wait(timeout)
-        with self._session() as store:
-            return compare(store, self.ways["file"].id, self.ways["text"].id)
-
-    def unschedule_export(self) -> None:
-        """The local pool need not write this batch when it ends."""
-        with self._session() as store:
-            store.batches.schedule_export(self.id, None)
+        """Compare the two batches of an extraction with `compare`, once both have ended. `timeout` is for each."""
+        as_files, as_text = (BatchEnd(self._session, each, timeout).last() for each in self._compared_ids())
+        with self._store(starts_work=False) as store:
+            return compare(store, as_files.id, as_text.id)
 
     def pause(self) -> Batch:
-        """Running jobs are interrupted, and resume their conversations later."""
-        with self._session() as store:
+        """Pause the batch. Running jobs are interrupted, and resume their conversations later."""
+        with self._store(starts_work=False) as store:
             store.batches.pause(self.id)
             return read_batch(store, self.id)
 
     def resume(self, max_tokens: int | None = None) -> Batch:
-        """`max_tokens` is the new budget. Without one, a batch that has spent its budget goes on with none."""
+        """Resume the batch with `max_tokens` as its budget. Without one, a budget that is spent is lifted."""
         check_budget(max_tokens)
-        with self._session(work=True) as store:
-            if max_tokens or store.batches.get(self.id).paused == "budget":
+        with self._store() as store:
+            if max_tokens or store.batches.get(self.id).paused is PauseReason.BUDGET:
                 store.batches.set_budget(self.id, max_tokens)
             store.locks.release_foreground(self.id)
             store.batches.resume(self.id)
             return read_batch(store, self.id)
 
     def cancel(self) -> Batch:
-        with self._session() as store:
+        with self._store(starts_work=False) as store:
             store.batches.cancel(self.id)
         try:
-            return self.wait(3, lambda _: None)
+            return self.wait(3)
         except TimeoutError:
             return self.get()
 
-    def job_ids(self, store: Store, *where: str) -> Iterator[list[str]]:
+    def _job_ids(self, store: Store, *where: str) -> Iterable[list[str]]:
         return store.rows.job_ids(self.id, *where)
 
     def _after_retry(self, store: Store) -> None:
-        """An operator's pause and a spent budget stand."""
-        if store.batches.get(self.id).paused in ("failures", "unattended", "cancel"):
+        if (reason := store.batches.get(self.id).paused) and reason.ends_with_retry:
             store.batches.resume(self.id)
 
-    def _typed(self, result: "Result") -> "Result":
-        if not self.model or result.value is None:
+    def _compared_ids(self) -> Sequence[str]:
+        with self._store(starts_work=False) as store:
+            if batch_ids := self._compared or store.batches.comparison_ids(self.id):
+                return batch_ids
+        raise InvalidInput("This batch is in no comparison. Give extract a `sample` and `compare`.")
+
+    def _as_model(self, result: Result) -> Result:
+        if not self._model or result.value is None:
             return result
         try:
-            return replace(result, value=self.model.model_validate(result.value, strict=False))
+            return replace(result, value=self._model.model_validate(result.value, strict=False))
         except ValidationError as error:  # a validator of the model's own, which no JSON Schema can express
             return replace(result, value=None, status="review", error=str(error))
+
+
+class AsyncBatchHandle(AsyncHandle[BatchHandle]):
+    get = in_thread(BatchHandle.get)
+    forecast = in_thread(BatchHandle.forecast)
+    results = in_thread_as(list[Result], BatchHandle.results)
+    rows = in_thread_as(list[dict[str, Any]], BatchHandle.rows)
+    export = in_thread(BatchHandle.export)
+    pause = in_thread(BatchHandle.pause)
+    resume = in_thread(BatchHandle.resume)
+    cancel = in_thread(BatchHandle.cancel)
+
+    async def wait(self, timeout: Timeout = None) -> Batch:
+        return await BatchEnd(self._session, self.id, timeout).last_async()
+
+    def as_completed(self, timeout: Timeout = None) -> AsyncIterator[Job]:
+        return (job async for jobs in BatchCompletions(self._session, self.id, timeout) for job in jobs)
+
+    async def comparison(self, timeout: Timeout = None) -> Comparison:
+        for batch_id in await asyncio.to_thread(self._sync._compared_ids):
+            await BatchEnd(self._session, batch_id, timeout).last_async()
+        return await asyncio.to_thread(self._sync.comparison, timeout)

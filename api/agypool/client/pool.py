@@ -1,281 +1,217 @@
-"""The client. The CLI and every other door go through it."""
+"""Defines Pool, the public client. What only the CLI and the servers need is in Session, Submitter and Admin."""
 
-import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
-from agypool.client.admin import Admin
+from agypool.client.admin import Admin, Quota
 from agypool.client.batch_handle import BatchHandle
-from agypool.client.foreground import Foreground
 from agypool.client.job_handle import JobHandle
 from agypool.client.session import Session
+from agypool.client.submitter import BatchOptions, Submitter
+from agypool.client.waiting import JobCompletions, Timeout
 from agypool.model.base import now
-from agypool.model.batch import Batch, ExportTarget, ReadMode, budget_share, check_budget
+from agypool.model.batch import Batch
 from agypool.model.deletion import Erased
+from agypool.model.doctor import Checkup
+from agypool.model.duration import parse_span
 from agypool.model.errors import InvalidInput, NotFound
-from agypool.model.ids import new_job_id
+from agypool.model.extract_spec import ExtractSpec
+from agypool.model.fleet import Fleet
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.spec import JobSpec
+from agypool.reports.overview import Overview, read_batch, read_overview
 from agypool.settings import Settings
+from agypool.settings.definition import parse_share
 from agypool.settings.loading import load_settings
 from agypool.store import pagination
 from agypool.store.deletion import Eraser
-from agypool.submit.prepare import JobLike, JobPreparer, PreparedJob
+from agypool.submit.prepare import JobLike
 
-if TYPE_CHECKING:
-    from agypool.submit.batch import Submission
-    from agypool.submit.extract_request import Request
-    from agypool.submit.extraction import Extraction
+_MAX_LIMIT = 100_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class BatchOptions:
-    """How a batch is run, apart from what is in it."""
-
-    key: str | None = None
-    """The same key with the same jobs gives that batch."""
-    rerun: bool = False
-    """The same jobs, with or without a key, go on with their batch: it is resumed, and passing failures are retried.
-    Otherwise a key only makes a repeated request harmless, and undoes no cancel, pause or budget."""
-    fresh: bool = False
-    max_tokens: int | None = None
-    target: ExportTarget | None = None
-    """On the local pool, where the batch is written when it ends."""
-    foreground: Foreground | None = None
-
-
-class Pool(Admin):
+class Pool(AbstractContextManager["Pool"]):
     """A connection to a pool. Keyword arguments are settings, and come before the environment and config.toml."""
 
-    def __init__(self, settings: Settings | None = None, **options: Any) -> None:
-        super().__init__(Session(settings or load_settings(**options)))
-
-    def __enter__(self) -> Self:
-        return self
+    def __init__(self, settings: Settings | Session | None = None, **options: Any) -> None:
+        settings = settings or load_settings(**options)
+        self._session = settings if isinstance(settings, Session) else Session(settings, warns=True)
+        self._submitter = Submitter(self._session)
+        self.settings = self._session.settings
 
     def __exit__(self, *error: object) -> None:
         self.close()
 
     def close(self) -> None:
-        """Submitted work goes on."""
-        self.session.close()
+        """Close the connection. Submitted work keeps running."""
+        self._session.close()
 
     def run(self, prompt: JobLike, **fields: Any) -> Job:
-        """The ended job. A failed one is returned, not raised."""
+        """Submit a job, and give it once it has ended. A failed one is returned, not raised."""
         return self.submit(prompt, **fields).wait()
 
-    def submit(self, prompt: JobLike, *, foreground: Foreground | None = None, **fields: Any) -> JobHandle:
-        preparer = self.preparer()
-        with self.session.wrap_redis_errors():
-            prepared = preparer.prepare(preparer.spec(prompt, fields))
-        return self.queue(prepared, foreground)
+    def submit(self, /, prompt: JobLike, **fields: Any) -> JobHandle:
+        return JobHandle(self._session, self._submitter.submit(prompt, fields))
 
-    def delegate(self, prompt: str, repo: str | Path, **fields: Any) -> JobHandle:
-        """A job that edits its own clone of `repo`, and ends with a `patch`. The repository is never touched."""
+    def delegate(self, /, prompt: str, repo: str | Path, **fields: Any) -> JobHandle:
+        """Submit a job that edits its own clone of `repo`, and ends with a `patch`. The repository is never touched."""
         return self.submit(prompt, **{"access": "edit", **fields, "repo": repo})
 
     def review(
         self,
+        /,
         repo: str | Path,
         *,
         staged: bool = False,
         unstaged: bool = False,
         base: str | None = None,
-        foreground: Foreground | None = None,
         **fields: Any,
     ) -> JobHandle:
-        """A job whose `data` has `findings`. For an empty diff it has ended already, with status `no_changes`."""
-        from agypool.submit.code_review import NO_CHANGES, prepare_review
-
-        with self.scratch_folder() as scratch:
-            prepared, changed = prepare_review(self.preparer(), Path(repo), staged, unstaged, base, fields, scratch)
-            return self.queue(prepared, foreground) if changed else self.queue(prepared, known=NO_CHANGES)
-
-    def queue(self, prepared: PreparedJob, foreground: Foreground | None = None, known: Any = None) -> JobHandle:
-        """Store a checked job. One whose answer is `known` is stored as succeeded."""
-        key = prepared.spec.key
-        job_id = new_job_id(key)
-        record = prepared.record(job_id, fingerprint=prepared.fingerprint if key else None)
-        if known:
-            record = record.with_job(state=State.SUCCEEDED, data=known, response=known["status"], ended_at=now())
-        with self.session(work=not known) as store:
-            if prepared.need.cli_option and (refusal := store.fleet.refusal([prepared.need])):
-                raise refusal
-            store.attach(prepared.uploads)
-            store.jobs.submit(record, prepared.task, in_foreground=foreground is not None)
-        if foreground:
-            foreground.hold(job_id)
-        return JobHandle(self, job_id)
+        """Submit a job whose `data` has `findings`. For an empty diff it ends at once, with status `no_changes`."""
+        diff = {"staged": staged, "unstaged": unstaged, "base": base}
+        return JobHandle(self._session, self._submitter.review(Path(repo), fields | diff))
 
     def submit_many(
-        self, jobs: Iterable[JobLike], *, key: str | None = None, max_tokens: int | None = None, **defaults: Any
+        self, /, jobs: Iterable[JobLike], *, key: str | None = None, max_tokens: int | None = None, **defaults: Any
     ) -> BatchHandle:
-        """One batch. All jobs are checked first, and one that is wrong queues nothing."""
-        from agypool.submit.rows import from_jobs
+        """Submit one batch. All jobs are checked first, and one that is wrong queues nothing."""
+        from agypool.submit.rows import from_jobs  # it loads the readers of tables
 
         if isinstance(jobs, str | Mapping | JobSpec):
             raise InvalidInput("submit_many takes a list of jobs. For one, use submit.")
-        with self.session.wrap_redis_errors():
-            submission = from_jobs(self.preparer(), jobs, defaults)
-        return self.start(submission, BatchOptions(key=key, max_tokens=max_tokens))
+        options = BatchOptions(key=key, max_tokens=max_tokens)
+        with self._session.preparer() as preparer:
+            started = self._submitter.start_batch(from_jobs(preparer, jobs, defaults), options)
+        return BatchHandle(self._session, started.id)
 
     def extract(
-        self,
-        paths: str | Path | Iterable[str | Path],
-        schema: Any = None,
-        *,
-        fields: str | None = None,
-        prompt: str | None = None,
-        pages: int | None = None,
-        check: str | Sequence[str] = (),
-        verify: str | Sequence[str] = (),
-        sample: int | None = None,
-        read: ReadMode = "file",
-        compare: bool = False,
-        pack: int = 1,
-        fresh: bool = False,
-        key: str | None = None,
-        max_tokens: int | None = None,
-        **options: Any,
+        self, /, paths: str | Path | Iterable[str | Path] | ExtractSpec, schema: Any = None, **options: Any
     ) -> BatchHandle:
-        """One job for each document. `schema` is a pydantic model or a JSON Schema; docs/extraction.md has the rest."""
-        from agypool.submit.extract_request import Request
+        """Submit one job for each document. `schema` is a pydantic model or a JSON Schema.
 
-        plain = {"prompt": prompt, "pages": pages, "sample": sample, "read": read, "compare": compare, "pack": pack}
-        request = Request.of(paths, schema, fields=fields, check=check, verify=verify, **plain)
-        with self.read_documents(request, options) as extraction:
-            submissions = extraction.submissions()
-            terms = BatchOptions(rerun=not key, fresh=fresh, max_tokens=budget_share(max_tokens, len(submissions)))
-            keys = {way: key if way == read else key and f"{key}/{way}" for way in submissions}
-            ways = {way: self.start(it, replace(terms, key=keys[way])) for way, it in submissions.items()}
-        for batch in ways.values():
-            batch.model = schema if isinstance(schema, type) else None
-            batch.ways = ways if compare else None
-        return ways[read]
+        The options are the fields of ExtractSpec, and job fields such as `tier`.
+        """
+        from agypool.submit.extraction import Extraction  # it loads the readers of documents, and the checks
 
-    def read_rows(self, path: Path, template: str | None, defaults: Mapping[str, Any]) -> "Submission":
-        """A batch file, checked whole and ready to `start`."""
-        from agypool.submit.rows import from_file
-
-        with self.session.wrap_redis_errors():
-            return from_file(self.preparer(), path, template, defaults)
-
-    @contextmanager
-    def read_documents(self, request: "Request", options: Mapping[str, Any]) -> Iterator["Extraction"]:
-        """Documents, checked and ready to `start` within the block."""
-        from agypool.submit.extraction import Extraction
-
-        with self.scratch_folder() as scratch:
-            yield Extraction(self.preparer(), request, options, scratch)
-
-    def start(self, submission: "Submission", terms: BatchOptions) -> BatchHandle:
-        """Queue a batch, or give the one that its key names."""
-        from agypool.reports.export import check_target
-        from agypool.submit.batch import check_runnable, resume_existing, submit
-
-        check_budget(terms.max_tokens)
-        if terms.key and terms.fresh:
-            raise InvalidInput("A key names one batch, and `fresh` always starts another. Give one of them.")
-        if terms.target:
-            check_target(submission.kind, submission.layout, terms.target)
-        with self.session(work=True) as store:
-            batch = BatchHandle(self, "")
-
-            def begun(batch_id: str, new: bool) -> None:
-                batch.id = batch_id
-                (store.locks.renew_foreground if terms.foreground else store.locks.release_foreground)(batch_id)
-                if terms.foreground:
-                    terms.foreground.hold(batch_id)
-                if new or terms.rerun:
-                    store.batches.set_budget(batch_id, terms.max_tokens)
-                if terms.rerun and not new:
-                    earlier = store.batches.get(batch_id)
-                    batch.already_done = earlier.counts[State.SUCCEEDED] - earlier.reused
-                    resume_existing(store, submission, batch_id, earlier.errors)
-
-            key = terms.key or (submission.fingerprint if terms.rerun else None)
-            check_runnable(store, submission, key, terms.fresh)
-            submit(store, submission, key, terms.fresh, begun)
-            if self.session.local and terms.target:
-                store.batches.schedule_export(batch.id, terms.target)
-        return batch
-
-    def foreground(self) -> Foreground:
-        return Foreground(self.session)
+        given = dict(paths) if isinstance(paths, ExtractSpec) else {"paths": paths}
+        spec = ExtractSpec.from_keywords(given | options | ({} if schema is None else {"schema": schema}))
+        with self._session.preparer() as preparer:
+            extraction = Extraction(preparer, spec)
+            batches = dict(zip(extraction.submissions, self._submitter.start_extraction(extraction), strict=True))
+        model = spec.schema if isinstance(spec.schema, type) else None
+        compared = [batches["file"].id, batches["text"].id] if spec.compare else []
+        return BatchHandle(self._session, batches[spec.read].id, model, compared)
 
     def job(self, id_or_key: str) -> JobHandle:
-        with self.session() as store:
+        with self._session() as store:
             if job_id := store.jobs.id_of(id_or_key):
-                return JobHandle(self, job_id)
-        raise self._missing("job", id_or_key)
+                return JobHandle(self._session, job_id)
+        raise _not_found(self, "job", id_or_key)
 
     def batch(self, id_or_key: str) -> BatchHandle:
-        with self.session() as store:
+        with self._session() as store:
             if batch_id := id_or_key if store.batches.exists(id_or_key) else store.batches.with_key(id_or_key):
-                return BatchHandle(self, batch_id)
+                return BatchHandle(self._session, batch_id)
             if store.jobs.id_of(id_or_key):
                 raise NotFound(f"{id_or_key!r} is one job, not a batch. A job can be cancelled, and later retried.")
-        raise self._missing("batch", id_or_key)
-
-    def find(self, id_or_key: str) -> JobHandle | BatchHandle:
-        for finder in (self.job, self.batch):
-            try:
-                return finder(id_or_key)
-            except NotFound:
-                continue
-        raise self._missing("job or batch", id_or_key)
-
-    def _missing(self, kind: str, id_or_key: str) -> NotFound:
-        hint = "" if self.settings.simulate else " For simulated work, add --simulate."
-        return NotFound(f"There is no {kind} with the id or key {id_or_key[:200]!r} in this pool.{hint}")
+        raise _not_found(self, "batch", id_or_key)
 
     def jobs(
         self, state: State | str | Collection[str] | None = None, batch: str | None = None, limit: int | None = None
     ) -> Iterator[Job]:
-        """Jobs, newest first; those of a `batch` in input order."""
+        """List jobs, newest first, or those of a `batch` in input order."""
         names = [state] if isinstance(state, str) else state or list(State)
         if unknown := set(names) - set(State):
             raise InvalidInput(f"There is no state {unknown.pop()!r}. The states are {', '.join(State)}.")
-        return islice((job for _, job in self.walk_jobs(set(map(State, names)), batch)), limit)
+
+        def walk() -> Iterator[Job]:
+            with self._session() as store:
+                found = pagination.jobs(store, set(map(State, names)), batch and self.batch(batch).id)
+                yield from (job for _, job in found)
+
+        return islice(walk(), limit)
 
     def batches(self, limit: int | None = None) -> Iterator[Batch]:
-        """Newest first."""
-        return islice((batch for _, batch in self.walk_batches()), limit)
+        """List batches, newest first."""
+        with self._session() as store:
+            yield from (batch for _, batch in islice(pagination.batches(store), limit))
 
-    def walk_jobs(self, states: Collection[State], batch: str | None, start: str = "0") -> Iterator[tuple[str, Job]]:
-        """Each with the `start` that leads back to it."""
-        with self.session() as store:
-            yield from pagination.jobs(store, states, batch and self.batch(batch).id, start)
+    def as_completed(self, handles: Iterable[JobHandle], timeout: Timeout = None) -> Iterator[Job]:
+        """Give each job as it ends, first those that already have."""
+        completions = JobCompletions(self._session, [handle.id for handle in handles], timeout)
+        return (job for jobs in completions for job in jobs)
 
-    def walk_batches(self, start: str = "0") -> Iterator[tuple[str, Batch]]:
-        with self.session() as store:
-            yield from pagination.batches(store, start)
+    def overview(self, batches: int = 20, hours: float = 12) -> Overview:
+        """Describe the pool, with so many batches and so many hours of history."""
+        with self._session() as store:
+            batch_ids = dict.fromkeys([*store.batches.unended()[:batches], *store.batches.latest(batches)])
+            found = []
+            for batch_id in islice(batch_ids, batches):
+                with suppress(NotFound):  # forgotten meanwhile
+                    found.append(read_batch(store, batch_id))
+            return read_overview(store, found, hours)
 
-    def ended(self, job_ids: Sequence[str]) -> list[Job]:
-        """Those of these jobs that have ended. Raises NotFound if one is gone."""
-        with self.session() as store:
-            settled = store.events.settled(job_ids)
-            found = {record.job.id: record.job for record in store.jobs.records(settled)}
-            return [job for it in settled if (job := found.get(it) or store.jobs.get(it)).state.ended]
+    def limit(self, running: int | None = None, per_minute: int | None = None) -> Fleet:
+        """Change, live and fleet-wide, how many jobs run at once or start in a minute (0: no limit)."""
+        if running is not None and not 1 <= running <= _MAX_LIMIT:
+            raise InvalidInput(f"The limit must be from 1 to {_MAX_LIMIT:,}. To start nothing, use `agypool pause`.")
+        if per_minute is not None and not 0 <= per_minute <= _MAX_LIMIT:
+            raise InvalidInput(f"Starts per minute must be from 1 to {_MAX_LIMIT:,}, or 0 for no limit.")
+        with self._session() as store:
+            if running or per_minute is not None:
+                store.fleet.set_limits(running, per_minute)
+            return store.fleet.read()
+
+    def quota(self, reserve: str | float | None = None) -> Quota:
+        """Give the workers' latest readings. `reserve` sets the share that the pool leaves to you."""
+        share = None if reserve is None else parse_share(reserve)
+        with self._session() as store:
+            if share is not None:
+                store.quota.set_reserve(share)
+            fleet = store.fleet.read()
+            return Quota(reserve=fleet.reserve, gauges=store.quota.readings(), gates=fleet.gates)
+
+    def pause(self) -> None:
+        """Pause the pool. Nothing starts, and running jobs are interrupted, to resume their conversations later."""
+        with self._session() as store:
+            store.fleet.pause()
+
+    def resume(self) -> None:
+        """End a pause or an account block. On a pool that is not paused, one job tries each closed quota gate."""
+        with self._session(work=True) as store:
+            store.fleet.resume()
 
     def forget(self, id_or_key: str) -> Erased:
         """Remove an ended job or batch, the files that only it used, and its conversations in agy's home."""
-        found = self.find(id_or_key)
-        with self.session() as store:
+        found = find_handle(self, id_or_key)
+        with self._session() as store:
             eraser = Eraser(store, self.settings)
             return eraser.forget_batch(found.id) if isinstance(found, BatchHandle) else eraser.forget_job(found.id)
 
-    @contextmanager
-    def scratch_folder(self) -> Iterator[Path]:
-        self.settings.make_home()
-        # Not the system's temporary folder, which agy opens to every run.
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.settings.state) as scratch:
-            yield Path(scratch)
+    def prune(self, older_than: timedelta | str = "30d") -> Erased:
+        """Forget the jobs and batches that ended longer ago, and stored files that no job uses."""
+        before = now() - parse_span(older_than, "--older-than")
+        with self._session() as store:
+            return Eraser(store, self.settings).prune(before)
 
-    def preparer(self) -> JobPreparer:
-        return JobPreparer(self.settings, self.session.store)
+    def doctor(self) -> Checkup:
+        """Check the engine, its sign-in, Redis and the workers. No model is called."""
+        return Admin(self._session).doctor()
+
+
+def find_handle(pool: Pool, id_or_key: str) -> JobHandle | BatchHandle:
+    """Find the job, or else the batch, that has this id or key."""
+    for find in (pool.job, pool.batch):
+        with suppress(NotFound):
+            return find(id_or_key)
+    raise _not_found(pool, "job or batch", id_or_key)
+
+
+def _not_found(pool: Pool, kind: str, id_or_key: str) -> NotFound:
+    hint = "" if pool.settings.simulate else " For simulated work, add --simulate."
+    return NotFound(f"There is no {kind} with the id or key {id_or_key[:200]!r} in this pool.{hint}")

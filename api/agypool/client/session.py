@@ -1,19 +1,27 @@
-"""The way to the store: the operator's Redis, or the local pool, started on demand."""
+"""Connects to the store: the operator's Redis, or the local pool, started on demand."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
+from agypool.client.notifier import Notifier
 from agypool.local.control import LocalPool
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import connect, wrap_redis_errors
 from agypool.store.migration import OldWorkersRunning
+from agypool.submit.prepare import JobPreparer
 
 
 class Session:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self, settings: Settings, make_preparer: Callable[..., JobPreparer] = JobPreparer, warns: bool = False
+    ) -> None:
+        """Take the kind of preparer that all the session's work must pass. With `warns`, waits log why they hang."""
         self.settings = settings
+        self.warns = warns
+        self.notifier = Notifier(self)
+        self._make_preparer = make_preparer
         self.local = None if settings.redis_url else LocalPool(settings)
         self.url = self.local.paths.caller_url if self.local else str(settings.redis_url)
         self._store: Store | None = None
@@ -21,10 +29,10 @@ class Session:
 
     @contextmanager
     def __call__(self, work: bool = False) -> Iterator[Store]:
-        """The store, with Redis's errors as ours. Only `work` starts a worker."""
+        """Open the store, and raise Redis's errors as PoolUnavailable. `work` also starts the local worker."""
         if work and self.local:
             self.local.ensure(work=True)
-        with self.wrap_redis_errors():
+        with wrap_redis_errors(self.url):
             store = self.store()
             if work:
                 store.check_files()
@@ -33,9 +41,11 @@ class Session:
                 store.quota.set_reserve(self.settings.reserve)
             yield store
 
-    def wrap_redis_errors(self) -> AbstractContextManager[None]:
-        """For code that may or may not come to need the store."""
-        return wrap_redis_errors(self.url)
+    @contextmanager
+    def preparer(self) -> Iterator[JobPreparer]:
+        """Give a preparer for one request. Store its jobs within the block, since their files may be temporary."""
+        with wrap_redis_errors(self.url), closing(self._make_preparer(self.settings, self.store)) as preparer:
+            yield preparer
 
     def store(self) -> Store:
         with self._lock:

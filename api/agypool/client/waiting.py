@@ -1,48 +1,194 @@
-"""Decides how long a wait goes on."""
+"""Defines each wait once. `for` drives a wait by blocking in Redis, and `async for` by the shared notifier."""
 
+import asyncio
+import logging
 import math
+import re
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Generic, TypeVar
 
+from agypool.client.session import Session
+from agypool.model.batch import Batch
 from agypool.model.duration import parse_span
-from agypool.model.errors import PoolUnavailable
+from agypool.model.errors import InvalidInput, PoolUnavailable
+from agypool.model.event import EVENT_ID, START, Event
+from agypool.model.job import Job
+from agypool.reports.export import write_scheduled_export
+from agypool.reports.overview import read_batch
+from agypool.store import Store
+
+log = logging.getLogger("agypool")
 
 Timeout = float | timedelta | str | None
-"""Of a wait: seconds, or a duration such as "2m"."""
-_OUTAGE = 600.0
-"""Seconds without Redis that a wait outlasts."""
+"""A wait's timeout is in seconds, or a duration such as "2m"."""
+_Seen = TypeVar("_Seen")
+_LONGEST_BLOCK = 1.0
+_LONGEST_OUTAGE = 600.0
 
 
-class WaitDeadline:
-    """How long a wait goes on: until its timeout, and through a restart of Redis."""
+class Wait(ABC, Generic[_Seen]):
+    """Gives what each look at the store sees, until the wait is over. Past the timeout it raises TimeoutError."""
 
-    def __init__(self, what: str, timeout: Timeout) -> None:
-        self._what = what
-        self._seconds = (
-            parse_span(timeout, "timeout").total_seconds() if isinstance(timeout, timedelta | str) else timeout
-        )
-        self._end = time.monotonic() + (math.inf if self._seconds is None else self._seconds)
-        self._away_since: float | None = None
+    rest = 0.0
+    """The wait sleeps so long between looks, so that one look serves many changes."""
+    async_interval = 60.0
+    """An async wait also looks this often when nothing has changed, since a lost worker sends no notice."""
 
-    def slice(self, most: float) -> float:
-        return max(0, min(most, self._end - time.monotonic()))
+    def __init__(self, session: Session, ids: str | Collection[str], timeout: Timeout = None) -> None:
+        self._session = session
+        self._name, self._ids = (ids, {ids}) if isinstance(ids, str) else ("A job", set(ids))
+        self._changed = set(self._ids)
+        if isinstance(timeout, timedelta | str):
+            timeout = parse_span(timeout, "timeout").total_seconds()
+        self._timeout = math.inf if timeout is None else timeout
+        self._end = time.monotonic() + self._timeout
+        self._outage_began: float | None = None
+        self._warned: set[str] = set()
+        self._is_over = self._has_more = False
 
-    def left(self) -> float | None:
-        """None without a timeout. Raises TimeoutError once it has passed."""
-        if self._seconds is not None and not self.slice(math.inf):
-            raise TimeoutError(f"{self._what} has not ended after {self._seconds:g} s. It goes on.")
-        return None if self._seconds is None else self.slice(math.inf)
+    def __iter__(self) -> Iterator[_Seen]:
+        while True:
+            with self._tolerate_outage():
+                yield self.look(min(_LONGEST_BLOCK, max(self._end - time.monotonic(), 0)))
+            if self._is_over:
+                return
+            if rest := min(_LONGEST_BLOCK / 4 if self._outage_began else self.rest, self._time_left()):
+                time.sleep(rest)
+
+    async def __aiter__(self) -> AsyncIterator[_Seen]:
+        with self._session.notifier.subscribe(self._ids) as subscription:
+            while True:
+                with self._tolerate_outage():
+                    yield await asyncio.to_thread(self.look)
+                if self._is_over:
+                    return
+                await asyncio.sleep(min(self.rest, self._time_left()))
+                if self._outage_began or not self._has_more:
+                    self._changed |= await subscription.next(min(self.async_interval, self._time_left()))
+
+    def last(self) -> _Seen:
+        return deque(self, maxlen=1).pop()
+
+    async def last_async(self) -> _Seen:
+        async for seen in self:
+            latest = seen
+        return latest
+
+    def look(self, seconds: float = 0) -> _Seen:
+        """Look once, and block for up to so many seconds if there is nothing new."""
+        with self._session() as store:
+            return self._look(store, seconds)
+
+    @abstractmethod
+    def _look(self, store: Store, seconds: float) -> _Seen:
+        """Read the store, and set `_is_over` at the end, or `_has_more` if the next look need not wait for a change."""
+
+    def _look_at_job(self, store: Store, job_id: str, seconds: float) -> Job:
+        job = store.jobs.wait(job_id, seconds) if seconds else store.jobs.get(job_id)
+        self._warn_once(job)
+        return job
+
+    def _warn_once(self, seen: Job | Batch) -> None:
+        """Log a reason to wait that only a person can end, or a script would hang without a word."""
+        why = seen.waiting
+        if self._session.warns and why and why.reason.needs_person and why.reason not in self._warned:
+            self._warned.add(why.reason)
+            log.warning("%s waits: %s", seen.id, why.message)
+
+    def _time_left(self) -> float:
+        if (left := self._end - time.monotonic()) <= 0:
+            raise TimeoutError(f"{self._name} has not ended after {self._timeout:g} s. It was not cancelled.")
+        return left
 
     @contextmanager
-    def tolerate_outage(self, pause: float = 0) -> Iterator[None]:
+    def _tolerate_outage(self) -> Iterator[None]:
         try:
             yield
         except PoolUnavailable as error:
-            self._away_since = self._away_since or time.monotonic()
-            if error.code != "REDIS_UNAVAILABLE" or time.monotonic() > min(self._end, self._away_since + _OUTAGE):
+            self._outage_began = self._outage_began or time.monotonic()
+            give_up_at = min(self._end, self._outage_began + _LONGEST_OUTAGE)
+            if error.code != "REDIS_UNAVAILABLE" or time.monotonic() > give_up_at:
                 raise
-            time.sleep(pause)
         else:
-            self._away_since = None
+            self._outage_began = None
+
+
+class JobEnd(Wait[Job]):
+    """Gives the job at each look, and last the ended job."""
+
+    def _look(self, store: Store, seconds: float) -> Job:
+        job = self._look_at_job(store, self._name, seconds)
+        self._is_over = job.state.ended
+        return job
+
+
+class JobEvents(Wait[list[Event]]):
+    """Gives the job's new events at each look, up to `ended`."""
+
+    def __init__(self, session: Session, job_id: str, timeout: Timeout = None, after: str = START) -> None:
+        if not re.fullmatch(EVENT_ID, after):
+            raise InvalidInput(f"{after[:40]!r} is not the id of an event.")
+        super().__init__(session, job_id, timeout)
+        self._after = after
+
+    def _look(self, store: Store, seconds: float) -> list[Event]:
+        if events := store.events.after(self._name, self._after, seconds):
+            self._after, self._is_over = events[-1].id, bool(events[-1].job)
+        return events
+
+
+class JobCompletions(Wait[list[Job]]):
+    """Gives those of several jobs that have newly ended. Raises NotFound if one is gone."""
+
+    def _look(self, store: Store, seconds: float) -> list[Job]:
+        settled = store.events.settled(list(self._ids if seconds else self._changed & self._ids))
+        found = {record.job.id: record.job for record in store.jobs.records(settled)}
+        jobs = [found.get(job_id) or store.jobs.get(job_id) for job_id in settled]
+        ended = [job for job in jobs if job.state.ended]
+        self._changed.clear()
+        self._ids.difference_update(job.id for job in ended)
+        self._is_over = not self._ids
+        if self._ids and not ended:
+            self._look_at_job(store, next(iter(self._ids)), min(seconds, 0.1))
+        return ended
+
+
+class BatchEnd(Wait[Batch]):
+    """Gives the batch at each look, until it has ended or paused itself. Then it writes a scheduled export."""
+
+    rest = 0.02
+    _has_looked = False
+
+    def _look(self, store: Store, seconds: float) -> Batch:
+        if seconds and self._has_looked:
+            store.batches.await_change(self._name, seconds)
+        batch = read_batch(store, self._name)
+        self._warn_once(batch)
+        if batch.is_finished and self._session.local:
+            write_scheduled_export(store, batch.id)
+        self._has_looked, self._is_over = True, batch.is_finished
+        return batch
+
+
+class BatchCompletions(Wait[list[Job]]):
+    """Gives the batch's jobs that have newly ended, each once, until the batch has ended or paused itself."""
+
+    def __init__(self, session: Session, batch_id: str, timeout: Timeout = None) -> None:
+        super().__init__(session, batch_id, timeout)
+        self._cursor = "0"
+        self._given: set[str] = set()
+
+    def _look(self, store: Store, seconds: float) -> list[Job]:
+        batch = store.batches.get(self._name)
+        job_ids, cursor = store.batches.ended_since(batch.id, self._cursor, 0 if batch.is_finished else seconds)
+        records = store.jobs.records([job_id for job_id in dict.fromkeys(job_ids) if job_id not in self._given])
+        ended = [record.job for record in records if record.job.state.ended]
+        self._warn_once(batch)
+        self._given.update(job.id for job in ended)
+        self._cursor, self._has_more, self._is_over = cursor, bool(job_ids), batch.is_finished and not job_ids
+        return ended

@@ -1,1 +1,1 @@
-"""The HTTP door: the job API, the chat endpoint, metrics and the console."""
+"""Serves HTTP: the job API, the chat endpoint, metrics and the console."""

@@ -1,7 +1,7 @@
-"""The application: its routes behind the guard, and one way to report errors."""
+"""Builds the application: its routes behind SecurityMiddleware, and one way to report errors."""
 
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -20,25 +20,23 @@ from agypool.remote.service import enlarge_executor
 from agypool.version import VERSION
 
 
-def build(context: AppContext, hosts: Collection[str] = (), any_address: bool = False) -> FastAPI:
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        enlarge_executor()
-        async with AsyncExitStack() as stack:
-            for enter in app.state.lifespans:
-                await stack.enter_async_context(enter())
-            yield
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    enlarge_executor()
+    yield
 
+
+def build(context: AppContext, hosts: Collection[str] = (), any_address: bool = False) -> FastAPI:
     # No documentation pages: they would load scripts from elsewhere.
     app = FastAPI(
         title="agypool",
         version=VERSION,
         docs_url=None,
         redoc_url=None,
-        lifespan=lifespan,
+        lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.context, app.state.lifespans = context, []
+    app.state.context = context
     for part in (api, openai_routes, metrics, console):
         part.mount(app, context)
     for kind in (AgypoolError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
@@ -58,10 +56,9 @@ async def _report(request: Request, error: Exception) -> Response:
             return problem(path, 422, "INVALID_REQUEST", f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
         error = cause
     if isinstance(error, HTTPException):
-        code = {400: "INVALID_REQUEST", 413: "BODY_TOO_LARGE"}.get(
-            error.status_code, HTTPStatus(error.status_code).name
-        )
-        return problem(path, error.status_code, code, error.detail, error.headers)
+        status = error.status_code
+        code = {400: "INVALID_REQUEST", 413: "BODY_TOO_LARGE"}.get(status, HTTPStatus(status).name)
+        return problem(path, status, code, error.detail, error.headers)
     if isinstance(error, ClientDisconnect):
         return problem(path, 400, "INVALID_REQUEST", "The client hung up.")
     if not isinstance(error, AgypoolError):

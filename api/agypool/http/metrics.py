@@ -1,4 +1,4 @@
-"""/metrics. While Redis is away it answers 503, so that Prometheus records the pool as down and not as empty."""
+"""Serves /metrics. Without Redis it answers 503, so that Prometheus records the pool as down and not as empty."""
 
 from fastapi import FastAPI
 from prometheus_client import generate_latest
@@ -11,7 +11,7 @@ _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def mount(app: FastAPI, context: AppContext) -> None:
-    collector = PoolCollector(context.pool.sync.session, context.pool.sync.settings.all_tiers)
+    collector = PoolCollector(context.session, context.settings.all_tiers)
 
     @app.get("/metrics", include_in_schema=False)
     def metrics() -> Response:

@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problem documents, or in OpenAI's shape on the routes that its clients call."""
+"""Reports errors as RFC 9457 problem documents, or in OpenAI's shape on the routes that its clients call."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -6,6 +6,7 @@ from http import HTTPStatus
 from pydantic import BaseModel
 from starlette.responses import JSONResponse
 
+from agypool.model.base import replace_surrogates
 from agypool.model.errors import AgypoolError, Conflict, Forbidden, InvalidInput, NotFound, PoolUnavailable
 
 _OPENAI_PATHS = ("/v1/chat/", "/v1/models")
@@ -37,7 +38,7 @@ def status_of(error: AgypoolError) -> int:
 
 
 def problem(path: str, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    detail = detail.encode(errors="replace").decode()
+    detail = replace_surrogates(detail)  # it may name a file on this machine whose name is not UTF-8
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(status, {}) | dict(headers or {})
     if path.startswith(_OPENAI_PATHS):
         return JSONResponse(openai_error(status, code, detail), 400 if status == 422 else status, headers)

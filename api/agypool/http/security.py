@@ -1,4 +1,4 @@
-"""Stands before every route, so that none can forget it: Host, Origin, the token, and the size of the body."""
+"""Checks Host, Origin, the token and the size of the body before every route, so that none can forget to."""
 
 import hmac
 import ipaddress
@@ -22,7 +22,7 @@ _BODY_LIMIT = 4 << 20
 
 
 def cookie_name(tokens: Tokens) -> str:
-    """Cookies ignore ports, so two pools on one machine need two names."""
+    """Name the cookie after the pool's key. Cookies ignore ports, so two pools on one machine need two names."""
     return f"agypool-{hmac.new(tokens.console.encode(), b'cookie', 'sha256').hexdigest()[:8]}"
 
 
@@ -39,7 +39,7 @@ class SecurityMiddleware:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         request, path = HTTPConnection(scope), scope["path"]
-        limit = next((it for start, it in BODY_LIMITS.items() if path.startswith(start)), _BODY_LIMIT)
+        limit = next((size for start, size in BODY_LIMITS.items() if path.startswith(start)), _BODY_LIMIT)
         too_large = f"The body is over {limit:,} bytes. Send less at a time, or upload large parts to /v1/files."
         try:
             self._check_site(request)
@@ -62,9 +62,8 @@ class SecurityMiddleware:
     def _check_site(self, request: HTTPConnection) -> None:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if not self._is_ours(host):
-            raise Forbidden(
-                f"The host {host[:100]!r} is not this server's. Start it with --allowed-host.", "FOREIGN_HOST"
-            )
+            message = f"The host {host[:100]!r} is not this server's. Start it with --allowed-host."
+            raise Forbidden(message, "FOREIGN_HOST")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise Forbidden("Requests from another site's pages are refused.", "FOREIGN_ORIGIN")
 
@@ -80,11 +79,8 @@ class SecurityMiddleware:
         reads = request.scope.get("method") in ("GET", "HEAD")
         # The console's actions know no grants, so the callers' token does not open them.
         bearer = bearer.strip() if scheme.lower() == "bearer" and (reads or not path.startswith(CONSOLE)) else ""
-        if (
-            path in _OPEN
-            or _same(bearer, self._tokens.full)
-            or (path == "/metrics" and _same(bearer, self._tokens.metrics))
-        ):
+        may_scrape = path == "/metrics" and _same(bearer, self._tokens.metrics)
+        if path in _OPEN or may_scrape or _same(bearer, self._tokens.full):
             return
         if path != "/" and not f"{path}/".startswith(f"{CONSOLE}/"):
             raise AgypoolError("Send the server's token, as `Authorization: Bearer TOKEN`.", "UNAUTHORIZED")
@@ -97,4 +93,4 @@ class SecurityMiddleware:
 
 
 def _same(given: str, secret: str) -> bool:
-    return bool(given) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+    return bool(given) and hmac.compare_digest(given.encode(), secret.encode())

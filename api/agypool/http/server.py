@@ -1,4 +1,4 @@
-"""Listening: for `agypool serve`, and as a process of the local pool."""
+"""Runs the server, for `agypool serve`, and as a process of the local pool."""
 
 import errno
 import ipaddress
@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 import uvicorn
 
-from agypool.client.async_pool import AsyncPool
 from agypool.http.app import build
-from agypool.http.state import MAX_WAITING, AppContext
+from agypool.http.state import AppContext
 from agypool.local.paths import LocalPaths
 from agypool.model.errors import InvalidInput
 from agypool.remote.grants import Grants
@@ -21,14 +20,14 @@ DEFAULT_PORT = 8484
 
 
 def serve(
-    settings: Settings, grants: Grants, listening: Callable[[str], object], max_waiting: int = MAX_WAITING
+    settings: Settings, grants: Grants, listening: Callable[[str], object], max_waiting: int | None = None
 ) -> None:
-    """Until a signal. `listening` is given the address."""
+    """Serve until a signal comes. `listening` is called with the address, once the socket is open."""
     raise_file_limit()
     listener = _listen(settings.bind, settings.port)
     address, port = listener.getsockname()[:2]
     ip = ipaddress.ip_address(address)
-    context = AppContext(AsyncPool(settings), load_tokens(settings), grants, max_waiting)
+    context = AppContext(settings, load_tokens(settings), grants, max_waiting)
     app = build(context, [*settings.allowed_hosts, settings.bind], any_address=not ip.is_loopback)
     # No access log: the console's sign-in link holds a key.
     config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=2, ws="none")

@@ -1,47 +1,42 @@
-"""What every route is given."""
+"""Defines the context that every route is given."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
 from starlette.types import Receive
 
-from agypool.client.async_pool import AsyncPool
+from agypool.client.pool import Pool
+from agypool.client.session import Session
 from agypool.model.errors import AgypoolError
 from agypool.remote.grants import Grants
 from agypool.remote.service import Remote
 from agypool.reports.details import Details
+from agypool.settings import Settings
 from agypool.system.tokens import Tokens
 
-MAX_WAITING = 2000
+_MAX_WAITING = 2000
 
 
-@dataclass
 class AppContext:
-    pool: AsyncPool
-    tokens: Tokens
-    grants: Grants = field(default_factory=Grants)
-    max_waiting: int = MAX_WAITING
-    _waiting: int = 0
-
-    @cached_property
-    def remote(self) -> Remote:
-        return Remote(self.pool, self.grants)
-
-    @cached_property
-    def details(self) -> Details:
-        return Details(self.pool.sync.session, self.pool.sync.settings.state)
+    def __init__(self, settings: Settings, tokens: Tokens, grants: Grants, max_waiting: int | None = None) -> None:
+        self.settings = settings
+        self.tokens = tokens
+        self.remote = Remote(settings, grants)
+        self.pool = self.remote.pool
+        self.session = Session(settings)
+        """This session knows no grants. It is for the console, metrics and chat, and never for the job API."""
+        self.operator_pool = Pool(self.session)
+        self.details = Details(self.session, settings.state)
+        self._max_waiting = max_waiting or _MAX_WAITING
+        self._waiting = 0
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Hold this for as long as a reply is held open."""
-        if self._waiting >= self.max_waiting:
-            raise AgypoolError(
-                f"{self.max_waiting:,} clients are waiting already. Ask again later.", "TOO_MANY_WAITING"
-            )
+        """Count one more client whose reply is held open, or refuse it if there are too many."""
+        if self._waiting >= self._max_waiting:
+            raise AgypoolError(f"{self._waiting:,} clients are waiting already. Ask again later.", "TOO_MANY_WAITING")
         self._waiting += 1
         try:
             yield
@@ -49,8 +44,8 @@ class AppContext:
             self._waiting -= 1
 
 
-async def hung_up(receive: Receive) -> None:
-    """Returns when the client has."""
+async def wait_for_disconnect(receive: Receive) -> None:
+    """Wait until the client closes its connection."""
     while (await receive())["type"] != "http.disconnect":
         pass
 

@@ -1,1 +1,1 @@
-"""The MCP door."""
+"""Serves the pool as MCP tools."""

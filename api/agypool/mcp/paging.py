@@ -1,8 +1,8 @@
-"""Replies that fit a caller's context: whole items up to a size, and anything larger in parts. Pure."""
+"""Fits replies to a caller's context: whole items up to a size, and anything larger in parts."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from agypool.model.errors import InvalidInput
@@ -18,7 +18,7 @@ Reply = dict[str, Any]
 class Cursor(NamedTuple):
     item: int = 0
     offset: int = 0
-    """Into the text of an item that comes in parts."""
+    """Counts characters into the text of an item that comes in parts."""
 
     @classmethod
     def parse(cls, text: str | None) -> Self:
@@ -37,7 +37,7 @@ def as_text(value: Any) -> str:
 
 
 def size(value: Any) -> int:
-    """A reply holds its value twice: structured, and as text for hosts that read only that."""
+    """Count the characters of a value in a reply, which holds it twice: structured, and as text."""
     return len(json.dumps(value, ensure_ascii=False)) + len(as_text(as_text(value)))
 
 
@@ -47,27 +47,28 @@ def whole_or_part(head: Reply, value: Reply, cursor: Cursor) -> Reply:
     return part(head | {"note": _JOIN}, as_text(value), cursor)
 
 
-def part(head: Reply, text: str, cursor: Cursor, last: bool = True) -> Reply:
-    """As much of the text as fits. Unless it is the `last` item, the cursor then moves on to the next."""
+def part(head: Reply, text: str, cursor: Cursor, next_item: Cursor | None = None) -> Reply:
+    """Give as much of the text as fits. After its last part, the cursor moves on to `next_item`."""
     room = _ROOM - size(head)
     piece = text[cursor.offset : cursor.offset + room // 2]
     while (needed := size(piece)) > room:
         piece = piece[: len(piece) * room // needed * 49 // 50]
     end = cursor.offset + len(piece)
-    following = Cursor(cursor.item, end) if end < len(text) else None if last else Cursor(cursor.item + 1)
+    following = Cursor(cursor.item, end) if end < len(text) else next_item
     return head | {"part": piece, "last_part": end >= len(text), "next_cursor": following and str(following)}
 
 
-def page(head: Reply, items: Iterable[Reply], cursor: Cursor, total: int) -> Reply:
-    """`items` start at the cursor. One that is too large comes alone, in parts."""
+def page(head: Reply, items: Sequence[tuple[int, Reply]], cursor: Cursor, limit: int) -> Reply:
+    """Fill a page from items that start at the cursor, each with its index. One that is too large comes in parts."""
+    following = [*(Cursor(index) for index, _ in items), None]
     taken: list[Reply] = []
     used = size(head)
-    for item in items:
+    for index, item in items[:limit]:
         if not cursor.offset and (used := used + size(item) + 3) <= _ROOM:
             taken.append(item)
         elif taken:
             break
         else:
-            return part(head | {"results": [], "note": _JOIN}, as_text(item), cursor, last=cursor.item + 1 >= total)
-    end = cursor.item + len(taken)
-    return head | {"results": taken, "next_cursor": str(Cursor(end)) if taken and end < total else None}
+            at = Cursor(index, cursor.offset)
+            return part(head | {"results": [], "note": _JOIN}, as_text(item), at, following[1])
+    return head | {"results": taken, "next_cursor": following[len(taken)] and str(following[len(taken)])}

@@ -1,36 +1,35 @@
-"""The tools. Their docstrings and descriptions are what a host's model reads."""
+"""Defines the tools: every public method of Tools is one. A host's model reads their docstrings and descriptions."""
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from agypool.client.async_pool import AsyncJobHandle
+from agypool.client.job_handle import AsyncJobHandle
 from agypool.mcp import paging
 from agypool.mcp.paging import Cursor, Reply
-from agypool.model.base import Model
-from agypool.model.batch import Batch, ReadMode
+from agypool.model.base import Input, Model
+from agypool.model.batch import Batch
 from agypool.model.errors import InvalidInput
+from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import Job
-from agypool.remote.requests import BatchRequest, ExtractRequest, RetryRequest, ReviewRequest
-from agypool.remote.service import Remote, Work, look
+from agypool.model.row import Result, RowStatus
+from agypool.remote.requests import BatchRequest, RetryRequest, ReviewRequest
+from agypool.remote.service import Remote, Work, finished_comparison, rows_before, wait_at_most
 
-if TYPE_CHECKING:
-    from agypool.model.row import Result
-
-Waiting = Callable[[], AbstractContextManager[None]]
+CountWaiting = Callable[[], AbstractContextManager[None]]
+READ_ONLY = ("wait", "results", "quota", "doctor")
+DESTRUCTIVE = ("cancel", "forget")
 WAIT = 45
 """Hosts commonly give up on a call after a minute."""
 _IN_A_PAGE = {"id", "key", "state", "waiting", "response", "data", "error", "metadata", "denials", "outputs"}
 
 Id = Annotated[str, Field(description="The id of a job or batch, or the key that you gave it.")]
-Wait = Annotated[float, Field(ge=0, le=600, description="Seconds to wait for the end. The work goes on after that.")]
-Key = Annotated[
-    str | None,
-    Field(description="Your own name for this work. Sending it again returns the same work and spends nothing more."),
-]
+Wait = Annotated[float, Field(ge=0, le=600, description="Seconds to wait for the end. The work runs on after that.")]
+Key = Annotated[str | None, Field(description=BatchRequest.model_fields["key"].description)]
 Tier = Annotated[
     str | None,
     Field(description="Such as flash-3.8-lo, flash-3.8-med (the default), flash-3.8-hi, neon-4-lo or neon-4-hi."),
@@ -47,12 +46,32 @@ Options = Annotated[
     ),
 ]
 Repo = Annotated[str, Field(description="The git repository; by default the first root.")]
-Budget = Annotated[int | None, Field(description="Pause the batch once it has used so many tokens, until `resume`.")]
+Jobs = Annotated[
+    list[str | dict[str, Any]],
+    Field(description="Each a prompt, or an object with `prompt` and its own key, files, dir or schema."),
+]
+
+
+def _takes_fields_of(spec: type[Input]) -> Callable[[Any], Any]:
+    """Show the spec's fields, with their descriptions, in a tool's signature in place of its `**fields`."""
+
+    def decorate(tool: Any) -> Any:
+        (first, *own, _), derived = inspect.signature(tool).parameters.values(), []
+        for name, field in spec.model_fields.items():
+            if all(name != parameter.name for parameter in own):
+                kind = Annotated[field.annotation, *field.metadata, Field(description=field.description)]  # type: ignore[name-defined]
+                default = inspect.Parameter.empty if field.is_required() else field.default
+                derived.append(inspect.Parameter(name, own[0].kind, default=default, annotation=kind))
+        tool.__signature__ = inspect.Signature([first, *derived, *own])
+        return tool
+
+    return decorate
 
 
 class Tools:
-    def __init__(self, remote: Remote, waiting: Waiting) -> None:
+    def __init__(self, remote: Remote, waiting: CountWaiting) -> None:
         self._remote = remote
+        self._pool = remote.pool
         self._waiting = waiting
 
     async def ask(
@@ -71,52 +90,24 @@ class Tools:
         only if `state` is succeeded. If it is still queued, waiting or running, call `wait` with its `id`."""
         own = {"prompt": prompt, "files": files, "dir": dir, "schema": schema, "follow": follow}
         fields = _fields(options, **own, tier=tier, key=key)
-        return await self._show(lambda: self._remote.submit(fields), wait)
+        return await self._show(lambda: self._pool.submit(fields), wait)
 
+    @_takes_fields_of(BatchRequest)
     async def submit_many(
-        self,
-        jobs: Annotated[
-            list[str | dict[str, Any]],
-            Field(description="Each a prompt, or an object with `prompt` and its own key, files, dir or schema."),
-        ],
-        schema: Schema = None,
-        tier: Tier = None,
-        key: Key = None,
-        max_tokens: Budget = None,
-        options: Options = None,
+        self, *, jobs: Jobs, schema: Schema = None, tier: Tier = None, options: Options = None, **fields: Any
     ) -> Reply:
         """Queue many independent tasks as one batch, and return it at once. One wrong task queues nothing. Give a
         `key`, so that you can find the batch even if this reply is lost. Then call `wait`, and `results`."""
-        shared = _fields(options, schema=schema, tier=tier)
-        request = BatchRequest.parse({"jobs": jobs, "options": shared, "key": key, "max_tokens": max_tokens})
-        return await self._show(lambda: self._remote.submit_many(request), 0)
+        request = BatchRequest.parse(fields | {"jobs": jobs, "options": _fields(options, schema=schema, tier=tier)})
+        return await self._show(lambda: request.submit(self._pool), 0)
 
-    async def extract(
-        self,
-        paths: Annotated[list[str], Field(description="PDFs, images and text files, or folders and globs of them.")],
-        fields: Annotated[str | None, Field(description="Such as 'vendor, total float: amount due'.")] = None,
-        schema: Schema = None,
-        prompt: Annotated[str | None, Field(description="More instructions; alone, it gives a text each.")] = None,
-        check: Annotated[list[str] | None, Field(description="Rules, such as 'net + tax == total'.")] = None,
-        verify: Annotated[list[str] | None, Field(description="Fields that must occur in the document.")] = None,
-        pages: Annotated[int | None, Field(description="Split PDFs into parts of so many pages.")] = None,
-        sample: Annotated[int | None, Field(description="Try only so many documents.")] = None,
-        read: Annotated[ReadMode, Field(description="text sends a PDF's text layer, which costs less.")] = "file",
-        pack: Annotated[int, Field(description="Small texts in one run: cheaper, but perhaps less exact.")] = 1,
-        fresh: Annotated[bool, Field(description="Pay again, and reuse no earlier answer.")] = False,
-        tier: Tier = None,
-        key: Key = None,
-        max_tokens: Budget = None,
-        options: Options = None,
-    ) -> Reply:
+    @_takes_fields_of(ExtractSpec)
+    async def extract(self, *, tier: Tier = None, options: Options = None, **fields: Any) -> Reply:
         """Extract the same fields from each of many documents, as one batch, and return it at once. Then call `wait`,
-        and `results`. A result whose `status` is review broke a check. Documents done before are not paid for again."""
-        what = _fields(None, paths=paths, fields=fields, schema=schema, prompt=prompt, check=check, verify=verify)
-        how = _fields(
-            None, pages=pages, sample=sample, read=read, pack=pack, fresh=fresh, key=key, max_tokens=max_tokens
-        )
-        request = ExtractRequest.parse(what | how | {"options": _fields(options, tier=tier)})
-        return await self._show(lambda: self._remote.extract(request), 0)
+        and `results`. A result whose `status` is review broke a check. Documents done before are not paid for again.
+        After `compare`, call `results` with `comparison`."""
+        spec = ExtractSpec.parse(fields | {"options": _fields(options, tier=tier)})
+        return await self._show(lambda: self._pool.extract(spec), 0)
 
     async def delegate(
         self,
@@ -132,25 +123,16 @@ class Tools:
         `changed_files`. Nothing is applied: read the patch, `git apply` it, and run the tests. The clone lacks
         uncommitted changes, which `left_out` names."""
         fields = {"access": "edit"} | _fields(options, prompt=prompt, repo=repo, ref=ref, tier=tier, key=key)
-        return await self._show(lambda: self._remote.submit(fields), wait)
+        return await self._show(lambda: self._pool.submit(fields), wait)
 
+    @_takes_fields_of(ReviewRequest)
     async def review(
-        self,
-        repo: Repo = ".",
-        staged: Annotated[bool, Field(description="Review `git diff --staged`.")] = False,
-        unstaged: Annotated[bool, Field(description="Review `git diff`.")] = False,
-        base: Annotated[str | None, Field(description="Review `git diff BASE`; HEAD takes all uncommitted.")] = None,
-        prompt: Annotated[str | None, Field(description="What to look for above all.")] = None,
-        tier: Tier = None,
-        key: Key = None,
-        options: Options = None,
-        wait: Wait = WAIT,
+        self, *, repo: Repo = ".", tier: Tier = None, options: Options = None, wait: Wait = WAIT, **fields: Any
     ) -> Reply:
         """Get a second opinion on a diff; give one of staged, unstaged and base. Returns the job, whose `data` has
         `findings` (file, line, severity, text), or status no_changes. Check each finding against the code."""
-        own = {"repo": repo, "staged": staged, "unstaged": unstaged, "base": base, "prompt": prompt, "key": key}
-        request = ReviewRequest.parse(own | {"options": _fields(options, tier=tier)})
-        return await self._show(lambda: self._remote.review(request), wait)
+        request = ReviewRequest.parse(fields | {"repo": repo, "options": _fields(options, tier=tier)})
+        return await self._show(lambda: request.submit(self._pool), wait)
 
     async def wait(self, id: Id, wait: Wait = WAIT) -> Reply:  # noqa: A002
         """Wait for a job or batch to end, and return it as it then is; call again while it has not. `waiting` says
@@ -163,6 +145,8 @@ class Tools:
         cursor: Annotated[str | None, Field(description="The next_cursor of the reply before.")] = None,
         limit: Annotated[int, Field(ge=1, le=1000, description="The most results in a page.")] = 200,
         output: Annotated[str | None, Field(description="Read this text file among a job's `outputs`.")] = None,
+        status: Annotated[RowStatus | None, Field(description="Only results with this status, on every page.")] = None,
+        comparison: Annotated[bool, Field(description="Give an extraction's comparison, not its results.")] = False,
     ) -> Reply:
         """A page of a batch's results in input order, each with a `status` (ok, review, failed or pending), or one
         job in full. Does not wait. Call again with `next_cursor` until there is none."""
@@ -171,10 +155,11 @@ class Tools:
             return _whole(await work.get(), at) if output is None else await _output(work, output, at)
         if output is not None:
             raise InvalidInput("Outputs belong to a job. Give the id of one of the batch's results.")
-        batch = await work.get()
-        head = batch.model_dump(mode="json", include={"id", "state", "total", "counts"})
-        found = map(_brief, work.sync.results(at.item, limit))
-        return await asyncio.to_thread(paging.page, head, found, at, batch.total)
+        if comparison:
+            return paging.whole_or_part({"id": work.id}, _json(await finished_comparison(work)), at)
+        head = (await work.get()).model_dump(mode="json", include={"id", "state", "total", "counts"})
+        found = [(rows_before(result), _brief(result)) for result in await work.results(at.item, limit + 1, status)]
+        return await asyncio.to_thread(paging.page, head, found, at, limit)
 
     async def retry(
         self,
@@ -186,16 +171,20 @@ class Tools:
         """Give a job, or a batch's jobs, that failed or were cancelled fresh attempts. It also starts the local pool
         again for work that waits with no_worker, as after a reboot."""
         work = await self._remote.find(id)
-        retried = await self._remote.retry(work, RetryRequest.parse(_fields(options, codes=codes, tier=tier)))
+        retried = await work.retry(**dict(RetryRequest.parse(_fields(options, codes=codes, tier=tier))))
         return _whole(await work.get()) | {"retried": retried}
+
+    async def pause(self, id: Id) -> Reply:  # noqa: A002
+        """Pause a batch until `resume`. Its running jobs are interrupted, and later resume where they stopped."""
+        return _whole(await (await self._pool.batch(id)).pause())
 
     async def resume(
         self,
         id: Id,  # noqa: A002
         max_tokens: Annotated[int | None, Field(description="The new budget, in all. Ask the user first.")] = None,
     ) -> Reply:
-        """Go on with a paused batch. One that has spent its budget goes on with none, unless you give a new one."""
-        return _whole(await self._remote.resume(await self._remote.pool.batch(id), max_tokens))
+        """Resume a paused batch. One that has spent its budget then has none, unless you give a new one."""
+        return _whole(await (await self._pool.batch(id)).resume(max_tokens))
 
     async def cancel(self, id: Id) -> Reply:  # noqa: A002
         """Stop a job, or all of a batch that has not ended. Results so far are kept."""
@@ -203,22 +192,22 @@ class Tools:
 
     async def forget(self, id: Id) -> Reply:  # noqa: A002
         """Delete an ended job or batch for good, with its results, files and conversations."""
-        return _json(await self._remote.pool.forget(id))
+        return _json(await self._pool.forget(id))
 
     async def quota(self) -> Reply:
         """The share of each quota that is left and when it resets, and what holds work up. Look before a large batch.
         Jobs wait out an exhausted quota by themselves."""
-        return _json(await self._remote.pool.quota())
+        return _json(await self._pool.quota())
 
     async def doctor(self) -> Reply:
         """Check agy, its sign-in, Redis and the workers, and show the tiers, roots and grants. Calls no model."""
-        grants, tiers = self._remote.grants, self._remote.pool.sync.settings.all_tiers
+        grants, tiers = self._remote.grants, self._pool.settings.all_tiers
         granted = {"roots": list(map(str, grants.roots)), "granted": sorted(grants.granted), "tiers": list(tiers)}
-        return _json(await self._remote.pool.doctor()) | granted
+        return _json(await self._pool.doctor()) | granted
 
     async def _show(self, get: Callable[[], Awaitable[Work]], seconds: float) -> Reply:
         with self._waiting() if seconds else nullcontext():
-            return _whole(await look(await get(), seconds))
+            return _whole(await wait_at_most(await get(), seconds))
 
 
 def _fields(options: dict[str, Any] | None, **own: Any) -> dict[str, Any]:
@@ -233,8 +222,8 @@ def _whole(seen: Job | Batch, at: Cursor | None = None) -> Reply:
     return paging.whole_or_part({"id": seen.id, "state": seen.state}, _json(seen), at or Cursor())
 
 
-def _brief(result: "Result") -> Reply:
-    """A job's own fields, without its history or what is empty."""
+def _brief(result: Result) -> Reply:
+    """Give a result as a page shows it: the job's own fields, without its history or what is empty."""
     job = result.job.model_dump(mode="json", include=_IN_A_PAGE)
     if result.job.data is not None:
         del job["response"]
@@ -242,12 +231,12 @@ def _brief(result: "Result") -> Reply:
         "review": result.error if result.status == "review" else None,
         "row": None if result.row.keys() == {"key"} else result.row,
     }
-    return {"status": result.status} | {name: it for name, it in (job | more).items() if it not in (None, [])}
+    return {"status": result.status} | {name: value for name, value in (job | more).items() if value not in (None, [])}
 
 
 async def _output(job: AsyncJobHandle, name: str, at: Cursor) -> Reply:
     try:
-        text = (await asyncio.to_thread(job.sync.output, name)).decode()
+        text = (await job.output(name)).decode()
     except UnicodeError:
         raise InvalidInput(f"{name!r} is not UTF-8 text. Fetch it with the HTTP API or from Python.") from None
     return paging.part({"id": job.id, "output": name}, text, at)

@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agypool.model.errors import InvalidInput, did_you_mean
 
-SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 _HALF_PAIR = re.compile(r"[\ud800-\udfff]")
 
@@ -35,6 +34,11 @@ class Input(Model):
             return cls.model_validate(fields, context=context)
         except ValidationError as error:
             raise explain(error, cls) from None
+
+
+def option(description: str, default: Any = None, **limits: Any) -> Any:
+    """Declare an optional field of an Input. The description is its help in the CLI, in OpenAPI and in MCP."""
+    return Field(default, description=description, **limits)
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> InvalidInput:

@@ -1,4 +1,4 @@
-"""What happens in a job, as it happens. The final answer always comes from the result, never from these."""
+"""Defines the live events of a job. The final answer always comes from the result, never from these."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -13,7 +13,7 @@ _LAST = 999_999_999
 
 class Event(Model):
     id: str = ""
-    """attempt-number; give it back to go on from after this event."""
+    """Has the form ATTEMPT-NUMBER. Pass it as `after` to get the events that follow this one."""
     type: Literal["attempt_started", "text", "tool", "attempt_ended", "ended"]
     text: str | None = None
     tool: ToolCall | None = None
@@ -21,15 +21,17 @@ class Event(Model):
     job: Job | None = None
 
 
-def place(event_id: str) -> tuple[int, int]:
+def position(event_id: str) -> tuple[int, int]:
+    """Split an event's id into its attempt and its number, which sort in the order of the events."""
     attempt, _, number = event_id.partition("-")
     return int(attempt), int(number)
 
 
 def events_after(cursor: str, job: Job, live: Sequence[Event]) -> list[Event]:
-    """`live` are the worker's events after the cursor; the rest follows from the job's record."""
-    at = place(cursor)
-    events = [it for attempt in job.attempts for it in _of_attempt(job, attempt, live, at) if place(it.id) > at]
+    """List the events after the cursor. `live` holds the worker's, and the rest follow from the job's record."""
+    at = position(cursor)
+    every_event = (event for attempt in job.attempts for event in _of_attempt(job, attempt, live, at))
+    events = [event for event in every_event if position(event.id) > at]
     if job.state.ended:
         events.append(Event(id=f"{len(job.attempts)}-{_LAST}", type="ended", job=job))
     return events
@@ -38,7 +40,7 @@ def events_after(cursor: str, job: Job, live: Sequence[Event]) -> list[Event]:
 def _of_attempt(job: Job, attempt: Attempt, live: Sequence[Event], at: tuple[int, int]) -> Iterator[Event]:
     number = attempt.number
     yield Event(id=f"{number}-0", type="attempt_started", attempt=attempt)
-    own = [event for event in live if place(event.id)[0] == number]
+    own = [event for event in live if position(event.id)[0] == number]
     yield from own
     if not attempt.outcome:
         return

@@ -1,4 +1,4 @@
-"""What a worker is given: a JobSpec with its tier resolved and its files stored. It never changes."""
+"""Defines Task, which a worker is given: a JobSpec with its tier resolved and its files stored. It never changes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +12,7 @@ from agypool.model.spec import Access, Mode
 from agypool.model.stored import Stored
 
 DEFAULT_AGENT = "default"
-"""The value of `agent` that asks for the engine's own agent."""
+"""This value of `agent` asks for the engine's own agent."""
 
 
 class Checkout(Model):
@@ -21,7 +21,7 @@ class Checkout(Model):
     path: str
     commit: str | None
     apply: StoredFile | None = None
-    """A patch to apply first."""
+    """This patch is applied to the clone first."""
     for_review: bool = False
     """The clone must not have the repository's agy configuration."""
 

@@ -1,1 +1,1 @@
-"""What HTTP and MCP share: the client, behind the operator's grants."""
+"""Holds what HTTP and MCP share: the client, behind the operator's grants."""

@@ -1,4 +1,4 @@
-"""What a remote caller may ask for. A job can run commands, so the answer is: no more than the operator granted."""
+"""Limits a remote caller to what the operator granted, since a job can run commands."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from agypool.model.errors import Forbidden, InvalidInput, did_you_mean
+from agypool.model.spec import Grant, fields_marked, set_without
 
-_BY_NAME = ("mode", "agent", "project", "trust_workspace", "slash_commands", "host")
-GRANTS = ("edit", "yolo", "allow", *_BY_NAME, "conversation")
+GRANTS = ("edit", "yolo", "allow", *fields_marked(Grant.BY_NAME), "conversation")
 _LONGEST_PATH = 4096
 
 
 @dataclass(frozen=True)
 class Grants:
     granted: frozenset[str] = frozenset()
-    """Names from GRANTS, and single permission rules such as command(pytest)."""
+    """Holds names from GRANTS, and single permission rules such as command(pytest)."""
     roots: tuple[Path, ...] = ()
     withheld: tuple[Path, ...] = ()
-    """Real paths of folders that no root opens."""
+    """Holds the real paths of folders that no root opens."""
 
     @classmethod
     def of(cls, allow: Collection[str], roots: Collection[str | Path]) -> Self:
@@ -36,13 +36,13 @@ class Grants:
         return cls(frozenset(names), tuple(Path(root).resolve() for root in roots))
 
     def path(self, given: str | Path) -> Path:
-        """The real path, with links and `..` resolved, if it lies in a root. A relative one starts at the first."""
+        """Resolve links and `..`, and refuse a path outside the roots. A relative one starts at the first root."""
         if real := self.resolve(given):
             return real
         raise Forbidden(f"The path {str(given)[:200]!r} is outside what the operator granted with --root.")
 
     def resolve(self, given: str | Path) -> Path | None:
-        """As `path`, for one that the caller did not name and must not be told."""
+        """Give the real path, or None if it is outside the roots. Unlike `path`, this puts no path in a message."""
         if not self.roots or len(str(given)) > _LONGEST_PATH:
             return None
         try:
@@ -60,9 +60,10 @@ class Grants:
         # A job on a repository edits only its own clone.
         if access != "read" and "yolo" not in self.granted and not (access == "edit" and fields.get("repo")):
             self.require(access)
-        for name in _BY_NAME:
-            if fields.get(name):
-                self.require(name)
+        for name in set_without(fields, Grant.NONE, Grant.BY_VALUE):
+            if name not in fields_marked(Grant.BY_NAME):
+                raise Forbidden(f"{name!r} is not open to remote callers.")
+            self.require(name)
         for rule in fields.get("allow") or ():
             if "allow" not in self.granted:
                 self.require(rule)

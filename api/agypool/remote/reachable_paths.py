@@ -1,4 +1,4 @@
-"""Repositories and documents reach beyond the path that names them. All that they reach must lie in the roots."""
+"""Checks that all which a repository or a folder of documents reaches, beyond its own path, lies in the roots."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from agypool.model.errors import Forbidden
 from agypool.remote.grants import Grants
 from agypool.system.git import git
 
-_GIT_PLACES = (("--show-toplevel",), ("--git-dir",), ("--git-common-dir",), ("--git-path", "objects"))
+_GIT_FOLDERS = ("--show-toplevel", "--git-dir", "--git-common-dir", "--git-path", "objects")
 
 
 def repository(grants: Grants, given: str | Path) -> Path:
@@ -19,33 +19,33 @@ def repository(grants: Grants, given: str | Path) -> Path:
     def lines(*arguments: str) -> list[str]:
         return os.fsdecode(git(folder, *arguments, own_config=True)).removesuffix("\n").split("\n")
 
-    places = lines("rev-parse", "--path-format=absolute", *(word for place in _GIT_PLACES for word in place))
-    _keep_in(grants, places)
-    _keep_in(grants, (it.partition(" ")[2] for it in lines("count-objects", "-v") if it.startswith("alternate: ")))
+    _require_in_roots(grants, lines("rev-parse", "--path-format=absolute", *_GIT_FOLDERS))
+    alternates = (line for line in lines("count-objects", "-v") if line.startswith("alternate: "))
+    _require_in_roots(grants, (line.partition(" ")[2] for line in alternates))
     return folder
 
 
-def _keep_in(grants: Grants, places: Iterable[str]) -> None:
+def _require_in_roots(grants: Grants, folders: Iterable[str]) -> None:
     # One that git has quoted, or that has a line break, does not come out as an absolute path.
-    if not all(place.startswith("/") and grants.resolve(place) for place in places):
+    if not all(folder.startswith("/") and grants.resolve(folder) for folder in folders):
         raise Forbidden(
             "This repository's top level, git directory or objects are outside what the operator granted with --root."
         )
 
 
 def documents(grants: Grants, given: str) -> Path:
-    """A file, folder or pattern that can be expanded without following a link out of the roots."""
+    """Resolve a file, folder or pattern, and refuse it if expanding it would follow a link out of the roots."""
     path = grants.path(given)
-    base = next(it for it in (path, *path.parents) if os.path.lexists(it))
+    base = next(each for each in (path, *path.parents) if os.path.lexists(each))
     pattern, matches = path.relative_to(base).parts, [base]
     # A level at a time, so that not even "nothing matches" tells of a folder outside.
     for depth in range(1, len(pattern) + 1):
         matches = []
         with suppress(ValueError, re.error, OSError, RecursionError):  # the expansion itself reports these
             found = base.glob(str(Path(*pattern[:depth])))
-            matches = [it for it in found if depth == len(pattern) or it.is_dir()]
-        if not any(part.startswith(".") for part in pattern):
-            matches = [it for it in matches if not any(part.startswith(".") for part in it.relative_to(base).parts)]
+            matches = [match for match in found if depth == len(pattern) or match.is_dir()]
+        if not _is_hidden(pattern):
+            matches = [match for match in matches if not _is_hidden(match.relative_to(base).parts)]
         for match in matches:
             document(grants, match)
     _walk(grants, matches)
@@ -58,6 +58,10 @@ def document(grants: Grants, path: Path) -> Path:
     raise Forbidden(f"{path.name!r}, among the documents, leads outside what the operator granted with --root.")
 
 
+def _is_hidden(parts: Iterable[str]) -> bool:
+    return any(part.startswith(".") for part in parts)
+
+
 def _walk(grants: Grants, stack: list[Path]) -> None:
     seen = set()
     while stack:
@@ -65,4 +69,5 @@ def _walk(grants: Grants, stack: list[Path]) -> None:
             continue
         seen.add(real)
         with suppress(OSError), os.scandir(real) as entries:
-            stack += [Path(it) for it in entries if not it.name.startswith(".") and (it.is_symlink() or it.is_dir())]
+            visible = (entry for entry in entries if not entry.name.startswith("."))
+            stack += [Path(entry) for entry in visible if entry.is_symlink() or entry.is_dir()]

@@ -1,105 +1,106 @@
-"""What HTTP and MCP share: the client, behind the operator's grants."""
+"""Gives HTTP and MCP a pool that enforces the grants, and the few calls that they need beyond it."""
 
 import asyncio
-from collections.abc import AsyncIterable, Callable, Mapping
+from collections.abc import AsyncIterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from functools import partial
+from typing import IO
 
-from agypool.client.async_pool import AsyncBatchHandle, AsyncJobHandle, AsyncPool
-from agypool.client.batch_handle import BatchHandle
-from agypool.model.batch import Batch
+from agypool.client.async_pool import AsyncPool
+from agypool.client.batch_handle import AsyncBatchHandle, BatchHandle
+from agypool.client.job_handle import AsyncJobHandle
+from agypool.client.pool import Pool, find_handle
+from agypool.client.session import Session
+from agypool.model.batch import Batch, Comparison
+from agypool.model.errors import Conflict, NotFound
+from agypool.model.ids import new_job_id, row_number
 from agypool.model.job import Job
+from agypool.model.outcome import State
+from agypool.model.page import FIRST_PAGE, Page, take_page
+from agypool.model.row import Result
 from agypool.remote import uploads
-from agypool.remote.client import GrantedPool
+from agypool.remote.grant_checker import GrantChecker
 from agypool.remote.grants import Grants
-from agypool.remote.requests import BatchRequest, ExtractRequest, RetryRequest, ReviewRequest, encodable
+from agypool.settings import Settings
+from agypool.store import pagination
 from agypool.system.agy_home import agy_home
 
 Work = AsyncJobHandle | AsyncBatchHandle
 _THREADS = 32
-_Value = TypeVar("_Value")
 
 
 class Remote:
-    """All that starts work goes through here. Reading, cancelling and forgetting need no grant, and use `pool`."""
+    """Serves remote callers. Its `pool`, and every handle that comes from that, starts only what the grants allow."""
 
-    def __init__(self, pool: AsyncPool, grants: Grants) -> None:
-        self.pool = pool
+    def __init__(self, settings: Settings, grants: Grants) -> None:
         # A root such as the user's home folder would otherwise open the token, and agy's sign-in.
-        private = (pool.sync.settings.home, agy_home(pool.sync.settings) / ".gemini")
+        private = (settings.home, agy_home(settings) / ".gemini")
         self.grants = replace(grants, withheld=tuple(folder.resolve() for folder in private))
-
-    async def submit(self, fields: Mapping[str, Any]) -> AsyncJobHandle:
-        return AsyncJobHandle(self.pool, await self._call(lambda pool: pool.submit(encodable(fields))))
-
-    async def review(self, request: ReviewRequest) -> AsyncJobHandle:
-        return AsyncJobHandle(self.pool, await self._call(lambda pool: pool.start_review(request)))
-
-    async def submit_many(self, request: BatchRequest) -> AsyncBatchHandle:
-        return AsyncBatchHandle(self.pool, await self._call(lambda pool: pool.start_batch(request)))
-
-    async def extract(self, request: ExtractRequest) -> AsyncBatchHandle:
-        return AsyncBatchHandle(self.pool, await self._call(lambda pool: pool.start_extraction(request)))
-
-    async def retry(self, work: Work, request: RetryRequest) -> int:
-        await self._call(lambda pool: pool.check_stored(work.sync))
-        return await work.retry(**request.model_dump())
-
-    async def resume(self, batch: AsyncBatchHandle, max_tokens: int | None = None) -> Batch:
-        await self._call(lambda pool: pool.check_stored(batch.sync))
-        return await batch.resume(max_tokens)
+        self._session = Session(settings, partial(GrantChecker, grants=self.grants))
+        self._sync_pool = Pool(self._session)
+        self.pool = AsyncPool(self._session)
 
     async def find(self, id_or_key: str) -> Work:
-        found = await asyncio.to_thread(self.pool.sync.find, id_or_key)
-        if isinstance(found, BatchHandle):
-            return AsyncBatchHandle(self.pool, found)
-        return AsyncJobHandle(self.pool, found)
+        found = await asyncio.to_thread(find_handle, self._sync_pool, id_or_key)
+        return AsyncBatchHandle(found) if isinstance(found, BatchHandle) else AsyncJobHandle(found)
+
+    def list_jobs(self, key: str | None, states: list[State], batch: str | None, start: str, limit: int) -> Page[Job]:
+        """Read a page of jobs. This blocks."""
+        with self._session() as store:
+            if key is None or batch:
+                walk = pagination.jobs(store, states, batch and self._sync_pool.batch(batch).id, start)
+                return take_page(((cursor, job) for cursor, job in walk if key in (None, job.key)), limit)
+            records = store.jobs.records([new_job_id(key)] if start == FIRST_PAGE else [])
+            return Page([record.job for record in records if record.job.state in states], None)
+
+    def list_batches(self, key: str | None, state: str | None, start: str, limit: int) -> Page[Batch]:
+        """Read a page of batches. This blocks."""
+        with self._session() as store, suppress(NotFound):
+            if key is None or start == FIRST_PAGE:
+                walk = pagination.batches(store, start) if key is None else [(start, self._sync_pool.batch(key).get())]
+                return take_page(((cursor, batch) for cursor, batch in walk if state in (None, batch.state)), limit)
+        return Page([], None)
 
     async def upload(self, name: str, content: AsyncIterable[bytes]) -> uploads.Upload:
-        def keep(path: Path) -> uploads.Upload:
-            with pool.session() as store:
-                return uploads.keep(store, path, name)
-
         uploads.check_name(name)
-        with self._granted() as pool:
-            path = pool.scratch() / "upload"
+        with self._session.preparer() as preparer:
+            path = preparer.scratch / "upload"
             with path.open("wb") as file:
                 async for block in content:
                     await asyncio.to_thread(file.write, block)
-            return await asyncio.to_thread(keep, path)
+            return await asyncio.to_thread(lambda: uploads.keep(self._session.store(), path, name))
 
-    async def export(self, batch: AsyncBatchHandle, ending: str, explode: str | None, details: bool) -> IO[bytes]:
-        """The table, as an open file that is gone once it is closed."""
-
-        def write(pool: GrantedPool) -> IO[bytes]:
-            path = pool.scratch() / f"export.{ending}"
-            batch.sync.export(path, explode, details)
+    async def export(self, batch: AsyncBatchHandle, suffix: str, explode: str | None, details: bool) -> IO[bytes]:
+        """Write the table, and give it as an open file that is gone once it is closed."""
+        with self._session.preparer() as preparer:
+            path = preparer.scratch / f"export.{suffix}"
+            await batch.export(path, explode, details)
             return path.open("rb")
-
-        return await self._call(write)
-
-    async def _call(self, act: Callable[[GrantedPool], _Value]) -> _Value:
-        def call() -> _Value:
-            with self._granted() as pool:
-                return act(pool)
-
-        return await asyncio.to_thread(call)
-
-    def _granted(self) -> GrantedPool:
-        return GrantedPool(self.pool.sync.session, self.grants)
 
 
 def enlarge_executor() -> None:
-    """asyncio's few threads would let a handful of exports, extractions or cancels hold up every submit."""
+    """Add threads, since asyncio's few would let a handful of exports or cancels hold up every submit."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
 
 
-async def look(work: Work, seconds: float) -> Job | Batch:
-    """As it is once it has ended, or after so many seconds."""
+async def wait_at_most(work: Work, seconds: float) -> Job | Batch:
+    """Give the job or batch once it has ended, or as it is after so many seconds."""
     if seconds:
         with suppress(TimeoutError):
             return await work.wait(seconds)
     return await work.get()
+
+
+def rows_before(result: Result) -> int:
+    """Give the `start` of a page that begins with this result."""
+    return (row_number(result.job.id) or 1) - 1
+
+
+async def finished_comparison(batch: AsyncBatchHandle) -> Comparison:
+    """Give the batch's comparison without waiting, or name the batch that it still waits for."""
+    try:
+        return await batch.comparison(timeout=0)
+    except TimeoutError as error:
+        raise Conflict(f"The comparison is not ready: {error} Wait for that batch, and ask again.") from None

@@ -1,4 +1,4 @@
-"""Uploaded files. An id holds the file's hash and name, so it needs no record and works through any server."""
+"""Keeps uploaded files. An id holds the file's hash and name, so it needs no record and works through any server."""
 
 import re
 from pathlib import Path
@@ -24,19 +24,19 @@ def check_name(name: str) -> str:
 
 
 def keep(store: Store, path: Path, name: str) -> Upload:
-    file = identify(path, check_name(name))
+    file = identify(path, name)
     store.attach({path: file})
     return Upload(id=f"file-{file.sha256}-{name}", **file.model_dump())
 
 
 def named(text: str) -> StoredFile | None:
-    """The upload that has this id, if it is one. Its size is not known."""
+    """Give the upload that the text names, or None if it is no upload's id. The size is not known, and is 0."""
     match = _ID.fullmatch(text)
     return StoredFile(name=check_name(match[2]), sha256=match[1], size=0) if match else None
 
 
 def fetch(store: Store, file: StoredFile, scratch: Path) -> Path:
-    """A copy, which is then checked and attached like any other file."""
+    """Copy an upload into the scratch folder. The copy is then checked and attached like any other file."""
     copy = scratch / file.sha256 / file.name
     try:
         if not copy.exists():

@@ -168,6 +168,17 @@ class BatchStore:
             write.hdel(keys.BATCH + batch_id, "max_tokens")
         self._scripts.commit(write)
 
+    def link_comparison(self, as_files: str, as_text: str) -> None:
+        """Note on both batches of a comparison which two they are."""
+        for batch_id in (as_files, as_text):
+            write = self._write_if_stored(batch_id)
+            write.hset(keys.BATCH + batch_id, "comparison", f"{as_files} {as_text}")
+            self._scripts.commit(write)
+
+    def comparison_ids(self, batch_id: str) -> list[str]:
+        """Name the two batches of the latest comparison that this one was in: as files, and as text."""
+        return self._fields(batch_id).get("comparison", "").split()
+
     def schedule_export(self, batch_id: str, target: ExportTarget | None) -> None:
         """Ask the local pool to write the batch when it ends. None withdraws the request."""
         if not target:

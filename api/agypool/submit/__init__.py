@@ -1,1 +1,1 @@
-"""From a request to stored jobs."""
+"""Turns a request into stored jobs."""

@@ -1,4 +1,4 @@
-"""Putting a checked batch in the store, without paying twice for what is already there."""
+"""Puts a checked batch in the store, without paying twice for what is already there."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -28,9 +28,9 @@ class BatchItem:
     row: dict[str, Any] | None = None
     reuse: str | None = None
     problem: str | None = None
-    """Why its document cannot be read; the job is then stored as failed."""
-    small: str | None = None
-    """Its document's text, if that may share a run."""
+    """Says why its document cannot be read. The job is then stored as failed."""
+    text_to_pack: str | None = None
+    """Holds its document's text, if that may share a run."""
 
     def preview(self) -> dict[str, Any]:
         job = self.prepared.spec.model_dump(mode="json", exclude_defaults=True) | {"prompt": self.prepared.task.prompt}
@@ -47,21 +47,17 @@ class Submission:
     fingerprint: str
     layout: TableLayout
     first: PreparedJob
-    needs: Collection[Requirement]
+    requirements: Collection[Requirement]
     items: Callable[[int], Iterator[BatchItem]]
-    """From that index on."""
+    """Gives the items from an index on."""
     notes: Sequence[str] = ()
-    """What the caller should know before it runs."""
+    """The caller should read these before the batch runs."""
     pack: int = 1
-
-    @property
-    def timeout(self) -> float | None:
-        return self.first.spec.timeout.total_seconds() if self.first.spec.timeout else None
 
 
 def check_runnable(store: Store, submission: Submission, key: str | None, fresh: bool) -> None:
     """Refuse a batch that no running worker could do, unless it is stored already or all its answers are."""
-    if not (refusal := store.fleet.refusal(submission.needs)):
+    if not (refusal := store.fleet.refusal(submission.requirements)):
         return
     if fresh or not ((key and store.batches.with_key(key)) or _all_answered(store, submission)):
         raise InvalidInput(f"{refusal.message} Nothing was queued.", refusal.code)
@@ -75,11 +71,8 @@ def _all_answered(store: Store, submission: Submission) -> bool:
     return True
 
 
-def submit(
-    store: Store, submission: Submission, key: str | None, fresh: bool, begun: Callable[[str, bool], None]
-) -> tuple[BatchHeader, int]:
-    """Gives the plan, and how many jobs it already had. `begun` gets its id, and whether it is new, before any job."""
-    wanted = BatchHeader(
+def new_header(submission: Submission, key: str | None) -> BatchHeader:
+    return BatchHeader(
         id=new_batch_id(),
         kind=submission.kind,
         name=submission.name,
@@ -90,21 +83,19 @@ def submit(
         created_at=now(),
         layout=submission.layout,
     )
-    header, had = store.batches.begin(wanted, fresh)
-    begun(header.id, header is wanted)
-    store.batches.fill(header, had, _jobs(store, header, had, submission, fresh))
-    return header, had
 
 
 def resume_existing(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
-    """With a batch that was submitted before. What failed for a passing reason is retried."""
+    """Resume a batch that was submitted before, and retry the jobs that failed for a passing reason."""
+    timeout = submission.first.spec.timeout
     if passing := set(errors).difference(PERMANENT_ERRORS):
         for job_ids in store.rows.job_ids(batch_id, *passing):
-            store.jobs.retry(job_ids, passing, None, submission.timeout, only_longer=True)
+            store.jobs.retry(job_ids, passing, None, timeout.total_seconds() if timeout else None, only_longer=True)
     store.batches.resume(batch_id)
 
 
-def _jobs(store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool) -> Iterator[NewJob]:
+def new_jobs(store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool) -> Iterator[NewJob]:
+    """Make the batch's jobs from an index on, store their files, and give them the answers that can be reused."""
     items, pack = submission.items(index), submission.pack
     while chunk := list(islice(items, math.ceil(AT_A_TIME / pack) * pack)):
         uploads: dict[Path, StoredFile] = {}
@@ -113,9 +104,9 @@ def _jobs(store: Store, header: BatchHeader, index: int, submission: Submission,
         store.attach(uploads)
         known = {} if fresh else store.reuse.find([item.reuse for item in chunk if item.reuse])
         jobs = [_job(header, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
-        yield from (
-            assign_packs(jobs, [item.small for item in chunk], submission.first.task.prompt, pack) if pack > 1 else jobs
-        )
+        if pack > 1:
+            jobs = assign_packs(jobs, [item.text_to_pack for item in chunk], submission.first.task.prompt, pack)
+        yield from jobs
         index += len(chunk)
 
 

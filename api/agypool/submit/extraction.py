@@ -1,29 +1,30 @@
-"""A batch from documents: one job for each, or for each part of a long PDF."""
+"""Makes a batch from documents: one job for each, or for each part of a long PDF."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-from agypool.documents.discover import SourceFile, find_documents
+from agypool.documents.discover import SourceFile
 from agypool.documents.identify import Document, inspect, page_texts, read_text, split_pdf
 from agypool.documents.media import pdf_excess
-from agypool.model.base import digest
+from agypool.model.base import digest, replace_surrogates
 from agypool.model.batch import MAX_JOBS, ReadMode
 from agypool.model.errors import InvalidInput
+from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import StoredFile
 from agypool.model.spec import MAX_PROMPT_BYTES
 from agypool.model.task import fenced
 from agypool.store.files import identify
 from agypool.submit.batch import BatchItem, Submission
-from agypool.submit.extract_request import Request
+from agypool.submit.extraction_job import base_job, identity, table_layout
 from agypool.submit.packing import SMALL
 from agypool.submit.prepare import JobPreparer, PreparedJob
 
-_IS_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
+_IS_TEXT_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
 _NAMED = 3
 
 
@@ -33,65 +34,55 @@ class _Piece:
     document: Document
     file: StoredFile | None
     pages: tuple[int, int] | None = None
-    """Set for a part of a PDF."""
+    """Holds the first and last page, for a part of a PDF."""
     layer: Path | None = None
     """Holds the PDF's text, if that goes in the prompt in place of the file."""
     packed: bool = False
 
 
 class Extraction:
-    """Everything is checked here; an unreadable document becomes a failed row, not an error."""
+    """The documents of an ExtractSpec, checked and ready to start. An unreadable one becomes a failed row."""
 
-    def __init__(
-        self,
-        preparer: JobPreparer,
-        request: Request,
-        options: Mapping[str, Any],
-        scratch: Path,
-        admit: Callable[[SourceFile], SourceFile] = lambda source: source,
-    ) -> None:
-        """`admit` sees each document before it is opened, and may refuse or rename it."""
-        self._request, self._scratch = request, scratch
-        self._base = request.base_job(preparer, options)
-        self._layout = request.layout(self._base.spec.schema)
-        self._work = request.identity(self._base)
+    def __init__(self, preparer: JobPreparer, spec: ExtractSpec, exclude: Collection[Path] = ()) -> None:
+        self.spec, self._scratch = spec, preparer.scratch
+        self._base = base_job(preparer, spec)
+        self._layout = table_layout(spec, self._base.spec.schema)
+        self._work = identity(spec, self._base)
         # The parts of a PDF come one after another.
         self._page_texts = lru_cache(maxsize=1)(page_texts)
         self._read = cache(self._as_read)
-        sources = map(admit, find_documents(request.paths, request.exclude))
+        first_path, sources = preparer.documents(spec.paths, exclude)
+        self._name = replace_surrogates(first_path)[-80:] + (" ..." if len(spec.paths) > 1 else "")
         self._pieces = [piece for source in sources for piece in self._cut(source)]
         if len(self._pieces) > MAX_JOBS:
             raise InvalidInput(f"That makes {len(self._pieces):,} jobs, and a batch takes {MAX_JOBS:,}. Split it.")
         readable = [piece for piece in self._pieces if piece.file]
         self.readable = len(readable)
         self._unreadable = [piece for piece in self._pieces if not piece.file]
-        if request.sample:
+        if spec.sample:
             # Spread over the input, since neighbours tend to be alike.
-            count = min(request.sample, len(readable))
+            count = min(spec.sample, len(readable))
             self._pieces = [readable[index * len(readable) // count] for index in range(count)] or self._pieces[:1]
-        if request.compare and not any(it.layer or it.packed for it in self._read("text")):
+        if spec.compare and not any(piece.layer or piece.packed for piece in self._read("text")):
             raise InvalidInput("No PDF in the sample has text on every page, so there is nothing to compare.")
+        modes = dict.fromkeys([spec.read, *(get_args(ReadMode) if spec.compare else ())])
+        self.submissions = {read: self._submission(read) for read in modes}
+        """Holds the read mode that was asked for and then, for a comparison, the other."""
 
-    def submissions(self) -> dict[ReadMode, Submission]:
-        """The way that was asked for and then, for a comparison, the other."""
-        others = get_args(ReadMode) if self._request.compare else ()
-        return {read: self.submission(read) for read in dict.fromkeys((self._request.read, *others))}
-
-    def submission(self, read: ReadMode | None = None) -> Submission:
-        request = self._request
-        pieces = self._read(read := read or request.read)
-        rows = [(piece.source.label, self._reuse(piece) or piece.document.problem) for piece in pieces]
+    def _submission(self, read: ReadMode) -> Submission:
+        pieces = self._read(read)
+        rows = [(piece.source.label, self._reuse_key(piece) or piece.document.problem) for piece in pieces]
         return Submission(
             kind="extract",
-            name=batch_name(request.paths),
+            name=self._name,
             total=len(pieces),
             fingerprint=digest([rows, self._work, self._layout.model_dump(), self._base.spec.metadata], 40),
             layout=self._layout,
             first=self._base,
-            needs=[self._base.need],
+            requirements=[self._base.requirement],
             items=partial(self._items, pieces),
             notes=list(self._notes(pieces, read)),
-            pack=request.pack,
+            pack=self.spec.pack,
         )
 
     def _notes(self, pieces: Sequence[_Piece], read: ReadMode) -> Iterator[str]:
@@ -99,19 +90,20 @@ class Extraction:
             yield f"{piece.source.label} gets a failed row: {piece.document.problem}"
         if (more := len(self._unreadable) - _NAMED) > 0:
             yield f"So do {more:,} more."
-        if long := sum(it.document.kind == "text" and it.file.size > MAX_PROMPT_BYTES for it in pieces if it.file):
+        text_sizes = [piece.file.size for piece in pieces if piece.file and piece.document.kind == "text"]
+        if long := sum(size > MAX_PROMPT_BYTES for size in text_sizes):
             yield (
                 f"{long:,} text(s) are too long for one message. agy reads such a text in parts, which can cost many "
                 "times its size; the sdk engine sends it in one call."
             )
-        files = sum(bool(it.file) and it.document.kind == "pdf" and not it.layer for it in pieces)
+        files = sum(bool(piece.file) and piece.document.kind == "pdf" and not piece.layer for piece in pieces)
         if files and read == "text":
             yield f"{files:,} PDF(s) go as files, since a page has no text or the text is too long."
-        elif files and self._request.pack > 1 and not self._request.compare:
+        elif files and self.spec.pack > 1 and not self.spec.compare:
             yield f"{files:,} PDF(s) go one to a run, since only text is packed. --read text packs them too."
 
     def _cut(self, source: SourceFile) -> list[_Piece]:
-        document, size = inspect(source.path), self._request.pages
+        document, size = inspect(source.path), self.spec.pages
         try:
             # Under a name of ours, so that its own can be neither instructions nor part of the answer.
             file = None if document.problem else identify(source.path, f"document{document.suffix}")
@@ -123,16 +115,16 @@ class Extraction:
         return [_Piece(source, document, file, (first, min(first + size - 1, document.pages))) for first in firsts]
 
     def _as_read(self, read: ReadMode) -> list[_Piece]:
-        """In a comparison, only the text side is packed."""
+        """Give the pieces as this read mode sends them. In a comparison, only the text side is packed."""
         pieces = self._pieces
         if read == "text":
-            pieces = [replace(it, layer=self._keep_layer(it, index)) for index, it in enumerate(pieces)]
-        if self._request.pack == 1 or (self._request.compare and read == "file"):
+            pieces = [replace(piece, layer=self._keep_layer(piece, index)) for index, piece in enumerate(pieces)]
+        if self.spec.pack == 1 or (self.spec.compare and read == "file"):
             return pieces
-        return [replace(it, packed=_is_small(it)) for it in pieces]
+        return [replace(piece, packed=_is_small(piece)) for piece in pieces]
 
     def _keep_layer(self, piece: _Piece, index: int) -> Path | None:
-        """If every page has text and it fits a prompt. On disk, so that each PDF is read once and memory stays flat."""
+        """Save a PDF's text, if every page has some and it fits a prompt. A file keeps memory flat."""
         if piece.file and piece.document.kind == "pdf":
             with suppress(InvalidInput):  # the model may still make something of the file
                 texts = self._page_texts(piece.source.path)
@@ -146,30 +138,29 @@ class Extraction:
         return None
 
     def _with_layer(self, text: str) -> str:
-        return fenced(f"{self._base.task.prompt}\n{_IS_LAYER}", text)
+        return fenced(f"{self._base.task.prompt}\n{_IS_TEXT_LAYER}", text)
 
-    def _reuse(self, piece: _Piece) -> str | None:
+    def _reuse_key(self, piece: _Piece) -> str | None:
         if not piece.file:
             return None
-        pack = piece.packed and self._request.pack
+        pack = piece.packed and self.spec.pack
         return digest([self._work, piece.file.sha256, piece.pages, bool(piece.layer), pack], 32)
 
     def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[BatchItem]:
         split: tuple[Path | None, dict[int, Path]] = (None, {})
         for piece in pieces[start:]:
             row, path = {"_file": piece.source.label}, piece.source.path
-            if self._request.pages:
+            if self.spec.pages:
                 first, last = piece.pages or (1, piece.document.pages)
                 row["_pages"] = f"{first}-{last}" if last else ""
             try:
                 if piece.pages and split[0] != path:
                     folder = Path(tempfile.mkdtemp(dir=self._scratch))
-                    split = (path, {it.first: it.path for it in split_pdf(path, self._request.pages or 1, folder)})
+                    split = (path, {part.first: part.path for part in split_pdf(path, self.spec.pages or 1, folder)})
                 text = _text(piece)
                 prepared = self._prepare(piece, split[1][piece.pages[0]] if piece.pages else path, text)
-                yield BatchItem(
-                    prepared, row, self._reuse(piece), piece.document.problem, text if piece.packed else None
-                )
+                text_to_pack = text if piece.packed else None
+                yield BatchItem(prepared, row, self._reuse_key(piece), piece.document.problem, text_to_pack)
             except InvalidInput as error:  # it is too large, or has changed or gone since it was inspected
                 yield BatchItem(self._base, row, problem=error.message)
 
@@ -189,15 +180,11 @@ class Extraction:
         if inline and len(inline.encode()) <= MAX_PROMPT_BYTES:
             task = base.task.replace(prompt=inline)
         elif piece.document.kind == "pdf" and (excess := pdf_excess(file.size, last - first + 1)):
-            raise InvalidInput(f"The PDF {excess}. Give --pages a smaller number of pages to send at a time.")
+            raise InvalidInput(f"The PDF {excess}. Set `pages` (--pages) to fewer pages at a time.")
         else:
             task = base.task.replace(prompt=prompt, files=[file], must_read=True)
-        # The file is stored either way, for --verify and the console.
+        # The file is stored either way, for `verify` and the console.
         return replace(base, task=task, uploads={path: file})
-
-
-def batch_name(paths: Sequence[str | Path]) -> str:
-    return str(paths[0]).encode(errors="replace").decode()[-80:] + " ..." * (len(paths) > 1)
 
 
 def _is_small(piece: _Piece) -> bool:
@@ -207,7 +194,7 @@ def _is_small(piece: _Piece) -> bool:
 
 
 def _text(piece: _Piece) -> str | None:
-    """What may stand in the prompt for the document."""
+    """Give the text that may stand in the prompt for the document, if there is one."""
     if piece.layer:
         return piece.layer.read_bytes().decode()
     short = piece.file and piece.document.kind == "text" and piece.file.size < MAX_PROMPT_BYTES

@@ -1,36 +1,39 @@
-"""From a JobSpec to what is stored. Everything that can be wrong with a job is found here, before it is queued."""
+"""Turns a JobSpec into what is stored. Everything that can be wrong with a job is found here, before it is queued."""
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from agypool.documents.discover import SourceFile, find_documents
 from agypool.documents.media import count_pages, pdf_excess, pdf_start, read_head, whole_name
 from agypool.model.base import digest, now
 from agypool.model.engine import Requirement, cli_option
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, StoredFile
 from agypool.model.record import JobRecord, NextAttempt, QueueKey
-from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, check_prompt_size
+from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, To, check_prompt_size, fields_marked
 from agypool.model.task import Checkout, Task, with_attachments
 from agypool.model.tier import Choice, choose, quota_group
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.files import identify
 from agypool.store.transitions import LoadedJob
+from agypool.submit.repository import Repository
 from agypool.system.agy_home import host_id
 from agypool.system.trust import check_trusted
 
 JobLike = JobSpec | Mapping[str, Any] | str
 
-_PASSED_ON = ("access", "allow", "sandbox", "mode", "project", "agent", "slash_commands", "trust_workspace")
 _INSTRUCTION_FILE = re.compile(r"(?i)(gemini|agents?|skill)\.md")
 _WORKSPACE_PATH = "." * 200
-"""Room in the prompt for the folder before each attached file's name."""
+"""This stands for the folder before each attached file's name, when the prompt's size is checked."""
 
 
 @dataclass
@@ -43,21 +46,18 @@ class PreparedJob:
 
     @property
     def work(self) -> list[Any]:
-        """All that shapes the answer, as JSON."""
+        """Give all that shapes the answer, as JSON."""
         # The caller's PATH and host differ between two shells, or two callers, that mean the same job.
         task = self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host"})
         return [task, self.choice.model, self.choice.effort]
 
-    @property
-    def need(self) -> Requirement:
+    @cached_property
+    def requirement(self) -> Requirement:
         return Requirement(self.choice.model, self.choice.effort, cli_option(self.task))
 
     @property
     def fingerprint(self) -> str:
-        terms = self.spec.model_dump(
-            mode="json", include={"timeout", "priority", "max_attempts", "deadline", "metadata"}
-        )
-        return digest([self.work, terms])
+        return digest([self.work, self.spec.model_dump(mode="json", include=set(fields_marked(To.RECORD)))])
 
     def record(self, job_id: str, batch: str | None = None, **more: Any) -> JobRecord:
         spec, choice, task, at = self.spec, self.choice, self.task, now()
@@ -76,7 +76,7 @@ class PreparedJob:
             left_out=list(self.left_out),
             created_at=at,
         )
-        queue, next_attempt = _start(spec.priority, choice.model, batch, task.host, timeout)
+        queue, next_attempt = _queue_and_first_attempt(spec.priority, choice.model, batch, task.host, timeout)
         return JobRecord(
             job=job,
             queue=queue,
@@ -91,17 +91,40 @@ class PreparedJob:
 
 
 class JobPreparer:
+    """Prepares the jobs of one request. For remote callers a subclass, GrantChecker, also enforces the grants."""
+
     def __init__(self, settings: Settings, store: Callable[[], Store]) -> None:
-        """`store` is called only for a job that continues a conversation."""
+        """Take a function for the store, since only a job that continues a conversation needs it."""
         self._settings = settings
         self._store = store
         self._tiers = settings.all_tiers
         self._identified: dict[Path, StoredFile] = {}
         self._pdf_excess = cache(_pdf_excess)
         self._checkouts: dict[tuple[Path, str | None], tuple[Checkout, list[str]]] = {}
+        self._cleanup = ExitStack()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """Make a folder that lasts until `close`, outside the system's temporary one, which agy opens to every run."""
+        self._settings.make_home()
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory("", "scratch-", self._settings.state)))
+
+    def documents(self, paths: Sequence[str], exclude: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
+        """Give the name to show for the first path, and the documents that the paths lead to."""
+        return paths[0], find_documents(paths, exclude)
+
+    def repository(self, folder: Path) -> Path:
+        """Give the folder that the caller means by this repository."""
+        return folder
+
+    def check_stored(self, job_ids: Iterable[Sequence[str]]) -> None:
+        """Refuse to start again stored jobs that the caller could not have submitted. A local caller may start any."""
 
     def spec(self, job: JobLike, defaults: Mapping[str, Any] | None = None) -> JobSpec:
-        """A job's own choices replace the defaults."""
+        """Validate a job, whose own fields replace the defaults."""
         if isinstance(job, JobSpec) and not defaults:
             return job
         own = own_fields(job)
@@ -111,15 +134,14 @@ class JobPreparer:
         return JobSpec.parse({**fields, **own}, self._tiers)
 
     def defaults(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """Checked once, so that a wrong option is not blamed on a batch's first row."""
+        """Validate a batch's defaults by themselves, so that a wrong one is not blamed on the first row."""
         # A row may give the access that a default mode needs, or the model that takes a default effort.
-        spec = self.spec("-", {name: it for name, it in fields.items() if name not in ("mode", "effort")})
+        spec = self.spec("-", {name: value for name, value in fields.items() if name not in ("mode", "effort")})
         return {**fields, "schema": spec.schema} if spec.schema else dict(fields)
 
     def prepare(self, spec: JobSpec) -> PreparedJob:
         choice = choose(spec.tier, spec.model, spec.effort, self._tiers)
-        given = {name: value for name in _PASSED_ON if (value := getattr(spec, name))}
-        given |= {"conversation": spec.conversation, "host": spec.host}
+        given = {name: getattr(spec, name) for name in fields_marked(To.TASK)}
         if isinstance(spec.deadline, datetime) and spec.deadline <= now():
             raise InvalidInput(f"The deadline {spec.deadline.isoformat()} has passed. Give a later one.")
         if spec.dir:
@@ -134,7 +156,7 @@ class JobPreparer:
             if earlier and spec.follow and not (spec.tier or spec.model):
                 choice = self._inherited(spec, earlier.record)
         uploads = self._attach(spec) if spec.files else {}
-        task = Task(prompt=spec.prompt, answer_schema=spec.schema, files=list(uploads.values()), **given)
+        task = Task(answer_schema=spec.schema, files=list(uploads.values()), **given)
         return PreparedJob(spec, choice, task, uploads, left_out)
 
     @cached_property
@@ -154,8 +176,6 @@ class JobPreparer:
         return {"dir": str(folder), "host": self.host, "path": os.environ.get("PATH")}
 
     def _checkout(self, spec: JobSpec, folder: Path) -> tuple[Checkout, list[str]]:
-        from agypool.submit.repository import Repository
-
         if spec.host not in (None, self.host):
             raise InvalidInput(f"A repository is read when the job is submitted. Submit it on host {spec.host}.")
         if (folder, spec.ref) not in self._checkouts:
@@ -203,17 +223,17 @@ class JobPreparer:
 
 
 def own_fields(job: JobLike) -> Mapping[str, Any]:
-    """Those that the caller set."""
+    """Give the fields that the caller set on a job."""
     if isinstance(job, JobSpec):
         return {name: getattr(job, name) for name in job.model_fields_set}
     return job if isinstance(job, Mapping) else {"prompt": job}
 
 
 @lru_cache(maxsize=256)
-def _start(
+def _queue_and_first_attempt(
     priority: Priority, model: str, batch: str | None, host: str | None, timeout: float
 ) -> tuple[QueueKey, NextAttempt]:
-    """The rows of a batch share these."""
+    """Make the parts of a record that the rows of a batch can share."""
     return QueueKey(priority=priority, group=quota_group(model), batch=batch, host=host), NextAttempt(timeout=timeout)
 
 

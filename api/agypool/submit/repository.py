@@ -1,4 +1,4 @@
-"""Reading a caller's repository for `delegate` and `review`. It is never written to, not even its index."""
+"""Reads a caller's repository for `delegate` and `review`. It is never written to, not even its index."""
 
 import os
 import shutil
@@ -28,9 +28,8 @@ class Repository:
 
     def uncommitted(self) -> list[str]:
         entries = names(self._git("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"))
-        return [entry[3:] for entry in entries[:_NAMED]] + [f"and {len(entries) - _NAMED} more"] * (
-            len(entries) > _NAMED
-        )
+        named = [entry[3:] for entry in entries[:_NAMED]]
+        return [*named, f"and {len(entries) - _NAMED} more"] if len(entries) > _NAMED else named
 
     def check_trusted(self, commit: str) -> None:
         paths = [f"{folder}/{name}" for folder in CONFIG_FOLDERS for name in PROGRAM_CONFIG]
@@ -53,7 +52,7 @@ class Repository:
 
 
 def _without_own_filters(path: Path) -> dict[str, str]:
-    """`git status` and `git diff` run clean filters. Only those of the user's global configuration may."""
+    """Make an environment that turns off the repository's own filters, which `git status` and `git diff` would run."""
     listed = git(path, "config", "--list", "--name-only", "--show-scope", "-z", own_config=True).split(b"\0")
     own = [name for scope, name in zip(listed[::2], listed[1::2], strict=False) if scope not in (b"global", b"system")]
     filters = [os.fsdecode(name) for name in own if name.startswith(b"filter.")]

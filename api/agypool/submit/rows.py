@@ -1,4 +1,4 @@
-"""A batch from rows: of a file, or of a Python iterable."""
+"""Makes a batch from the rows of a file or of a Python iterable."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from typing import Any
 from agypool.model.batch import MAX_JOBS, TableLayout
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
-from agypool.model.spec import JobSpec
+from agypool.model.spec import In, JobSpec, fields_marked
 from agypool.submit.batch import BatchItem, Submission
 from agypool.submit.job_templates import JobTemplate, JobTemplates, RowFields
 from agypool.submit.prepare import JobLike, JobPreparer
@@ -21,10 +21,6 @@ from agypool.tables.read import read_table
 from agypool.tables.structure import normal
 
 _FIELDS = {normal(name): name for name in JobSpec.model_fields} | {"file": "files"}
-_BESIDE_A_TEMPLATE = ("key", "tier", "model", "effort", "timeout", "priority", "max_attempts", "deadline", "metadata")
-"""With a template the rows are data, perhaps a stranger's. None of these widens what a job may do or see."""
-_CONTINUING = ("conversation", "follow")
-"""These may stand beside a template too, unless they would lead the job into an earlier turn's folder."""
 _PLACEHOLDER = re.compile(r"""\{\{|\}\}|\{([^{}"':,\n]*\w[^{}"':,\n]*)\}""")
 _RESULT_COLUMNS = ("_status", "_error")
 
@@ -34,7 +30,7 @@ class _Rows:
     total: int
     job: Callable[[int], JobLike]
     columns: Callable[[int], dict[str, Any] | None]
-    place: Callable[[int], str]
+    label: Callable[[int], str]
     confined: bool = False
     """No row may choose the folder that its job works in."""
 
@@ -56,33 +52,28 @@ def from_file(preparer: JobPreparer, path: Path, template: str | None, defaults:
     by_name = {normal(column): column for column in table.columns}
     fields = {column: _FIELDS[name] for name, column in by_name.items() if name in _FIELDS}
     if template is not None:
-        allowed = (*_BESIDE_A_TEMPLATE, *_CONTINUING)
-        fields = {
-            it: name for it, name in fields.items() if name in allowed and (name == "key" or normal(it) not in used)
-        }
+        allowed = {column: name for column, name in fields.items() if name in fields_marked(In.TEMPLATE)}
+        fields = {column: name for column, name in allowed.items() if name == "key" or normal(column) not in used}
     kept = [column for column in table.columns if column not in _RESULT_COLUMNS]
     cells = _Cells(path.parent)
     column_of = {written: by_name[normal(written)] for written in _PLACEHOLDER.findall(template or "") if written}
 
     def job(index: int) -> JobLike:
         values = table.rows[index].values
-        given = {
-            name: cells.read(name, it)
-            for column, name in fields.items()
-            if (it := values.get(column)) not in ("", None)
-        }
+        filled = [column for column in fields if values.get(column) not in ("", None)]
+        given = {fields[column]: cells.read(fields[column], values[column]) for column in filled}
         if template is not None:
             given["prompt"] = _PLACEHOLDER.sub(lambda match: _filled(match, values, column_of), template)
         return {"prompt": "", **given}
 
     rows = _Rows(len(table.rows), job, lambda at: table.rows[at].values, lambda at: f"line {table.rows[at].line}")
-    confined = template is not None and not any(map(defaults.get, _CONTINUING))
+    confined = template is not None and not (defaults.get("conversation") or defaults.get("follow"))
     submission = _checked(preparer, replace(rows, confined=confined), defaults, path.name, kept)
     # A column of cars' models, say, must not become agy's model unseen.
     options = [column for column, name in fields.items() if template is not None and name != "key"]
     notes = [f"Columns taken as job options: {', '.join(options)}."] if options else []
     # Such a row may be a total or a line of units, and nothing else would show it.
-    if gaps := sorted({row.line for it in column_of.values() for row in table.rows if row.values[it] in ("", None)}):
+    if gaps := [row.line for row in table.rows if any(row.values[name] in ("", None) for name in column_of.values())]:
         lines = ", ".join(map(str, gaps[:5])) + (f" and {len(gaps) - 5:,} more" if len(gaps) > 5 else "")
         notes.append(f"The template gets an empty value on line {lines}. Remove any row that is not a job.")
     return replace(submission, notes=notes)
@@ -95,11 +86,15 @@ def _checked(
         raise InvalidInput(f"{name or 'The batch'} has no rows. Add some.")
     job_templates = JobTemplates(preparer, defaults)
 
+    def row_error(index: int, message: str, code: str | None = None) -> InvalidInput:
+        where = f"{name}, {rows.label(index)}" if name else rows.label(index).capitalize()
+        return InvalidInput(f"{where}: {message} Nothing was queued.", code)
+
     def split(index: int) -> tuple[JobTemplate, RowFields]:
         try:
             return job_templates.split(rows.job(index))
         except InvalidInput as error:
-            raise _at(name, rows.place(index), error) from None
+            raise row_error(index, error.message, error.code) from None
 
     def items(start: int) -> Iterator[BatchItem]:
         for index in range(start, rows.total):
@@ -108,35 +103,29 @@ def _checked(
 
     identity, keys, text = hashlib.sha256(), dict[str, int](), False
     fields: dict[str, list[str] | None] = {}
-    schema, follows, needs = None, dict[str | None, int](), set[Requirement]()
+    schema, follows, requirements = None, dict[str | None, int](), set[Requirement]()
     for index in range(rows.total):
         job_template, own = split(index)
         spec, task = job_template.prepared.spec, job_template.prepared.task
         if own.key and keys.setdefault(own.key, index) != index:
-            problem = InvalidInput(f"The key {own.key!r} is also on {rows.place(keys[own.key])}. Keys must differ.")
-            raise _at(name, rows.place(index), problem)
+            raise row_error(index, f"The key {own.key!r} is also on {rows.label(keys[own.key])}. Keys must differ.")
         if rows.confined and ((task.dir and not spec.dir) or (task.checkout and not spec.repo)):
-            problem = InvalidInput("That conversation works in a folder, which a template's row may not choose.")
-            raise _at(name, rows.place(index), problem)
+            raise row_error(index, "That conversation works in a folder, which a template's row may not choose.")
         follows.setdefault(spec.follow, index)
-        needs.add(job_template.need)
+        requirements.add(job_template.prepared.requirement)
         if spec.schema and spec.schema != schema:
             fields |= schema_columns(schema := spec.schema)
         text |= not spec.schema
         identity.update(
             json.dumps([job_template.work, own.prompt, own.key, own.metadata, rows.columns(index)]).encode()
         )
-    # It has found a job outside the batch that has the same key.
-    if key := next((it for it in follows if it in keys), None):
-        problem = InvalidInput(f"{key!r} is a key of this batch, and rows cannot follow each other. Give a job's id.")
-        raise _at(name, rows.place(follows[key]), problem)
+    # A row that follows a key of this batch would get some older job with that key, not the row.
+    if key := next((followed for followed in follows if followed in keys), None):
+        problem = f"{key!r} is a key of this batch, and rows cannot follow each other. Give a job's id."
+        raise row_error(follows[key], problem)
     layout = TableLayout(columns=columns or (["key"] if keys else []), fields=fields, text=text)
-    return Submission("jobs", name, rows.total, identity.hexdigest(), layout, next(items(0)).prepared, needs, items)
-
-
-def _at(name: str, place: str, error: InvalidInput) -> InvalidInput:
-    where = f"{name}, {place}" if name else place.capitalize()
-    return InvalidInput(f"{where}: {error.message} Nothing was queued.", error.code)
+    first = next(items(0)).prepared
+    return Submission("jobs", name, rows.total, identity.hexdigest(), layout, first, requirements, items)
 
 
 def _filled(match: re.Match[str], values: Mapping[str, Any], column_of: Mapping[str, str]) -> str:
@@ -150,7 +139,7 @@ def _filled(match: re.Match[str], values: Mapping[str, Any], column_of: Mapping[
 
 
 class _Cells:
-    """Job fields from cells, which in a CSV or a sheet are all text."""
+    """Reads job fields from cells, which in a CSV or a sheet are all text."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -162,7 +151,7 @@ class _Cells:
         if isinstance(value, str):
             value = self._from_text(name, value.strip())
         if name == "files" and isinstance(value, Sequence):
-            return [self._path(it) if isinstance(it, str) else it for it in value]
+            return [self._path(file) if isinstance(file, str) else file for file in value]
         return value
 
     def _from_text(self, name: str, text: str) -> Any:
@@ -177,10 +166,12 @@ class _Cells:
             return self._schemas[text]
         if name in ("tier", "effort", "access", "mode", "priority"):
             return text.lower()
-        return [text] if name in ("files", "allow") else self._path(text) if name in ("dir", "repo") else text
+        if name in ("dir", "repo"):
+            return self._path(text)
+        return [text] if name in ("files", "allow") else text
 
     def _path(self, text: str) -> Path:
-        """Beside the batch file if it is there; otherwise from the working directory."""
+        """Look for a path beside the batch file, and otherwise take it from the working directory."""
         beside = self._folder / text
         try:
             return beside if beside.exists() else Path(text)

@@ -1,4 +1,4 @@
-"""A JSON Schema from a file, and the columns that one makes."""
+"""Reads a JSON Schema from a file, and names the columns that a schema makes."""
 
 import json
 from pathlib import Path
@@ -12,9 +12,9 @@ def read_schema(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(20 * MAX_BYTES + 1)  # room for indentation
-        if len(data) > 20 * MAX_BYTES:
-            raise InvalidInput(f"The schema {path} is over the limit of {MAX_BYTES:,} bytes.", "INVALID_SCHEMA")
-        schema = json.loads(data)
+        if len(data) <= 20 * MAX_BYTES:
+            return parse_schema(json.loads(data))
+        problem = f"is over the limit of {MAX_BYTES:,} bytes"
     except OSError as error:
         problem = f"cannot be read: {error.strerror}. Give the path of a JSON file"
     except InvalidInput:
@@ -23,13 +23,11 @@ def read_schema(path: Path) -> dict[str, Any]:
         problem = f"is not valid JSON: {error}"
     except RecursionError:
         problem = "is nested too deeply. Flatten it"
-    else:
-        return parse_schema(schema)
     raise InvalidInput(f"The schema {str(path)[:200]} {problem}.", "INVALID_SCHEMA")
 
 
 def schema_columns(schema: dict[str, Any]) -> dict[str, list[str] | None]:
-    """The columns of a structured answer; for a list, the names of its items' parts."""
+    """Name the columns of a structured answer. A list's column has the names of its items' parts."""
 
     def resolved(node: Any, depth: int = 0) -> dict[str, Any]:
         if not isinstance(node, dict) or depth > 10:
@@ -39,8 +37,9 @@ def schema_columns(schema: dict[str, Any]) -> dict[str, list[str] | None]:
             for part in reference[2:].split("/"):
                 target = target.get(part) if isinstance(target, dict) else None
             return resolved(target, depth + 1)
-        choices = [resolved(it, depth + 1) for it in node.get("anyOf") or node.get("oneOf") or node.get("allOf") or ()]
-        return next((it for it in (node, *choices) if "properties" in it or "items" in it), node)
+        branches = node.get("anyOf") or node.get("oneOf") or node.get("allOf") or ()
+        choices = [node, *(resolved(branch, depth + 1) for branch in branches)]
+        return next((choice for choice in choices if "properties" in choice or "items" in choice), node)
 
     fields = {name: resolved(field) for name, field in resolved(schema).get("properties", {}).items()}
     return {

@@ -4,8 +4,9 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from agypool import Conflict, InvalidInput, JobSpec
+from agypool.submit.rows import from_file
 from support.documents import put, read_csv, rule
-from support.environment import until
+from support.environment import preparer_of, until
 
 
 def test_a_template_batch_keeps_the_callers_columns_and_order_in_every_format(fleet, pool):
@@ -70,7 +71,7 @@ def test_a_templates_row_cannot_lead_its_job_into_an_earlier_jobs_folder(fleet):
     in_folder, in_scratch = pool.submit("a", dir=fleet.folder), pool.submit("b")
     rows = put(fleet.folder / "rows.csv", f"title,follow\nx,{in_scratch.id}\ny,{in_folder.id}\n")
     with pytest.raises(InvalidInput, match="line 3: That conversation works in a folder"):
-        pool.read_rows(rows, "Rewrite {title}", {"access": "edit"})
+        from_file(preparer_of(pool), rows, "Rewrite {title}", {"access": "edit"})
 
 
 def test_a_detached_batch_on_the_local_pool_still_writes_its_output(local):

@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from agypool.client.admin import Admin
 from support.documents import FIELDS, brief, invoice, invoices, put, read_csv, right_rows, rule
 from support.environment import until
 
@@ -80,12 +81,12 @@ def test_ctrl_c_keeps_what_is_done_and_the_same_command_goes_on_after_a_reboot(l
     assert batch.export(local.folder / "part.csv") == {"ok": 3, "pending": 2}
     assert [row["_status"] for row in read_csv(local.folder / "part.csv")] == ["ok"] * 3 + ["pending"] * 2
 
-    pool.down()
+    Admin(pool._session).down()
     assert "3 reused" in local.cli(*EXTRACT).stderr
     assert brief(local.folder / "out.csv") == right_rows(range(1, 6))
     assert len(local.launches()) == 7
     # The command wrote the table, so the pool will not write over what the user does to it next.
-    with pool.session() as store:
+    with pool._session() as store:
         assert not store.batches.due_exports()
 
 

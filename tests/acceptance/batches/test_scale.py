@@ -6,7 +6,9 @@ from agypool import InvalidInput
 from agypool.model.record import NewJob
 from agypool.store import transitions
 from agypool.store.write import Write
+from agypool.submit.rows import from_file
 from support.documents import read_csv
+from support.environment import preparer_of
 from support.large_batches import ANSWER, TEMPLATE, finished_batch, measured, write_rows
 
 
@@ -29,9 +31,9 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
     pool, redis = fleet.pool(), fleet.server.client
     jobs = ["a", "b", {"prompt": "c", "tier": "pro-3.1-hi"}, {"prompt": "d", "deadline": "1h"}, "e"]
     jobs += [{"prompt": "f", "priority": "low", "metadata": "ü"}]
-    drafts = [pool.preparer().prepare(pool.preparer().spec(job)) for job in jobs]
+    drafts = [preparer_of(pool).prepare(preparer_of(pool).spec(job)) for job in jobs]
     new = [NewJob(prepared.record(f"j-ab-{index}", "b-ab"), prepared.task) for index, prepared in enumerate(drafts)]
-    store, volatile = pool.session.store(), (b"rev", b"created_at", b"enqueued_at")
+    store, volatile = pool._session.store(), (b"rev", b"created_at", b"enqueued_at")
     readers = {
         b"hash": lambda key: {name: it for name, it in redis.hgetall(key).items() if it and name not in volatile},
         b"list": lambda key: redis.lrange(key, 0, -1),
@@ -63,13 +65,13 @@ def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet,
         with pytest.raises(KeyboardInterrupt):
             pool.submit_many(prompts, key="k")
     batch = pool.batch("k")
-    with pool.session() as store:
+    with pool._session() as store:
         store.jobs.cancel([job.id for job in pool.jobs(batch=batch.id)])
     assert "Only 500 of 1,000 jobs have been submitted" in batch.get().waiting.message
 
     assert pool.submit_many(prompts, key="k").id == batch.id
     assert [batch.get().counts[state] for state in ("cancelled", "waiting")] == [500, 500]
-    with pool.session() as store:
+    with pool._session() as store:
         assert [it.task.prompt for it in store.jobs.load_many([job.id for job in pool.jobs(batch=batch.id)])] == prompts
 
 
@@ -82,7 +84,7 @@ def test_what_is_past_a_limit_is_refused_without_a_pool(bare):
     with pytest.raises(InvalidInput, match="at most 1,000,000 jobs"):
         pool.submit_many(iter(lambda: "without end", None))
     with pytest.raises(InvalidInput, match="over 500 MB"):
-        pool.read_rows(bare.folder / "huge.csv", None, {})
+        from_file(preparer_of(pool), bare.folder / "huge.csv", None, {})
     with pytest.raises(InvalidInput, match="more than 40 levels"):
         pool.submit_many(["a"], schema=deep)
     assert not list(bare.home.glob("**/pool"))

@@ -117,7 +117,7 @@ def test_after_kill_9_no_process_is_left_and_the_conversation_goes_on(fleet):
     victim, pool = fleet.worker(), fleet.pool()
     handle = pool.submit("Job 1", max_attempts=1)
     conversation = in_conversation(handle).conversation_id
-    with pool.session() as store:
+    with pool._session() as store:
         until(lambda: fleet.launches() and store.jobs.load(handle.id).record.next_attempt.message)
     assert engine_processes(fleet)
     victim.kill()

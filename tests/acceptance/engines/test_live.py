@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from agypool import Pool
+from agypool.client.admin import Admin
 from support.documents import put, rule
 from support.environment import ROOT
 
@@ -39,7 +40,7 @@ def client(request):
     with Pool(home=home) as pool:
         yield pool
         pool.prune("0")
-        pool.down()
+        Admin(pool._session).down()
     shutil.rmtree(home)
 
 

@@ -159,7 +159,7 @@ def test_the_sweep_takes_the_workspaces_of_ended_jobs_and_no_others(fleet):
         in_conversation(handle)
     victim.kill()
     pool.pause()
-    with pool.session() as store:
+    with pool._session() as store:
         store.jobs.cancel([ended.id])
     fleet.worker(AGYPOOL_LEASE="3s")
     assert ended.wait(30).state == "cancelled"

@@ -40,7 +40,7 @@ def test_thousands_of_waits_share_a_few_connections(fleet):
             ending = pool.as_completed(handles, timeout=150)
             waits = asyncio.gather(*(handle.wait() for handle in handles[:200]))
             await asyncio.to_thread(until, lambda: fleet.server.client.pubsub_numsub("agypool:changed")[0][1])
-            store = pool.sync.session.store()
+            store = pool._sync._session.store()
             cancelling = asyncio.create_task(asyncio.to_thread(store.jobs.cancel, [handle.id for handle in handles]))
             ended = [job.id async for job in ending]
             await cancelling
@@ -80,3 +80,31 @@ def test_an_async_wait_outlasts_a_restart_of_redis_and_times_out_without_cancell
             assert (await waiting).state == "succeeded"
 
     asyncio.run(main())
+
+
+def test_an_async_wait_warns_of_a_missing_worker(fleet, caplog):
+    async def main():
+        async with AsyncPool() as pool:
+            with pytest.raises(TimeoutError):
+                await (await pool.submit("One")).wait(0.2)
+
+    asyncio.run(main())
+    assert [record.name for record in caplog.records if "waits:" in record.message] == ["agypool"]
+
+
+def test_an_async_wait_writes_a_scheduled_export(local):
+    (local.folder / "rows.csv").write_text("prompt\nOne\n")
+    batch_id = local.json("batch", "rows.csv", "-o", "out.csv", "--detach")["id"]
+
+    async def main():
+        async with AsyncPool() as pool:
+            await (await pool.batch(batch_id)).wait(60)
+
+    asyncio.run(main())
+    assert "One" in (local.folder / "out.csv").read_text()
+
+
+def test_the_sync_pool_gives_jobs_as_they_end(pool):
+    handles = [pool.submit(f"Job {number}") for number in range(5)]
+    assert sorted(job.id for job in pool.as_completed(handles, 60)) == sorted(handle.id for handle in handles)
+    assert list(pool.as_completed([])) == []

@@ -67,7 +67,7 @@ def test_a_plain_reply_is_a_high_priority_job_with_agys_tools_denied(environment
     assert run["prompt"].index("Be brief.") < run["prompt"].index("Which colour?")
     denied = json.loads(run["argv"][run["argv"].index("--settings") + 1])["permissions"]["deny"]
     assert {"command(*)", "write_file(*)", "read_url(*)", "mcp(*)"} <= set(denied)
-    with environment.client.session() as store:
+    with environment.client._session() as store:
         assert store.jobs.load(response.headers["x-agypool-job"]).record.queue.priority == "high"
 
 

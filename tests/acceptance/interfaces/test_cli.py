@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support.environment import alive, until
+from support.environment import alive, preparer_of, until
 
 BAD_INPUT = {
     "tier": (["run", "Hi", "--tier", "flash-3.5-hi"], "INVALID_TIER", "flash-3.8-hi"),
@@ -46,7 +46,7 @@ def test_settings_come_from_the_option_then_the_environment_then_the_file(bare):
     bare.setenv(AGYPOOL_SLOTS=5)
     assert (bare.pool().settings.slots, bare.pool(slots=7).settings.slots) == (5, 7)
     assert bare.pool().settings.drain.total_seconds() == 5
-    assert bare.pool().preparer().spec({"prompt": "Hi", "tier": "mine"}).tier == "mine"
+    assert preparer_of(bare.pool()).spec({"prompt": "Hi", "tier": "mine"}).tier == "mine"
     (bare.home / "config.toml").write_text("slotz = 3\n")
     assert "'slots'" in bare.cli("status", status=2).stderr
 

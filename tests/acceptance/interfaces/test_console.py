@@ -12,9 +12,11 @@ import pypdfium2
 import pytest
 from playwright.sync_api import expect
 
-from agypool.client.pool import BatchOptions
+from agypool.client.admin import Admin
+from agypool.client.submitter import BatchOptions, Submitter
+from agypool.submit.rows import from_file
 from support.browser import chromium
-from support.environment import ROOT, Environment, until
+from support.environment import ROOT, Environment, preparer_of, until
 from support.seed import stock_batch, stock_history
 
 HOSTILE = "\"'><img src=x id=planted onerror=alert(1)><b id=planted>{{7*7}}`<i id=planted>`" + "W" * 90
@@ -208,7 +210,8 @@ def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     answered = pool.submit(f"Answer {HOSTILE}", key=HOSTILE, metadata={HOSTILE: HOSTILE})
     failed = pool.submit(f"Count {HOSTILE}", schema=schema, max_attempts=1)
     documents = pool.extract(folder, fields="vendor")
-    rows = site.client.start(pool.read_rows(site.folder / f"{HOSTILE}.jsonl", None, {}), BatchOptions())
+    submission = from_file(preparer_of(pool), site.folder / f"{HOSTILE}.jsonl", None, {})
+    rows = pool.batch(Submitter(pool._session).start_batch(submission, BatchOptions()).id)
     for work in (answered, failed, documents, rows):
         work.wait()
     assert "id=planted" in failed.get().error.message
@@ -271,7 +274,7 @@ def test_forms_work_without_the_script(site, browser):
         expect(page.locator("#message")).to_contain_text("paused")
         page.get_by_role("link", name="Go to the overview").click()
         press(page, "Resume pool", "header")
-        expect(page.locator("#message")).to_have_text("The pool goes on.")
+        expect(page.locator("#message")).to_have_text("Resumed the pool.")
 
 
 def test_a_wrong_address_gets_a_page_that_says_so(site, page):
@@ -314,7 +317,7 @@ def test_an_api_key_shows_tokens_quota_errors_and_time_gated(fleet, tab):
 
 def test_quota_bars_show_the_gauge_and_charts_shade_a_pause(site, page):
     site.scenario(quota={"gemini": {"runs": 1000, "gauge": 0.42}})
-    site.client.refresh_quota()
+    Admin(site.client._session).refresh_quota()
     stock_history(site.client, 310)
     page.goto(site.url)
     expect(page.locator("#quota .window", has_text="Gemini, 5 hours")).to_contain_text("42% left")
@@ -328,7 +331,7 @@ def test_no_page_reads_more_when_more_jobs_are_stored_and_paging_misses_none(fle
     pool, web, redis = fleet.pool(), fleet.serve(), fleet.server.client
 
     def fate(index):
-        return "DENIED" if index % 1999 == 700 else "TIMEOUT" if index % 4 else "ok"
+        return "DENIED" if index < 8000 and index % 199 == 70 else "TIMEOUT" if index % 4 else "ok"
 
     def bytes_read(path):
         before = redis.info("stats")["total_net_output_bytes"]
@@ -336,7 +339,9 @@ def test_no_page_reads_more_when_more_jobs_are_stored_and_paging_misses_none(fle
         return redis.info("stats")["total_net_output_bytes"] - before
 
     def costs(batch_id):
-        paths = [*SECTIONS[1:], "", "/jobs?state=failed&start=5000", f"/jobs/j-{batch_id[2:]}-9"]
+        far_back = pool.job(f"j-{batch_id[2:]}-5000").get()
+        cursor = f"{far_back.created_at.timestamp() * 1000:.0f}:{far_back.id}"
+        paths = [*SECTIONS[1:], "", f"/jobs?state=failed&start={cursor}", f"/jobs/j-{batch_id[2:]}-9"]
         paths += [f"/batches/{batch_id}{it}" for it in ("", "?row=5000", "?state=failed", "?code=DENIED")]
         return [bytes_read(f"{web.url}/console{path}") for path in paths]
 
@@ -345,11 +350,11 @@ def test_no_page_reads_more_when_more_jobs_are_stored_and_paging_misses_none(fle
         first = stock_batch(pool, "small", 8000, fate)
         small = costs(first)
         large = costs(stock_batch(pool, "large", 32_000, fate))
-        assert all(after < before * 1.2 + 5000 for before, after in zip(small, large, strict=True)), (small, large)
+        assert all(after < before * 1.2 + 5000 for before, after in zip(small, large, strict=True)), f"{small} {large}"
 
         found, query = [], ["?code=DENIED"]
         while query:
             html = client.get(f"{web.url}/console/batches/{first}{query[0].replace('&amp;', '&')}").text
             found += map(int, re.findall(rf'/jobs/j-{first[2:]}-(\d+)"', html))
             query = re.findall(r'rel="next" href="([^"]+)"', html)
-        assert found == [701, 2700, 4699, 6698]
+        assert found == list(range(71, 8001, 199))

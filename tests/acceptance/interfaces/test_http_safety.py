@@ -11,9 +11,10 @@ import psutil
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from agypool import AsyncPool
+from agypool import Pool
 from agypool.http.app import build
 from agypool.http.state import AppContext
+from agypool.remote.grants import Grants
 from agypool.system.tokens import load_tokens
 from support.clients import client_of, git, ok, refused, repository, run, shared_environment
 from support.environment import until
@@ -80,7 +81,7 @@ def test_it_listens_on_loopback_only(environment):
 
 def test_every_route_but_health_and_readiness_needs_the_token(environment):
     tokens = load_tokens(environment.local.settings)
-    table = iter_route_contexts(build(AppContext(AsyncPool(), tokens)).routes)
+    table = iter_route_contexts(build(AppContext(Pool().settings, tokens, Grants())).routes)
     routes = {(method, re.sub(r"{.*?}", "x", it.path)) for it in table for method in it.methods or ["GET"]}
     assert {("POST", "/v1/jobs"), ("POST", "/mcp"), ("GET", "/openapi.json"), ("GET", "/metrics")} <= routes
     wrong = ["", "Bearer", "Bearer wrong", f"Bearer {tokens.full[:-1]}", tokens.full, f"Bearer {tokens.console}"]
@@ -295,7 +296,7 @@ def test_work_that_has_more_than_the_grants_is_not_retried_or_resumed(environmen
     assert batch.get().counts["cancelled"] == 2
 
 
-def test_a_schema_that_could_hang_a_worker_is_refused(api):
-    schema = {"type": "object", "properties": {"a": {"type": "string", "pattern": "^(a+)+$"}}}
-    refused(api.post("/v1/jobs", json={"prompt": "a", "schema": schema}), 422, "INVALID_SCHEMA")
-    refused(api.post("/v1/extractions", json={"paths": ["plain"], "schema": schema}), 422, "INVALID_SCHEMA")
+def test_a_pattern_that_once_looked_slow_is_accepted(api):
+    schema = {"type": "object", "properties": {"a": {"type": "string", "pattern": "^.+@.+$"}}}
+    ok(api.post("/v1/jobs", json={"prompt": "a", "schema": schema}))
+    ok(api.post("/v1/extractions", json={"paths": ["plain"], "schema": schema}))

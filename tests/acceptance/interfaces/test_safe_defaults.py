@@ -1,6 +1,6 @@
 """Ways round the grants, and ways to lose a file or pay twice, that cut across the doors."""
 
-import json
+import asyncio
 
 import httpx
 import pytest
@@ -8,6 +8,9 @@ import pytest
 from agypool import InvalidInput
 from agypool.http.openai.answer_format import answer_format_of
 from agypool.http.openai.request import ToolOptions
+from agypool.model.errors import Forbidden
+from agypool.remote.grants import Grants
+from agypool.remote.service import Remote
 from support.clients import client_of, ok, refused
 from support.documents import invoices
 from support.environment import until
@@ -28,14 +31,37 @@ def test_the_callers_token_opens_no_action_of_the_console_and_no_folder_that_hol
     assert httpx.get(other.console.replace(other.url, server.url), trust_env=False).status_code == 401
 
 
-def test_a_chat_hands_no_slow_pattern_to_a_worker():
-    offer = ToolOptions.model_validate(
-        {"tools": [{"type": "function", "function": {"name": "find", "parameters": SLOW}}]}
-    )
-    assert "pattern" not in json.dumps(answer_format_of(offer).schema)
-    wanted = {"type": "json_schema", "json_schema": {"name": "it", "schema": SLOW}}
-    with pytest.raises(InvalidInput, match="too long"):
-        answer_format_of(ToolOptions.model_validate({"response_format": wanted}))
+def test_a_catastrophic_pattern_fails_only_its_own_job(fleet, pool):
+    fleet.scenario(rules=[{"match": "Slow", "script": [{"do": "answer", "data": {"name": "a" * 60 + "!"}}]}])
+    with client_of(fleet.serve()) as web:
+        slow = pool.job(ok(web.post("/v1/jobs", json={"prompt": "Slow", "schema": SLOW, "max_attempts": 1}))["id"])
+        until(fleet.launches)
+        assert ok(web.post("/v1/jobs?wait=60", json={"prompt": "Another"}))["state"] == "succeeded"
+    assert slow.wait(90).state == "failed"
+    assert pool.run("And another").state == "succeeded"
+
+
+def test_a_chat_keeps_a_tools_patterns_unless_python_cannot_compile_them():
+    patterns = {name: {"type": "string", "pattern": text} for name, text in (("a", "^.+@.+$"), ("b", r"^\p{L}+$"))}
+    tool = {"type": "function", "function": {"name": "find", "parameters": {"properties": patterns}}}
+    kept = answer_format_of(ToolOptions.model_validate({"tools": [tool]})).tools["find"]["properties"]
+    assert kept == {"a": patterns["a"], "b": {"type": "string"}}
+
+
+@pytest.mark.parametrize("kind", ["job", "batch"])
+def test_an_operation_on_work_beyond_the_grants_is_refused_unless_it_only_reads_or_stops(fleet, kind):
+    reads = {"id", "get", "wait", "events", "as_completed", "results", "rows", "export", "forecast", "comparison"}
+    reads |= {"output", "save_outputs", "patch", "raw_events"}
+    pool = fleet.pool()
+    work = pool.submit("One", access="yolo") if kind == "job" else pool.submit_many(["One"], access="yolo")
+
+    async def main():
+        handle = await Remote(pool.settings, Grants()).find(work.id)
+        for name in {name for name in dir(handle) if not name.startswith("_")} - reads - {"pause", "cancel"}:
+            with pytest.raises(Forbidden):
+                await (handle.reply("Two", access="yolo") if name == "reply" else getattr(handle, name)())
+
+    asyncio.run(main())
 
 
 def test_a_repeated_key_undoes_no_cancel_and_no_budget(fleet):

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import pytest
 
+from agypool.client.admin import Admin
 from support.environment import until
 from support.faults import ANSWER, CLAUDE, outcomes, stop, succeeded, waits
 
@@ -58,7 +59,7 @@ def test_a_weeks_lockout_survives_restarts_beats_the_gauge_and_spares_other_grou
     fleet.server.start()
     fleet.worker()
     second = pool.submit("Second")
-    pool.refresh_quota()
+    Admin(pool._session).refresh_quota()
     assert pool.submit("Another group", model=CLAUDE, priority="low").wait(30).state == "succeeded"
     assert first.get().waiting == second.get().waiting == before
     assert actions(fleet) == ["quota", "answer"]
@@ -106,7 +107,7 @@ def test_one_worker_of_a_sign_in_reads_the_gauge_and_an_api_key_has_none(fleet):
     pool = fleet.pool()
     until(lambda: len(pool.overview().fleet.workers) == len(workers) + 1 and len(pool.quota().gauges) == 2)
     assert len(probes(fleet, "usage")) == 1
-    pool.refresh_quota()
+    Admin(pool._session).refresh_quota()
     assert len(probes(fleet, "usage")) == 2
     by_key, by_login = pool.quota().gauges
     assert (by_key.windows, by_key.unknown) == ([], "An API key has no quota gauge.")

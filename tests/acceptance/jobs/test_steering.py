@@ -24,7 +24,7 @@ def test_cancel_pause_and_resume_act_within_2_s_on_another_host(fleet, record_pr
         target.resume()
         took[f"resume {attempt}"] = seconds_until(lambda: handle.get().state == "running")
         until(lambda attempt=attempt: len(fleet.log("child")) == 3 * attempt)
-    with pool.session() as store:
+    with pool._session() as store:
         store.jobs.cancel([handle.id])
     took["cancel"] = seconds_until(lambda: not survivors(fleet))
     record_property("seconds", took)

@@ -56,7 +56,7 @@ def test_links_lead_somewhere(page):
     [
         ("docs/jobs.md", [*JobSpec.model_fields, *Job.model_fields]),
         ("docs/settings.md", Settings.model_fields),
-        ("docs/commands.md", [command.__name__ for group in COMMANDS.values() for command in group]),
+        ("docs/commands.md", [target.partition(":")[2] for group in COMMANDS.values() for target in group]),
     ],
 )
 def test_the_reference_names_everything(page, names):

@@ -33,7 +33,7 @@ def test_commands_that_start_at_once_share_one_private_pool(local):
     assert stat.S_IMODE(local.home.stat().st_mode) == 0o700
     server = psutil.Process(processes(local)[1])
     assert not server.net_connections("inet")
-    config = local.pool().session.store().scripts.redis.config_get("appendfsync", "appendonly", "maxmemory-policy")
+    config = local.pool()._session.store().scripts.redis.config_get("appendfsync", "appendonly", "maxmemory-policy")
     assert config == {"appendfsync": "always", "appendonly": "yes", "maxmemory-policy": "noeviction"}
 
 

@@ -20,7 +20,7 @@ from support.monitoring import Scrape, get, promtool, recorded
 
 
 def scrape(pool):
-    return Scrape(generate_latest(PoolCollector(pool.session, pool.settings.all_tiers)).decode())
+    return Scrape(generate_latest(PoolCollector(pool._session, pool.settings.all_tiers)).decode())
 
 
 def count_attempt(pool, seconds, tier="flash-3.8-med", denials=()):
@@ -34,7 +34,7 @@ def count_attempt(pool, seconds, tier="flash-3.8-med", denials=()):
         denials=[Denial(action=action, display_name="") for action in denials],
     )
     counters.count(write := Write(), running, ended)
-    pool.session.store().scripts.commit(write)
+    pool._session.store().scripts.commit(write)
 
 
 def test_totals_equal_the_records_across_workers_and_restarts(fleet):
@@ -136,7 +136,7 @@ def test_held_jobs_wait_for_the_reason_that_they_give_themselves(fleet):
     assert waits() == {"paused": 5}
 
     # As after a key was replaced: no worker uses that sign-in, so its gate must not keep an alert firing.
-    SignInGates(pool.session.store().scripts, "api-key:old").close(GateClosure("auth", "Signed out.", None))
+    SignInGates(pool._session.store().scripts, "api-key:old").close(GateClosure("auth", "Signed out.", None))
     assert "api-key:old" not in scrape(pool).text
 
 
@@ -162,8 +162,8 @@ def test_a_bucket_holds_its_own_bound_and_any_tier_name_stays_text(fleet):
 def test_quota_shows_the_emptiest_of_two_windows_with_one_name(fleet):
     pool, at = fleet.pool(), now()
     windows = [QuotaWindow(group="custom", window="5h", remaining=left, resets_at=at) for left in (0.2, 0.7)]
-    pool.session.store().quota.save(QuotaReading(sign_in="login", read_at=at, windows=windows))
-    pool.session.store().quota.save(QuotaReading(sign_in="cloud", read_at=at, unknown="None is shown."))
+    pool._session.store().quota.save(QuotaReading(sign_in="login", read_at=at, windows=windows))
+    pool._session.store().quota.save(QuotaReading(sign_in="cloud", read_at=at, unknown="None is shown."))
     found = scrape(pool)
     assert found("quota_remaining_ratio") == 0.2
     assert found("quota_reset_timestamp_seconds") == pytest.approx(at.timestamp(), abs=1)

@@ -8,6 +8,7 @@ import time
 import pytest
 import yaml
 
+from agypool.client.admin import Admin
 from support.environment import ROOT, free_port, program, until
 from support.monitoring import DASHBOARD, OPS, QUERIES, Prometheus, as_grafana_sends, get, promtool, recorded
 
@@ -80,7 +81,7 @@ def test_every_panel_has_data_and_totals_equal_the_records_after_a_worker_is_kil
     pool.submit_many([*prompts, {"prompt": "timeout again", "tier": "pro-3.1-hi", "max_attempts": 1}]).wait()
     pool.extract(ROOT / "examples/invoices", fields="vendor").wait()
     assert stuck.wait().attempts[0].outcome == "WORKER_LOST"
-    pool.refresh_quota()
+    Admin(pool._session).refresh_quota()
 
     jobs = list(pool.jobs())
     until(lambda: watch.value("sum(agypool_jobs_ended_total)") == len(jobs))

@@ -13,7 +13,7 @@ from agypool.http.openai.errors import ChatError, refusal, unexpected_tool
 from agypool.http.openai.prompt import compose
 from agypool.http.openai.request import parse
 from agypool.http.openai.stream_buffer import StreamBuffer
-from agypool.http.openai.wire import Reply, Wire
+from agypool.http.openai.wire import Reply, ReplyEncoder
 from agypool.model.base import now
 from agypool.model.errors import InvalidInput
 from agypool.model.job import ToolCall, Usage, Waiting
@@ -240,7 +240,7 @@ def test_a_chat_is_refused_for_what_would_hold_it_long(reason, status):
 
 
 def test_cache_reads_count_as_prompt_tokens_and_unknown_usage_is_not_zero():
-    wire, usage = Wire(request()), Usage(input_tokens=10, cache_read_tokens=5, output_tokens=3, total_tokens=13)
+    wire, usage = ReplyEncoder(request()), Usage(input_tokens=10, cache_read_tokens=5, output_tokens=3, total_tokens=13)
     counted = wire.whole(Reply("", usage=usage))["usage"]
     assert (counted["prompt_tokens"], counted["total_tokens"]) == (15, 18)
     assert wire.whole(Reply(""))["usage"] is None

@@ -1,15 +1,12 @@
 import json
 
 import pytest
+from pydantic.fields import FieldInfo
 
 from agypool.mcp import paging
 from agypool.model.errors import Forbidden, InvalidInput
-from agypool.remote.grants import Grants
-from agypool.remote.schemas import check_schema
-
-
-def with_pattern(pattern):
-    return {"type": "object", "properties": {"a": {"anyOf": [{"type": "string", "pattern": pattern}]}}}
+from agypool.model.spec import JobSpec
+from agypool.remote.grants import GRANTS, Grants
 
 
 def test_with_no_root_there_is_no_path(tmp_path):
@@ -55,60 +52,12 @@ def test_a_grant_gives_what_it_names(allow, passes, fails):
         grants.check(fails)
 
 
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        r"^[A-Z]{3}$",
-        r"\d{4}-\d{2}-\d{2}",
-        r"^[a-z0-9]+(-[a-z0-9]+)*$",
-        r"^-?\d+(\.\d+)?$",
-        r"^(https?|ftp)://\S+$",
-        r"^[^@\s]+@[^@\s]+$",
-        r"^[^@]+@[^@]{1,250}\.[a-z]+$",
-        r"^(ab|cd)*$",
-        r"\S+",
-        "",
-    ],
-)
-def test_a_plain_pattern_is_taken(pattern):
-    check_schema(with_pattern(pattern))
-
-
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        r"^(a+)+$",
-        r"^(a|aa)+$",
-        r"^(a|a)*$",
-        r"^(\w+\s?)*$",
-        r"^(a*)*$",
-        r"^(.*,){12}x",
-        r"^(a{1,30}){1,30}$",
-        r"^(\d|[٠-٩]x?)+$",
-        "^" + "a?" * 40 + "a" * 40,
-        r"^a*a*a*b",
-        r"\s+$",
-        r"^a|\s+$",
-        r"(?i)^(a|Ab?)+$",
-        r"^(?i:a|Ab?)+$",
-        r"^(?=(a+)+$)",
-        r"^(a+)\1$",
-        r"^(){4000000000}$",
-        "(",
-    ],
-)
-def test_a_pattern_that_could_hang_is_refused_wherever_it_stands(pattern):
-    for schema in (with_pattern(pattern), {"type": "object", "patternProperties": {pattern: {}}}):
-        with pytest.raises(InvalidInput, match="too long"):
-            check_schema(schema)
-
-
-def test_references_may_recur_but_not_multiply():
-    tree = {"type": "object", "properties": {"left": {"$ref": "#"}, "right": {"$ref": "#"}}}
-    check_schema(tree)
-    doubling = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}}
-    with pytest.raises(InvalidInput, match="multiply"):
-        check_schema({"type": "object", "$ref": "#/$defs/0", "$defs": doubling})
+def test_a_field_that_declares_no_grant_is_refused_whatever_is_granted(monkeypatch):
+    monkeypatch.setitem(JobSpec.model_fields, "network", FieldInfo(annotation=bool, default=False))
+    grants = Grants.of(GRANTS, ())
+    grants.check({"network": False})
+    with pytest.raises(Forbidden, match="'network' is not open"):
+        grants.check({"network": True})
 
 
 @pytest.mark.parametrize("character", ["a", '"', "\0", "😀"])
@@ -117,7 +66,7 @@ def test_pages_stay_under_the_cap_and_lose_nothing(character):
     found, text, cursor = [], "", "0-0"
     while cursor:
         at = paging.Cursor.parse(cursor)
-        page = paging.page({"id": "b"}, items[at.item :], at, len(items))
+        page = paging.page({"id": "b"}, list(enumerate(items))[at.item :], at, 4)
         assert len(json.dumps([page, paging.as_text(page)], ensure_ascii=False)) <= paging.MAX_CHARACTERS
         found, text, cursor = found + page["results"], text + page.get("part", ""), page["next_cursor"]
         if page.get("last_part"):

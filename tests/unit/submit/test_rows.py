@@ -4,15 +4,15 @@ import pytest
 
 from agypool import InvalidInput
 from agypool.model.spec import MAX_PROMPT_BYTES
-from agypool.submit.rows import from_jobs
+from agypool.submit.rows import from_file, from_jobs
 from support.documents import put
-from support.environment import shared
+from support.environment import preparer_of, shared
 
 
 @pytest.fixture
 def read(bare):
     def read(text, template=None, name="rows.csv", **defaults):
-        return bare.pool().read_rows(put(bare.folder / name, text), template, defaults)
+        return from_file(preparer_of(bare.pool()), put(bare.folder / name, text), template, defaults)
 
     return read
 
@@ -32,7 +32,7 @@ def test_a_rows_own_choice_replaces_the_default_and_never_leaks_to_the_next(read
 
 
 def test_a_row_is_drafted_as_the_same_job_would_be_alone(bare):
-    preparer, defaults = bare.pool().preparer(), {"timeout": "2m", "access": "edit"}
+    preparer, defaults = preparer_of(bare.pool()), {"timeout": "2m", "access": "edit"}
     note = put(bare.folder / "note.txt", "text")
     jobs = ["a", "b", {"prompt": "c", "key": "k", "allow": ["command(ls)"]}, {"prompt": "d", "files": [note]}]
     alone = [preparer.prepare(preparer.spec(job, defaults)) for job in jobs]
@@ -102,5 +102,5 @@ def test_public_csv_samples_give_their_rows(bare):
     assert samples
     for path in samples:
         expected = json.loads((path.parent.parent / "json" / f"{path.stem}.json").read_text())
-        submission = bare.pool().read_rows(path, f"About {{{next(iter(expected[0]))}}}", {})
+        submission = from_file(preparer_of(bare.pool()), path, f"About {{{next(iter(expected[0]))}}}", {})
         assert [item.row for item in submission.items(0)] == expected, path.name

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from agypool.model.base import SURROGATE, replace_surrogates
+from agypool.model.base import replace_surrogates
 from agypool.model.job import MISSING_TOOL, READ_TOOL, Denial, ToolCall, Usage, file_name
 from agypool_worker.engine.line_splitter import LineSplitter
 from agypool_worker.engine.read_tracker import ReadTracker
@@ -55,9 +55,7 @@ def read_usage(source: Any) -> Usage | None:
 def read_object(text: str, start: int = 0) -> dict[str, Any]:
     """Parse the JSON object that begins at `start`, or return an empty one."""
     try:
-        value = _DECODER.raw_decode(text, start)[0]
-        if SURROGATE.search(text):
-            value = replace_surrogates(value)
+        value = replace_surrogates(_DECODER.raw_decode(text, start)[0])
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

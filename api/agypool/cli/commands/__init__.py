@@ -1,1 +1,1 @@
-"""The commands, by subject."""
+"""Holds the commands, by subject. COMMANDS, one level up, names them and has their summaries."""

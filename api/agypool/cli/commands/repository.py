@@ -1,12 +1,17 @@
-"""`delegate` and `review`: work on a repository, which is never touched."""
+"""Defines `delegate` and `review`, which work on a repository and never write to it."""
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from agypool.cli.commands.run import Prompt, read_prompt, report, submit_and_wait
-from agypool.cli.options import COMMON, JOB_OPTIONS, Common, JobOptions, Output, Text
+from cyclopts import Parameter
+
+from agypool.cli.commands.run import JOB_OPTIONS, JobOptions, Prompt, read_prompt, submit_and_wait
+from agypool.cli.options import COMMON, Common, Detach, Output, Text
 from agypool.cli.output import print_json, print_text, say
+from agypool.cli.progress import report_job
+from agypool.cli.spec_options import job_fields
+from agypool.client.job_handle import JobHandle
 from agypool.model.errors import InvalidInput
 
 
@@ -14,33 +19,21 @@ def delegate(
     prompt: Prompt,
     /,
     *,
-    repo: Path,
-    ref: str | None = None,
-    output: Output = None,
-    detach: bool = False,
+    repo: Annotated[Path, Parameter(help="The repository. Uncommitted changes are left out.")],
+    ref: Annotated[str | None, Parameter(help="The commit to start from; default HEAD.")] = None,
+    output: Annotated[Output, Parameter(help="Write the patch here.")] = None,
+    detach: Detach = False,
     options: JobOptions = JOB_OPTIONS,
     common: Common = COMMON,
 ) -> int:
-    """Have agy edit a clone of a repository, and print the patch.
-
-    Parameters
-    ----------
-    repo
-        The repository. Uncommitted changes are left out.
-    ref
-        The commit to start from; default HEAD.
-    output
-        Write the patch here.
-    detach
-        Print the job's id and leave it running.
-    """
     if output and (detach or not output.absolute().parent.is_dir() or output.is_dir()):
         raise InvalidInput("-o needs a file name in a folder that exists, and cannot go with --detach.")
-    fields, text, pool = options.given(), read_prompt(prompt), common.pool(runs_agy=True)
-    job = submit_and_wait(pool, lambda it: pool.delegate(text, repo, ref=ref, foreground=it, **fields), detach, common)
+    fields = {"access": "edit", **job_fields(options), "prompt": read_prompt(prompt), "repo": repo, "ref": ref}
+    session = common.session(runs_agy=True)
+    job = submit_and_wait(session, lambda submitter: submitter.submit(fields), detach, common)
     if not job:
         return 0
-    patch = pool.job(job.id).patch()
+    patch = JobHandle(session, job.id).patch()
     if output:
         output.write_bytes(patch)
     if common.json:
@@ -48,43 +41,27 @@ def delegate(
     else:
         say(job.response or "")
         sys.stdout.buffer.write(b"" if output else patch)
-    return report(job)
+    return report_job(job)
 
 
 def review(
     *,
-    repo: Path = Path(),
-    staged: bool = False,
-    unstaged: bool = False,
-    base: str | None = None,
-    prompt: Text = None,
-    detach: bool = False,
+    repo: Annotated[Path, Parameter(help="The repository; default this one.")] = Path(),
+    staged: Annotated[bool, Parameter(help="Review `git diff --staged`.")] = False,
+    unstaged: Annotated[bool, Parameter(help="Review `git diff`.")] = False,
+    base: Annotated[str | None, Parameter(help="Review `git diff BASE`.")] = None,
+    prompt: Annotated[Text, Parameter(help="More instructions.")] = None,
+    detach: Detach = False,
     options: JobOptions = JOB_OPTIONS,
     common: Common = COMMON,
 ) -> int:
-    """Have agy review a diff, and print its findings.
-
-    Parameters
-    ----------
-    repo
-        The repository; default this one.
-    staged
-        Review `git diff --staged`.
-    unstaged
-        Review `git diff`.
-    base
-        Review `git diff BASE`.
-    prompt
-        More instructions.
-    detach
-        Print the job's id and leave it running.
-    """
-    fields: dict[str, Any] = options.given() | {"staged": staged, "unstaged": unstaged, "base": base, "prompt": prompt}
-    pool = common.pool(runs_agy=True)
-    job = submit_and_wait(pool, lambda it: pool.review(repo, foreground=it, **fields), detach, common)
+    fields = job_fields(options) | {"staged": staged, "unstaged": unstaged, "base": base, "prompt": prompt}
+    session = common.session(runs_agy=True)
+    job = submit_and_wait(session, lambda submitter: submitter.review(repo, fields), detach, common)
     if job and common.json:
         print_json(job)
     elif job and job.data:
-        lines = [f"{it['file']}:{it['line'] or 1}: {it['severity']}: {it['text']}" for it in job.data["findings"]]
+        findings = job.data["findings"]
+        lines = [f"{each['file']}:{each['line'] or 1}: {each['severity']}: {each['text']}" for each in findings]
         print_text("\n".join(lines) or job.data.get("status", "No findings."))
-    return report(job) if job else 0
+    return report_job(job) if job else 0

@@ -1,27 +1,27 @@
-"""`top`: the overview, live."""
+"""Defines `top`, which shows the overview live."""
 
 import os
 import select
 import sys
+import termios
 import time
+import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rich.console import Console
+from rich.live import Live
+
+from agypool.cli import top_screen, views
 from agypool.cli.options import COMMON, Common
 from agypool.model.errors import PoolUnavailable
+from agypool.reports.overview import is_simulated
 
 _EVERY = 1.0
 _HOURS = 1
 
 
 def top(*, common: Common = COMMON) -> None:
-    """Watch the pool: batches, quota, failures and workers. q leaves. Off a terminal, this prints once."""
-    from rich.console import Console
-    from rich.live import Live
-
-    from agypool.cli import top_screen, views
-    from agypool.reports.overview import is_simulated
-
     pool, console = common.pool(), Console()
     overview, trouble = pool.overview(hours=_HOURS), None
     if common.json or not sys.stdout.isatty() or console.is_dumb_terminal:
@@ -41,9 +41,6 @@ def top(*, common: Common = COMMON) -> None:
 
 @contextmanager
 def _single_keys() -> Iterator[None]:
-    import termios
-    import tty
-
     before = termios.tcgetattr(sys.stdin) if sys.stdin.isatty() else None
     try:
         if before:

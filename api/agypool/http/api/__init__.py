@@ -1,15 +1,15 @@
-"""The job API, and MCP beside it."""
+"""Mounts the job API, and MCP beside it."""
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from starlette.routing import Route
 
-from agypool.http.api import batches, jobs, mcp_route, service
+from agypool.http.api import batches, jobs, mcp_route, pool
 from agypool.http.state import AppContext
 
 
 def mount(app: FastAPI, context: AppContext) -> None:
-    for routes in (jobs.routes, batches.routes, service.routes, service.probes):
+    for routes in (jobs.routes, batches.routes, pool.routes, pool.probes):
         app.include_router(routes)
     mcp = mcp_route.McpRoute(context)
     app.router.routes.append(Route(mcp_route.PATH, mcp, methods=["POST"], name="mcp", include_in_schema=False))
-    app.state.lifespans.append(mcp.lifespan)
+    app.include_router(APIRouter(lifespan=mcp.lifespan))

@@ -1,7 +1,9 @@
-"""What the routes for jobs and for batches share."""
+"""Holds what the routes for jobs and for batches share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
@@ -11,19 +13,18 @@ from fastapi.sse import ServerSentEvent
 from starlette.requests import ClientDisconnect
 
 from agypool.http.problems import Problem
-from agypool.http.state import AppContext, Context, hung_up
-from agypool.model.base import Input
-from agypool.model.errors import AgypoolError
-from agypool.model.page import CURSOR, Page, take_page
-from agypool.remote.requests import keyed
-from agypool.remote.service import Work, look
+from agypool.http.state import AppContext, Context, wait_for_disconnect
+from agypool.model.errors import AgypoolError, InvalidInput
+from agypool.model.page import CURSOR
+from agypool.model.spec import WithJobOptions
+from agypool.remote.requests import check_text
+from agypool.remote.service import Work, wait_at_most
 
 MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str, Query(pattern=CURSOR, description="The `next` of the page before.")]
 Start = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the page before.")]
-_Item = TypeVar("_Item")
-_Request = TypeVar("_Request", bound=Input)
+_Request = TypeVar("_Request", bound=WithJobOptions)
 _PROBLEM = {
     "description": "An RFC 9457 problem document, with agypool's `code`.",
     "content": {"application/problem+json": {"schema": Problem.model_json_schema()}},
@@ -31,7 +32,7 @@ _PROBLEM = {
 
 
 def router(tag: str) -> APIRouter:
-    # The guard checks the token; this only puts it in the OpenAPI document.
+    # SecurityMiddleware checks the token; this only puts it in the OpenAPI document.
     bearer = Depends(HTTPBearer(auto_error=False))
     return APIRouter(prefix="/v1", tags=[tag], dependencies=[bearer], responses={"4XX": _PROBLEM, "5XX": _PROBLEM})
 
@@ -44,10 +45,10 @@ class Replier:
 
     async def show(self, get: Callable[[], Awaitable[Work]]) -> Any:
         if not self._seconds:
-            return await look(await get(), 0)
+            return await wait_at_most(await get(), 0)
         # Before `get`, so that a submit that is turned away has queued nothing.
         with self._context.waiting():
-            return await self._while_connected(look(await get(), self._seconds))
+            return await self._while_connected(wait_at_most(await get(), self._seconds))
 
     async def created(self, kind: str, submit: Callable[[], Awaitable[Work]]) -> Any:
         shown = await self.show(submit)
@@ -55,8 +56,8 @@ class Replier:
         return shown
 
     async def _while_connected(self, wait: Awaitable[Any]) -> Any:
-        """A client that has hung up must not keep its place among those that wait."""
-        waiting, gone = asyncio.ensure_future(wait), asyncio.ensure_future(hung_up(self._request.receive))
+        """Await the reply, but stop if the client hangs up, so that it no longer counts as waiting."""
+        waiting, gone = asyncio.ensure_future(wait), asyncio.ensure_future(wait_for_disconnect(self._request.receive))
         try:
             await asyncio.wait((waiting, gone), return_when=asyncio.FIRST_COMPLETED)
             if waiting.done():
@@ -92,21 +93,29 @@ async def _hold(context: Context) -> AsyncIterator[None]:
         yield
 
 
-async def paged(walk: Iterable[tuple[str, _Item]], limit: int) -> Page[_Item]:
-    return await asyncio.to_thread(take_page, walk, limit)
+async def _check_body(request: Request) -> None:
+    with suppress(json.JSONDecodeError, UnicodeDecodeError, RecursionError):  # FastAPI reports these, if it matters
+        check_text(await request.json())
 
 
 def error_event(error: AgypoolError) -> ServerSentEvent:
-    """For a stream that has already sent its status."""
+    """Report an error in a stream that has already sent its status."""
     return ServerSentEvent(event="error", data={"code": error.code, "detail": error.message})
 
 
 def with_key(request: _Request, key: str | None) -> _Request:
-    return request.replace(**keyed({"key": dict(request)["key"]}, key))
+    return request.replace(key=one_key(request.key, key))
+
+
+def one_key(in_body: Any, in_header: str | None) -> Any:
+    """Give the request's key, which may come in the body or as Idempotency-Key."""
+    if in_header and in_body not in (None, in_header):
+        raise InvalidInput("Idempotency-Key and `key` differ. Give one.")
+    return in_header or in_body
 
 
 def download(name: str) -> dict[str, str]:
-    """Headers that keep a browser from showing what a model wrote as a page of ours."""
+    """Make headers that keep a browser from showing what a model wrote as a page of ours."""
     return {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
         "X-Content-Type-Options": "nosniff",
@@ -114,6 +123,7 @@ def download(name: str) -> dict[str, str]:
 
 
 HELD = Depends(_hold)
+TEXT_BODY = Depends(_check_body)
 Reply = Annotated[Replier, Depends(_replier)]
 IdempotencyKey = Annotated[str | None, Depends(_key)]
 BINARY: dict[str, Any] = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}

@@ -1,40 +1,26 @@
-"""/v1/jobs"""
+"""Serves /v1/jobs and /v1/reviews."""
 
 import asyncio
-from collections.abc import AsyncIterable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterable
 from typing import Annotated, Any
 
 from fastapi import Body, Depends, Header, Query, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from agypool.client.async_pool import AsyncJobHandle
-from agypool.client.pool import Pool
-from agypool.http.api.common import (
-    BINARY,
-    HELD,
-    Cursor,
-    IdempotencyKey,
-    Limit,
-    Reply,
-    download,
-    error_event,
-    paged,
-    router,
-    with_key,
-)
+from agypool.client.job_handle import AsyncJobHandle
+from agypool.http.api import common
+from agypool.http.api.common import BINARY, HELD, TEXT_BODY, Cursor, IdempotencyKey, Limit, Reply
 from agypool.http.state import Context
 from agypool.model.base import Model
 from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError, NotFound
 from agypool.model.event import EVENT_ID, START
-from agypool.model.ids import new_job_id
 from agypool.model.job import Job, StoredFile
 from agypool.model.outcome import State
 from agypool.model.page import FIRST_PAGE
-from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest, keyed
+from agypool.remote.requests import JobFields, RetryRequest, ReviewRequest
 
-routes = router("jobs")
+routes = common.router("jobs")
 
 
 class Jobs(Model):
@@ -53,16 +39,17 @@ async def _job(context: Context, job_id: str) -> AsyncJobHandle:
 Found = Annotated[AsyncJobHandle, Depends(_job)]
 
 
-@routes.post("/jobs", status_code=201, response_model=Job)
+@routes.post("/jobs", status_code=201, response_model=Job, dependencies=[TEXT_BODY])
 async def submit_job(context: Context, fields: Annotated[JobFields, Body()], key: IdempotencyKey, reply: Reply) -> Any:
-    """The same key with the same job gives that job. `repo` with `access: edit` delegates work on a clone."""
-    return await reply.created("jobs", lambda: context.remote.submit(keyed(fields, key)))
+    """Submit a job. The same key with the same job gives that job. `repo` with `access: edit` edits a clone."""
+    fields["key"] = common.one_key(fields.get("key"), key)
+    return await reply.created("jobs", lambda: context.pool.submit(fields))
 
 
-@routes.post("/reviews", status_code=201, response_model=Job)
+@routes.post("/reviews", status_code=201, response_model=Job, dependencies=[TEXT_BODY])
 async def submit_review(context: Context, request: ReviewRequest, key: IdempotencyKey, reply: Reply) -> Any:
-    """A job that reviews a repository's diff. Its `data` has `findings`."""
-    return await reply.created("jobs", lambda: context.remote.review(with_key(request, key)))
+    """Submit a job that reviews a repository's diff. Its `data` has `findings`."""
+    return await reply.created("jobs", lambda: common.with_key(request, key).submit(context.pool))
 
 
 @routes.get("/jobs")
@@ -74,23 +61,14 @@ async def list_jobs(
     start: Cursor = FIRST_PAGE,
     limit: Limit = 100,
 ) -> Jobs:
-    """Newest first; those of a `batch` in input order."""
-    jobs, following = await paged(_walk(context.pool.sync, key, state or list(State), batch, start), limit)
+    """List jobs, newest first, or those of a `batch` in input order."""
+    jobs, following = await asyncio.to_thread(context.remote.list_jobs, key, state or list(State), batch, start, limit)
     return Jobs(jobs=jobs, next=following)
-
-
-def _walk(pool: Pool, key: str | None, states: list[State], batch: str | None, start: str) -> Iterator[tuple[str, Job]]:
-    if key is None or batch:
-        yield from ((place, job) for place, job in pool.walk_jobs(states, batch, start) if key in (None, job.key))
-    elif start == "0":
-        with suppress(NotFound):
-            if (job := pool.job(new_job_id(key)).get()).state in states:
-                yield start, job
 
 
 @routes.get("/jobs/{job_id}", response_model=Job)
 async def get_job(context: Context, job_id: str, reply: Reply) -> Any:
-    """By id or key. A wait that runs out gives the job as it is, and cancels nothing."""
+    """Give a job by its id or key. A wait that runs out gives the job as it is, and cancels nothing."""
     return await reply.show(lambda: context.pool.job(job_id))
 
 
@@ -100,13 +78,13 @@ async def job_events(
     after: Annotated[str, Query(pattern=EVENT_ID)] = START,
     last: Annotated[str | None, Header(alias="Last-Event-ID", pattern=EVENT_ID)] = None,
 ) -> AsyncIterable[ServerSentEvent]:
-    """From the start, or after an event's id, up to `ended`, which holds the job."""
+    """Stream events from the start, or after an event's id, up to `ended`, which holds the job."""
     try:
         async for event in job.events(last or after):
             data = event.model_dump_json(include={name for name, value in event if value is not None})
             yield ServerSentEvent(id=event.id, event=event.type, raw_data=data)
     except AgypoolError as error:
-        yield error_event(error)
+        yield common.error_event(error)
 
 
 @routes.post("/jobs/{job_id}/cancel")
@@ -114,10 +92,10 @@ async def cancel_job(job: Found) -> Job:
     return await job.cancel()
 
 
-@routes.post("/jobs/{job_id}/retry")
-async def retry_job(context: Context, job: Found, request: RetryRequest | None = None) -> RetriedJob:
-    """Fresh attempts for a job that failed or was cancelled."""
-    retried = await context.remote.retry(job, request or RetryRequest())
+@routes.post("/jobs/{job_id}/retry", dependencies=[TEXT_BODY])
+async def retry_job(job: Found, request: RetryRequest | None = None) -> RetriedJob:
+    """Give fresh attempts to a job that failed or was cancelled."""
+    retried = await job.retry(**dict(request or {}))
     return RetriedJob(**dict(await job.get()), retried=retried)
 
 
@@ -135,7 +113,7 @@ async def list_outputs(job: Found) -> list[StoredFile]:
 @routes.get("/jobs/{job_id}/outputs/{name:path}", response_class=Response, responses={200: {"content": BINARY}})
 async def get_output(job: Found, name: str) -> Response:
     try:
-        content = await asyncio.to_thread(job.sync.output, name)
+        content = await job.output(name)
     except FileNotFoundError:
         raise NotFound(f"The file store no longer has {name!r}.") from None
-    return Response(content, headers=download(name.rpartition("/")[2]), media_type="application/octet-stream")
+    return Response(content, headers=common.download(name.rpartition("/")[2]), media_type="application/octet-stream")

@@ -1,9 +1,9 @@
-"""/mcp"""
+"""Serves /mcp."""
 
 import asyncio
 import importlib
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -27,19 +27,16 @@ class McpRoute:
         await (await asyncio.shield(self._ready))(scope, receive, send)
 
     @asynccontextmanager
-    async def lifespan(self) -> AsyncIterator[None]:
+    async def lifespan(self, app: object) -> AsyncIterator[None]:
         yield
         if self._running:
             self._running.cancel()
-            with suppress(asyncio.CancelledError):
-                await self._running
+            await asyncio.wait([self._running])
 
     async def _run(self) -> None:
         try:
-            await asyncio.to_thread(importlib.import_module, "agypool.mcp.server")
-            from agypool.mcp.server import over_http
-
-            async with over_http(self._context.remote, self._context.waiting, BODY_LIMITS[PATH]) as app:
+            server = await asyncio.to_thread(importlib.import_module, "agypool.mcp.server")
+            async with server.over_http(self._context.remote, self._context.waiting, BODY_LIMITS[PATH]) as app:
                 self._ready.set_result(app)
                 await asyncio.Event().wait()
         except Exception as error:

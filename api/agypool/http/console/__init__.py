@@ -1,4 +1,4 @@
-"""The web console: server-rendered pages under /console. The guard decides who may see them."""
+"""Serves the web console under /console. SecurityMiddleware decides who may see its pages."""
 
 from importlib.resources import files
 
@@ -14,24 +14,24 @@ from agypool.model.errors import NotFound
 _STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _SIGNED_IN_FOR = 30 * 86400
 
-_entrance = APIRouter(route_class=ConsoleRoute)
+_router = APIRouter(route_class=ConsoleRoute)
 
 
 def mount(app: FastAPI, context: AppContext) -> None:
     for router in (pages.router, actions.router):
         app.include_router(router, prefix=CONSOLE, include_in_schema=False)
-    app.include_router(_entrance, include_in_schema=False)
+    app.include_router(_router, include_in_schema=False)
 
 
-@_entrance.get("/")
-@_entrance.get(f"{CONSOLE}/")
+@_router.get("/")
+@_router.get(f"{CONSOLE}/")
 async def home() -> Response:
     return RedirectResponse(CONSOLE, 303)
 
 
-@_entrance.get(SIGN_IN)
+@_router.get(SIGN_IN)
 async def sign_in(context: Context, request: Request) -> Response:
-    """The guard has checked the key. The redirect takes it out of the address bar."""
+    """Turn the key, which SecurityMiddleware has checked, into a cookie, and take it out of the address bar."""
     response = await home()
     # Under Strict, a link clicked in a terminal that is itself a web page would arrive without the cookie.
     secure = request.url.scheme == "https"
@@ -40,9 +40,9 @@ async def sign_in(context: Context, request: Request) -> Response:
     return response
 
 
-@_entrance.get(f"{CONSOLE}/{{path:path}}")
+@_router.get(f"{CONSOLE}/{{path:path}}")
 def static(path: str) -> Response:
-    """Also the answer to every address that is no page."""
+    """Serve a static file, and answer 404 for every other address that is no page."""
     if path not in _STATIC:
         raise NotFound("The console has no such page.")
     return Response((files(__name__) / "static" / path).read_bytes(), media_type=_STATIC[path])

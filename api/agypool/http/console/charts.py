@@ -1,4 +1,4 @@
-"""The geometry of the charts, in a box of 1000 by 100 that the page stretches. Pure."""
+"""Computes the geometry of the charts, in a box of 1000 by 100 that the page stretches."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import Literal
 
 from agypool.http.console.formats import compact, span
 from agypool.model.history import Sample
+from agypool.model.reasons import WaitReason
 from agypool.reports.overview import GROUP_NAMES
 from agypool.reports.timeseries import GAP, holds, per_minute
 
@@ -16,10 +17,10 @@ WIDTH, HEIGHT = 1000, 100
 WINDOW_NAMES = {"5h": "5 hours", "weekly": "week"}
 _MOST_BARS, _MOST_POINTS, _TIMES = 72, 360, 5
 _HOLDS = {
-    "quota": ("quota", "Waiting for quota"),
-    "reserve": ("quota", "Waiting for quota"),
-    "paused": ("paused", "Paused"),
-    "no_worker": ("idle", "No worker"),
+    WaitReason.QUOTA: ("quota", "Waiting for quota"),
+    WaitReason.RESERVE: ("quota", "Waiting for quota"),
+    WaitReason.PAUSED: ("paused", "Paused"),
+    WaitReason.NO_WORKER: ("idle", "No worker"),
 }
 _SIGN_IN_HOLD = ("stopped", "Sign-in refused")
 
@@ -36,14 +37,14 @@ class Chart:
     series: list[Mark]
     shades: list[Mark]
     levels: list[str]
-    """Labels of the top, the middle and the bottom."""
+    """Holds the labels of the top, the middle and the bottom."""
     times: list[datetime]
     summary: str
-    """For those who cannot see it."""
+    """Describes the chart to those who cannot see it."""
 
 
 def rates(samples: Sequence[Sample], *totals: Literal["succeeded", "failed", "tokens"]) -> Chart | None:
-    """Stacked bars of how fast these totals grew."""
+    """Draw stacked bars of how fast these totals grew."""
     if len(samples) < 3:
         return None
     bins = min(len(samples) - 1, _MOST_BARS)
@@ -63,7 +64,7 @@ def rates(samples: Sequence[Sample], *totals: Literal["succeeded", "failed", "to
 
 
 def quota(samples: Sequence[Sample]) -> Chart | None:
-    """A line for each window that was used in this time; for all of them, if none was."""
+    """Draw a line for each window that was used in this time, or for all of them, if none was."""
     names = sorted({name for sample in samples for name in sample.remaining}, key=_gemini_first)
     if len(samples) < 3 or not names:
         return None
@@ -118,7 +119,7 @@ def _round_up(value: float) -> float:
     if value <= 0:
         return 2
     power = 10.0 ** math.floor(math.log10(value))
-    return next((it * power for it in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8) if it * power >= value), 10 * power)
+    return next((step * power for step in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8) if step * power >= value), 10 * power)
 
 
 def _gemini_first(name: str) -> tuple[bool, str]:

@@ -1,4 +1,4 @@
-"""Numbers, times and users' values as the pages show them. The templates escape all of it."""
+"""Formats numbers, times and users' values for the pages. The templates escape all of it."""
 
 import json
 from datetime import datetime
@@ -29,7 +29,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def span(seconds: float) -> str:
-    """In the two largest units."""
+    """Format a duration in its two largest units."""
     if seconds < 9.95:
         return f"{seconds:.1f} s".replace(".0", "")
     minutes = round(seconds / 60)
@@ -47,7 +47,7 @@ def relative(time: datetime) -> str:
 
 
 def text(value: Any, longest: int = LONGEST_TEXT, indent: int | None = None) -> str:
-    """A value of an answer, cut to a length that a browser can lay out."""
+    """Format a value of an answer, cut to a length that a browser can lay out."""
     shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
     if len(shown) <= longest:
         return shown
@@ -56,7 +56,7 @@ def text(value: Any, longest: int = LONGEST_TEXT, indent: int | None = None) -> 
 
 
 def columns(value: Any) -> list[str]:
-    """Of a list of objects, which reads best as a table; otherwise none."""
+    """Name the columns of a list of objects, which reads best as a table. Any other value has none."""
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         return []
     return list(dict.fromkeys(name for item in value for name in item))

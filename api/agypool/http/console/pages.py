@@ -1,26 +1,26 @@
-"""The pages. They only read."""
+"""Serves the console's pages, which only read."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from agypool.http.api.common import Cursor
 from agypool.http.console import charts
 from agypool.http.console.rendering import ConsoleRoute, page
 from agypool.http.state import Context
 from agypool.model.batch import MAX_JOBS
 from agypool.model.outcome import State
-from agypool.model.page import CURSOR, FIRST_PAGE
+from agypool.model.page import FIRST_PAGE
 from agypool.model.row import RowStatus
 from agypool.reports.details import PAGE_SIZE
 
 router = APIRouter(route_class=ConsoleRoute)
-Cursor = Annotated[str, Query(pattern=CURSOR)]
 FAILURE_BATCHES = 50
 
 
 @router.get("")
 def overview(context: Context, hours: Annotated[int, Query(ge=1, le=48)] = 12) -> Response:
-    found = context.pool.sync.overview(hours=hours)
+    found = context.operator_pool.overview(hours=hours)
     throughput = charts.rates(found.history, "succeeded", "failed")
     spend = charts.quota(found.history) if found.gauged else charts.rates(found.history, "tokens")
     return page(context, "overview", found.fleet, overview=found, hours=hours, throughput=throughput, spend=spend)
@@ -40,7 +40,7 @@ def batch(
     start: Annotated[int, Query(ge=0, le=10**12)] = 0,
     row: Annotated[int | None, Query(ge=1, le=MAX_JOBS)] = None,
 ) -> Response:
-    values = context.details.batch(context.pool.sync.batch(batch_id).id, code or state, row - 1 if row else start)
+    values = context.details.batch(context.operator_pool.batch(batch_id).id, code or state, row - 1 if row else start)
     return page(context, "batch", state="failed" if code else state, code=code, step=PAGE_SIZE, **values)
 
 
@@ -51,18 +51,18 @@ def jobs(context: Context, state: State | None = None, start: Cursor = FIRST_PAG
 
 @router.get("/jobs/{job_id}")
 def job(context: Context, job_id: str, sheet: Annotated[int, Query(alias="page", ge=1)] = 1) -> Response:
-    return page(context, "job", sheet=sheet, **context.details.job(context.pool.sync.job(job_id).id))
+    return page(context, "job", sheet=sheet, **context.details.job(context.operator_pool.job(job_id).id))
 
 
 @router.get("/jobs/{job_id}/pages/{number}")
 def source_page(context: Context, job_id: str, number: int) -> Response:
-    picture, media_type = context.details.picture(context.pool.sync.job(job_id).id, number)
+    picture, media_type = context.details.picture(context.operator_pool.job(job_id).id, number)
     return Response(picture, media_type=media_type)
 
 
 @router.get("/failures")
 def failures(context: Context) -> Response:
-    found = context.pool.sync.overview(FAILURE_BATCHES, hours=0)
+    found = context.operator_pool.overview(FAILURE_BATCHES, hours=0)
     by_id = {batch.id: batch for batch in found.batches}
     examples = context.details.examples(found.failures)
     return page(context, "failures", found.fleet, overview=found, batches=by_id, **examples)

@@ -1,12 +1,13 @@
-"""What every reply of the console shares: the templates, the headers, and errors as pages."""
+"""Holds what every reply of the console shares: the templates, the headers, and errors as pages."""
 
 from collections.abc import Callable, Coroutine
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agypool.http.console import charts, formats
 from agypool.http.problems import status_of
@@ -17,15 +18,12 @@ from agypool.model.fleet import Fleet
 from agypool.reports.overview import CAUSES, GROUP_NAMES, is_simulated, will_end
 from agypool.version import VERSION
 
-if TYPE_CHECKING:
-    from jinja2 import Environment
-
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
-    # Under no-referrer a form post would carry `Origin: null`, which the guard refuses.
+    # Under no-referrer a form post would carry `Origin: null`, which SecurityMiddleware refuses.
     "Referrer-Policy": "same-origin",
     # A page on another port of this host gets the cookie sent, and must not show a document with it.
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -54,7 +52,7 @@ class ConsoleRoute(APIRoute):
 
 
 def page(context: AppContext, template: str, fleet: Fleet | None, status: int = 200, **values: Any) -> Response:
-    settings = context.pool.sync.settings
+    settings = context.settings
     values |= {"simulated": is_simulated(settings, fleet), "flag": " --simulate" if settings.simulate else ""}
     html = _templates().get_template(f"{template}.html").render(fleet=fleet, **values)
     return Response(replace_surrogates(html), status, media_type="text/html")
@@ -63,20 +61,17 @@ def page(context: AppContext, template: str, fleet: Fleet | None, status: int = 
 def _error_page(request: Request, error: AgypoolError) -> Response:
     status = status_of(error)
     title = {404: "Not found", 503: "The pool cannot be reached"}.get(status, "That did not work")
-    return page(
-        request.app.state.context, "message", None, status, title=title, message=error.message, live=status >= 500
-    )
+    context = request.app.state.context
+    return page(context, "message", None, status, title=title, message=error.message, live=status >= 500)
 
 
 @cache
-def _templates() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
+def _templates() -> Environment:
     loader = PackageLoader("agypool.http.console")
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     filters = (formats.number, formats.compact, formats.plural, formats.span, formats.relative, formats.text)
-    templates.filters.update({it.__name__: it for it in (*filters, formats.percent, formats.columns, will_end)})
+    templates.filters.update({each.__name__: each for each in (*filters, formats.percent, formats.columns, will_end)})
     templates.globals.update(CAUSES=CAUSES, GROUP_NAMES=GROUP_NAMES, WINDOW_NAMES=charts.WINDOW_NAMES, VERSION=VERSION)
     return templates

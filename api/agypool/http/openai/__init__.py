@@ -1,1 +1,1 @@
-"""The OpenAI-compatible chat endpoint."""
+"""Serves the OpenAI-compatible chat endpoint."""

@@ -1,6 +1,7 @@
-"""The form of an answer: the host's tools and `response_format` as one schema for agy, and the way back. Pure."""
+"""Turns the host's tools and `response_format` into one schema for agy, and agy's answer back into a reply."""
 
 import json
+import re
 import secrets
 from collections import Counter
 from contextlib import suppress
@@ -12,7 +13,6 @@ from agypool.http.openai.errors import FINAL, ChatError
 from agypool.http.openai.request import Call, Function, Invocation, ResponseFormat, ToolOptions
 from agypool.model.errors import InvalidInput
 from agypool.model.schema import parse_schema, rebase_refs, violations
-from agypool.remote.schemas import check_schema, without_slow_patterns
 
 Schema = dict[str, Any]
 
@@ -28,14 +28,14 @@ never make one up. Put what you say to the user in `content`, and leave `tool_ca
 @dataclass(frozen=True)
 class AnswerFormat:
     instructions: str
-    """What the model is told of it."""
+    """Tells the model how to answer."""
     schema: Schema | None = None
-    """What agy is given. Without one the answer is text, and can be streamed."""
+    """agy is given this schema. Without one the answer is text, and can be streamed."""
     tools: dict[str, Schema] = field(default_factory=dict)
     content: Schema | None = None
 
     def read(self, data: Any) -> tuple[str | None, list[Call]]:
-        """The reply's content and calls, checked against the host's own schemas, which agy may not have had."""
+        """Give the reply's content and calls. This blocks, to check them against schemas that agy may not have had."""
         if not self.tools:
             return _json(data), []
         calls = []
@@ -51,9 +51,9 @@ class AnswerFormat:
         return _json(data["content"]), []
 
 
-def answer_format_of(offer: ToolOptions) -> AnswerFormat:
+def answer_format_of(options: ToolOptions) -> AnswerFormat:
     try:
-        return _form(offer.model_dump_json(include=set(ToolOptions.model_fields), by_alias=True))
+        return _build(options.model_dump_json(include=set(ToolOptions.model_fields), by_alias=True))
     except InvalidInput:
         raise
     except ValueError:
@@ -61,19 +61,17 @@ def answer_format_of(offer: ToolOptions) -> AnswerFormat:
 
 
 @lru_cache(maxsize=32)
-def _form(offered: str) -> AnswerFormat:
-    """A host offers the same at each turn, and checking its schemas takes longer than all else here."""
-    offer = ToolOptions.model_validate_json(offered)
-    content, purpose = _content(offer.response_format)
-    functions, least, most = _callable(offer)
+def _build(options_json: str) -> AnswerFormat:
+    """Build the format. It is cached, since a host offers the same at each turn and checking schemas is slow."""
+    options = ToolOptions.model_validate_json(options_json)
+    content, purpose = _content(options.response_format)
+    functions, least, most = _callable(options)
     if not functions:
         return AnswerFormat(f"{_IN_JSON}{purpose}" if content else _IN_TEXT, content)
-    # A host cannot change its tools' patterns, and checks their arguments itself.
-    given = {it.name: without_slow_patterns({"type": "object"} | (it.parameters or {})) for it in functions}
-    tools = {name: _parsed(schema, f"Tool {name}") for name, schema in given.items()}
+    tools = {function.name: _parsed(_parameters(function), f"Tool {function.name}") for function in functions}
     demand = {(1, 1): " Make exactly one call now.", (1, None): " Make at least one call now."}.get((least, most), "")
     demand = demand or (" Make at most one call at a time." if most else "")
-    listed = "".join(f"\n\n## {it.name}\n{it.description or ''}".rstrip() for it in functions)
+    listed = "".join(f"\n\n## {function.name}\n{function.description or ''}".rstrip() for function in functions)
     instructions = f"{_WITH_TOOLS}{demand}{purpose}{listed}"
     with suppress(InvalidInput):
         return AnswerFormat(instructions, parse_schema(_envelope(tools, content, least, most)), tools, content)
@@ -83,6 +81,19 @@ def _form(offered: str) -> AnswerFormat:
     instructions += f"\n\nThe JSON Schema of each tool's arguments:\n{_json(tools)}"
     instructions += f"\n\nThe JSON Schema of `content`:\n{_json(content)}" if content else ""
     return AnswerFormat(instructions, parse_schema(loose), tools, content)
+
+
+def _parameters(function: Function) -> Any:
+    """Give a tool's schema without the patterns that Python cannot compile. The host checks arguments itself."""
+
+    def without_foreign_pattern(node: Schema) -> Schema:
+        try:
+            re.compile(node["pattern"] if isinstance(node.get("pattern"), str) else "")
+        except (re.error, OverflowError, RecursionError):
+            del node["pattern"]
+        return node
+
+    return json.loads(_json({"type": "object"} | (function.parameters or {})), object_hook=without_foreign_pattern)
 
 
 def _content(wanted: ResponseFormat | None) -> tuple[Schema | None, str]:
@@ -96,13 +107,13 @@ def _content(wanted: ResponseFormat | None) -> tuple[Schema | None, str]:
     return _parsed(named.definition, "response_format"), purpose
 
 
-def _callable(offer: ToolOptions) -> tuple[list[Function], int, int | None]:
-    """The tools that may be called now, and the least and most calls."""
-    choice, functions = offer.tool_choice, {tool.function.name: tool.function for tool in offer.tools}
-    if len(functions) < len(offer.tools):
-        ((name, _),) = Counter(tool.function.name for tool in offer.tools).most_common(1)
+def _callable(options: ToolOptions) -> tuple[list[Function], int, int | None]:
+    """Give the tools that may be called now, and the least and most calls."""
+    choice, functions = options.tool_choice, {tool.function.name: tool.function for tool in options.tools}
+    if len(functions) < len(options.tools):
+        ((name, _),) = Counter(tool.function.name for tool in options.tools).most_common(1)
         raise InvalidInput(f"Two tools are named {name}.")
-    names, required, single = list(functions), choice.type == "required", not offer.parallel_tool_calls
+    names, required, single = list(functions), choice.type == "required", not options.parallel_tool_calls
     if choice.type == "none":
         names = []
     elif choice.type == "function" and choice.function:
@@ -122,7 +133,7 @@ def _envelope(tools: dict[str, Schema], content: Schema | None, least: int, most
     # A call is keyed by its tool. With `anyOf`, the validator could not tell the model which argument is wrong.
     call = {
         "type": "object",
-        "properties": {name: _moved(it, f"/tool_calls/items/properties/{name}") for name, it in tools.items()},
+        "properties": {name: _moved(tool, f"/tool_calls/items/properties/{name}") for name, tool in tools.items()},
         "additionalProperties": False,
         "minProperties": 1,
         "maxProperties": 1,
@@ -138,21 +149,25 @@ def _envelope(tools: dict[str, Schema], content: Schema | None, least: int, most
     }
 
 
-def _moved(schema: Schema, place: str) -> Any:
-    """The schema as it must read at that place below the envelope's properties."""
-    return rebase_refs({key: it for key, it in schema.items() if key not in ("$schema", "$id")}, f"#/properties{place}")
+def _moved(schema: Schema, pointer: str) -> Any:
+    """Rewrite a schema for embedding at this pointer below the envelope's properties."""
+    embedded = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+    return rebase_refs(embedded, f"#/properties{pointer}")
 
 
 def _parsed(schema: Schema, owner: str) -> Schema:
     try:
-        check_schema(parsed := parse_schema(schema))
-        return parsed
+        return parse_schema(schema)
     except InvalidInput as error:
         raise InvalidInput(f"{owner}: {error.message}", error.code) from None
 
 
 def _check(schema: Schema, value: Any, what: str) -> None:
-    if problems := violations(schema, value):
+    try:
+        problems = violations(schema, value)
+    except OSError as error:
+        raise ChatError(502, "SCHEMA", f"{what} could not be checked: {error}", FINAL) from None
+    if problems:
         raise ChatError(502, "SCHEMA", f"{what} does not match its schema: {'; '.join(problems)}.", FINAL)
 
 

@@ -1,4 +1,4 @@
-"""Why a turn is refused or fails, with the status that makes an OpenAI client do the right thing. Pure."""
+"""Says why a turn is refused or fails, with the status that makes an OpenAI client do the right thing."""
 
 import math
 import re
@@ -9,9 +9,9 @@ from agypool.documents.media import whole_name
 from agypool.model.errors import AgypoolError
 from agypool.model.job import MISSING_TOOL, READ_TOOL, JobError, ToolCall, Waiting, file_name
 from agypool.model.outcome import Outcome
+from agypool.model.reasons import WaitReason
 
-_GATES = ("quota", "reserve", "auth", "auth_check", "blocked")
-_ASK_AGAIN_IN = {"auth_check": 5, "no_worker": 5}
+_ASK_AGAIN_IN = {WaitReason.AUTH_CHECK: 5, WaitReason.NO_WORKER: 5}
 _STATUSES: dict[str, int] = {
     Outcome.INVALID_REQUEST: 400,
     Outcome.INVALID_MODEL: 404,
@@ -33,14 +33,15 @@ class ChatError(AgypoolError):
         self.headers = headers or {}
 
 
-def refusal(why: Waiting | None, at: datetime, out_of_patience: bool = False) -> ChatError | None:
-    """Someone is waiting for a chat, so it does not sit out what a batch would."""
-    if not why or not (why.reason in (*_GATES, "paused") or (why.reason == "no_worker" and out_of_patience)):
+def refusal(why: Waiting | None, at: datetime, worker_overdue: bool = False) -> ChatError | None:
+    """Give the error for a wait that a chat does not sit out as a batch would, since someone is waiting for it."""
+    if not why:
+        return None
+    is_gate = why.reason.is_quota_gate or why.reason.is_sign_in_gate
+    if not (is_gate or why.reason is WaitReason.PAUSED or (why.reason is WaitReason.NO_WORKER and worker_overdue)):
         return None
     seconds = max(1, math.ceil((why.until - at).total_seconds())) if why.until else _ASK_AGAIN_IN.get(why.reason, 60)
-    return ChatError(
-        429 if why.reason in _GATES else 503, why.reason.upper(), why.message, {"Retry-After": str(seconds)}
-    )
+    return ChatError(429 if is_gate else 503, why.reason.upper(), why.message, {"Retry-After": str(seconds)})
 
 
 def failure(error: JobError) -> ChatError:
@@ -50,26 +51,21 @@ def failure(error: JobError) -> ChatError:
     return ChatError(_STATUSES.get(error.code, 502), error.code, message, FINAL)
 
 
-def patience(headers: Mapping[str, str]) -> float | None:
-    """Seconds until just before an OpenAI client gives up on a silent reply, and sends the request again."""
-    said = headers.get("x-stainless-read-timeout", "")
-    return max(float(said) - 5, float(said) / 2) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", said) else None
-
-
-def out_of_time() -> ChatError:
-    message = "agy had not answered when the client's timeout came. Stream the reply, or give a longer timeout."
-    return ChatError(504, Outcome.TIMEOUT, message, FINAL)
+def client_timeout(headers: Mapping[str, str]) -> float | None:
+    """Give the seconds until just before an OpenAI client gives up on a silent reply, and sends the request again."""
+    stated = headers.get("x-stainless-read-timeout", "")
+    return max(float(stated) - 5, float(stated) / 2) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", stated) else None
 
 
 def opened(call: ToolCall, files: Collection[str]) -> set[str]:
-    """The attachments that the call read. Their names hold a hash, so no other file passes for one."""
+    """Name the attachments that the call read. Their names hold a hash, so no other file passes for one."""
     if call.error or not READ_TOOL.match(call.name):
         return set()
     return {whole_name(file_name(path)) for path in call.target.split()}.intersection(files)
 
 
 def unexpected_tool(call: ToolCall, files: Collection[str]) -> ChatError | None:
-    """The error for a tool of agy's own that ran. It went round the host's approvals, or saw the wrong folder."""
+    """Give the error for a tool of agy's own that ran, which bypasses the host's approvals or sees the wrong folder."""
     came_to_nothing = call.error and (_REFUSAL.search(call.error) or READ_TOOL.match(call.name))
     if came_to_nothing or call.name == "finish" or opened(call, files):
         return None

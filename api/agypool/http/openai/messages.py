@@ -1,4 +1,4 @@
-"""A chat's messages, reduced to what they say, so that two spellings of one transcript have one hash. Pure."""
+"""Reduces a chat's messages to what they say, so that two spellings of one transcript have one hash."""
 
 import base64
 import hashlib
@@ -11,7 +11,7 @@ from itertools import accumulate
 from urllib.parse import unquote_to_bytes
 
 from agypool.http.openai.request import Call, ContentPart, RequestMessage
-from agypool.model.base import digest
+from agypool.model.base import digest, replace_surrogates
 from agypool.model.errors import InvalidInput
 
 
@@ -20,10 +20,10 @@ class Message:
     role: str
     text: str
     about: dict[str, str | int] = field(default_factory=dict)
-    """Who spoke, or which call this is the result of."""
+    """Says who spoke, or which call this is the result of."""
     calls: Sequence[str] = ()
     files: dict[str, bytes] = field(default_factory=dict)
-    """By name. A name holds a hash of the content, and stands in the text."""
+    """Holds the files by name. A name holds a hash of the content, and stands in the text."""
 
 
 def read(messages: Sequence[RequestMessage]) -> list[Message]:
@@ -32,10 +32,11 @@ def read(messages: Sequence[RequestMessage]) -> list[Message]:
     calls: dict[str | None, dict[str, str | int]] = {}
     for index, message in enumerate(messages):
         files: dict[str, bytes] = {}
-        text = "\n".join(_text(it, files, f"messages.{index}.content.{at}") for at, it in enumerate(message.content))
+        parts = enumerate(message.content)
+        text = "\n".join(_text(part, files, f"messages.{index}.content.{at}") for at, part in parts)
         if message.role == "assistant":
             made = message.tool_calls or []
-            calls |= {it.id: {"tool": it.function.name, "call": number} for number, it in enumerate(made, 1)}
+            calls |= {call.id: {"tool": call.function.name, "call": number} for number, call in enumerate(made, 1)}
             transcript.append(answered(text, made, files))
         elif message.role != "tool":
             transcript.append(Message(message.role, text, {"name": message.name} if message.name else {}, files=files))
@@ -47,30 +48,30 @@ def read(messages: Sequence[RequestMessage]) -> list[Message]:
 
 
 def answered(text: str, calls: Iterable[Call], files: dict[str, bytes] | None = None) -> Message:
-    """Hosts trim a reply, and write its arguments anew, before they send it back."""
-    return Message("assistant", text.strip(), calls=[_spelled(call) for call in calls], files=files or {})
+    """Normalise an assistant's message. Hosts trim a reply, and write its arguments anew, before they send it back."""
+    return Message("assistant", text.strip(), calls=[_canonical(call) for call in calls], files=files or {})
 
 
 def hashes(start: str, transcript: Iterable[Message]) -> list[str]:
-    """Item N names the first N messages."""
+    """Hash every prefix of the transcript, so that item N stands for the first N messages."""
     return list(accumulate(transcript, extended, initial=start))
 
 
-def extended(before: str, said: Message) -> str:
-    return digest([before, said.role, said.text, said.about, said.calls], 40)
+def extended(before: str, message: Message) -> str:
+    return digest([before, message.role, message.text, message.about, message.calls], 40)
 
 
-def _spelled(call: Call) -> str:
+def _canonical(call: Call) -> str:
     name, arguments = call.function.name, call.function.arguments
     try:
-        value = json.loads(arguments or "{}", parse_float=_number)
-        return json.dumps({name: value}, sort_keys=True, ensure_ascii=False).encode(errors="replace").decode()
+        value = replace_surrogates(json.loads(arguments or "{}", parse_float=_number))
+        return json.dumps({name: value}, sort_keys=True, ensure_ascii=False)
     except (ValueError, RecursionError):
         return json.dumps({name: arguments}, ensure_ascii=False)
 
 
 def _number(text: str) -> float:
-    """JavaScript writes 2.0 as 2."""
+    """Read 2.0 as 2, since JavaScript writes it so."""
     return int(number) if (number := float(text)).is_integer() else number
 
 
@@ -98,7 +99,7 @@ def _text(part: ContentPart, files: dict[str, bytes], where: str) -> str:
 
 
 def _extension(media_type: str) -> str:
-    """For what older Pythons do not know, such as WebP."""
+    """Give the extension of an image type that older Pythons do not know, such as WebP."""
     return f".{image[1]}" if (image := re.fullmatch(r"image/([a-z]{1,8})", media_type)) else ""
 
 

@@ -1,4 +1,4 @@
-"""The list of models: the tiers, and what this host's agy offers if there is one."""
+"""Lists the models: the tiers, and what this host's agy offers if there is one."""
 
 import asyncio
 import time
@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from agypool.client.pool import Pool
+from agypool.client.admin import Admin
+from agypool.client.session import Session
 from agypool.model.errors import AgypoolError
 
 _FRESH_FOR = 600.0
@@ -19,7 +20,7 @@ class ListedModel(BaseModel):
     object: Literal["model"] = "model"
     created: int = 0
     owned_by: Literal["agypool", "agy"]
-    """`agypool` for a tier."""
+    """A tier is owned by `agypool`."""
 
 
 class ModelListResponse(BaseModel):
@@ -27,25 +28,24 @@ class ModelListResponse(BaseModel):
     data: list[ListedModel]
 
 
-class Catalogue:
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+class ModelCatalogue:
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._offered: list[str] = []
         self._asking: asyncio.Task[None] | None = None
         self._asked_at = 0.0
 
     async def models(self) -> ModelListResponse:
-        """agy can take many seconds to list its models, so they are asked for behind the reply."""
+        """List what is known. agy can take many seconds to name its models, so it is asked in the background."""
         if not self._asking or (self._asking.done() and time.monotonic() - self._asked_at > _FRESH_FOR):
             self._asking, self._asked_at = asyncio.create_task(asyncio.to_thread(self._ask)), time.monotonic()
             await asyncio.wait([self._asking], timeout=0 if self._offered else _FIRST_WAIT)
-        tiers = self._pool.settings.all_tiers
+        tiers = self._session.settings.all_tiers
         slugs = dict.fromkeys([*(tier.model for tier in tiers.values()), *self._offered])
         listed = [ListedModel(id=name, owned_by="agypool") for name in tiers]
-        return ModelListResponse(
-            data=listed + [ListedModel(id=slug, owned_by="agy") for slug in slugs if slug not in tiers]
-        )
+        listed += [ListedModel(id=slug, owned_by="agy") for slug in slugs if slug not in tiers]
+        return ModelListResponse(data=listed)
 
     def _ask(self) -> None:
         with suppress(AgypoolError, OSError):
-            self._offered = list(self._pool.examine_agy().models) or self._offered
+            self._offered = list(Admin(self._session).examine_agy().models) or self._offered

@@ -1,4 +1,4 @@
-"""Messages as one prompt for agy, with its files. Pure."""
+"""Turns messages into one prompt for agy, with its files."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -22,10 +22,10 @@ _ROOM_FOR_A_PATH = 400
 def compose(
     messages: Sequence[Message], mark: str, instructions: str | None, opens: bool, present: Collection[str] = ()
 ) -> tuple[str, dict[str, bytes]]:
-    """`mark` is from the messages' hash, so none can hold its own closing tag. `present` files were sent before."""
+    """Give the prompt, and the files not yet `present`. `mark` hashes the messages, so none can forge its tags."""
     opening = [_OPENING] if opens else []
-    body = "\n\n".join([*([instructions] if instructions else []), *(_tagged(said, mark) for said in messages)])
-    files = {name: content for said in messages for name, content in said.files.items() if name not in present}
+    body = "\n\n".join(filter(None, [instructions, *(_tagged(message, mark) for message in messages)]))
+    files = {name: content for each in messages for name, content in each.files.items() if name not in present}
     prompt = "\n\n".join([*opening, body])
     if len(prompt.encode()) + _ROOM_FOR_A_PATH * len(files) > MAX_PROMPT_BYTES:
         parts = {f"chat-{mark}-{number:03}.txt": part for number, part in enumerate(split_text(body.encode()), 1)}
@@ -40,8 +40,8 @@ def compose(
     return prompt, files
 
 
-def _tagged(said: Message, mark: str) -> str:
-    tag = f"{said.role}-{mark}"
-    about = "".join(f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in said.about.items())
-    calls = [f"Call {number}: {call}" for number, call in enumerate(said.calls, 1)]
-    return "\n".join(filter(None, [f"<{tag}{about}>", said.text, *calls, f"</{tag}>"]))
+def _tagged(message: Message, mark: str) -> str:
+    tag = f"{message.role}-{mark}"
+    about = "".join(f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in message.about.items())
+    calls = [f"Call {number}: {call}" for number, call in enumerate(message.calls, 1)]
+    return "\n".join(filter(None, [f"<{tag}{about}>", message.text, *calls, f"</{tag}>"]))

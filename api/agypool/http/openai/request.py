@@ -1,7 +1,6 @@
-"""A request in OpenAI's format. Hosts add fields of their own, so unknown ones pass."""
+"""Parses a request in OpenAI's format. Hosts add fields of their own, so unknown ones pass."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
@@ -27,12 +26,15 @@ _REFUSED: dict[str, tuple[object, str]] = {
     "function_call": (None, "Use `tool_choice`"),
     "web_search_options": (None, "agy's own tools are denied here. Offer a search in `tools`"),
 }
-"""What would change the reply's meaning if it were ignored, with the one value that is harmless."""
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")
+"""Ignoring these would change the reply's meaning. Each comes with its one harmless value, and why it is refused."""
 
 
 def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _as_choice(choice: Any) -> Any:
+    return {"type": choice} if isinstance(choice, str) else choice
 
 
 class Image(Model):
@@ -82,7 +84,7 @@ class Tool(Model):
     function: Function
 
 
-class Allowed(Model):
+class AllowedTools(Model):
     mode: Literal["auto", "required"]
     tools: list[Tool]
 
@@ -90,7 +92,7 @@ class Allowed(Model):
 class ToolChoice(Model):
     type: Literal["none", "auto", "required", "function", "allowed_tools"]
     function: Function | None = None
-    allowed_tools: Allowed | None = None
+    allowed_tools: AllowedTools | None = None
 
 
 class NamedSchema(Model):
@@ -111,9 +113,7 @@ class ToolOptions(Model):
     """The part of a request that decides the form of the answer."""
 
     tools: list[Tool] = Field(default_factory=list)
-    tool_choice: Annotated[ToolChoice, BeforeValidator(lambda it: {"type": it} if isinstance(it, str) else it)] = (
-        ToolChoice.model_construct(type="auto")
-    )
+    tool_choice: Annotated[ToolChoice, BeforeValidator(_as_choice)] = ToolChoice.model_construct(type="auto")
     parallel_tool_calls: bool = True
     response_format: ResponseFormat | None = None
 
@@ -145,10 +145,8 @@ class ChatRequest(ToolOptions):
 
 def parse(body: bytes) -> ChatRequest:
     try:
-        fields = json.loads(body)
         # A host that shortens a tool's output in UTF-16 can leave half a character, which cannot be stored.
-        if _SURROGATE.search(body):
-            fields = replace_surrogates(fields)
+        fields = replace_surrogates(json.loads(body))
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The body is not JSON: {error}.") from None
     if not isinstance(fields, dict):

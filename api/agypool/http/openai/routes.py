@@ -1,22 +1,22 @@
-"""agy as a model provider: OpenAI's chat routes, as ordinary jobs of the pool."""
+"""Serves OpenAI's chat routes, whose turns are ordinary jobs of the pool."""
 
 import asyncio
 
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
-from agypool.http.openai.conversation import Chat
-from agypool.http.openai.models import Catalogue, ModelListResponse
+from agypool.http.openai.chat import Chat
+from agypool.http.openai.models import ModelCatalogue, ModelListResponse
 from agypool.http.openai.response import ChatResponse
 from agypool.http.state import AppContext
 
 
 def mount(app: FastAPI, context: AppContext) -> None:
-    catalogue = Catalogue(context.pool.sync)
+    catalogue = ModelCatalogue(context.session)
 
     @app.get("/v1/models", tags=["chat"])
     async def list_models() -> ModelListResponse:
-        """The tiers and models, in OpenAI's format."""
+        """List the tiers and models, in OpenAI's format."""
         return await catalogue.models()
 
     # OpenAI publishes this route's format, so our own document leaves it out.
@@ -26,4 +26,4 @@ def mount(app: FastAPI, context: AppContext) -> None:
             body = await request.body()
         except ClientDisconnect:
             return Response(status_code=400)
-        return ChatResponse(context, await asyncio.to_thread(Chat, context.pool.sync, body))
+        return ChatResponse(context, await asyncio.to_thread(Chat, context.session, body))

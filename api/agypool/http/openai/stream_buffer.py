@@ -1,4 +1,4 @@
-"""Which of agy's text goes into a stream, given that nothing sent can be taken back. Pure."""
+"""Decides which of agy's text goes into a stream, given that nothing sent can be taken back."""
 
 from collections.abc import Collection
 
@@ -12,49 +12,49 @@ class StreamBuffer:
         self.sent = ""
         self._answer_at = 0
         """What was sent before this was followed by a tool call: narration, which a retry need not repeat."""
-        self._heard = ""
+        self._received = ""
         self._held = ""
-        self._behind = False
+        self._is_repeating = False
         self._unread: set[str] = set()
 
     def restart(self, unread: Collection[str] | None = None) -> None:
-        """An attempt begins, and tells the answer from its start. `unread` is None if it keeps what was read."""
-        self._heard, self._held, self._behind = "", "", bool(self.sent)
+        """Begin an attempt, which tells the answer from its start. `unread` is None if it keeps what was read."""
+        self._received, self._held, self._is_repeating = "", "", bool(self.sent)
         self._unread = self._unread if unread is None else set(unread)
 
     def tool(self, opened: Collection[str] = ()) -> str:
         self._unread.difference_update(opened)
         text = self.text("")
-        if not self._behind:
+        if not self._is_repeating:
             self._answer_at = len(self.sent)
         return text
 
     def text(self, delta: str) -> str:
-        self._heard += delta
+        self._received += delta
         self._held += delta
         # An answer that has not looked at the attachments will be asked for again.
         return "" if self._unread else self._release(last=False)
 
     def finish(self, response: str) -> str:
-        """The result has the last word, so the deltas must have been its text."""
-        if response.startswith(self._heard):
-            self._held += response[len(self._heard) :]
+        """Give the rest of the final response. The deltas so far must have been its text."""
+        if response.startswith(self._received):
+            self._held += response[len(self._received) :]
         elif not self.sent:
             self._held = response
-        elif not "".join(self._heard.split()).endswith("".join(response.split())):
+        elif not "".join(self._received.split()).endswith("".join(response.split())):
             raise _diverged()
         return self._release(last=True)
 
     def _release(self, last: bool) -> str:
-        text = self._beyond_what_was_sent(last) if self._behind else self._held
+        text = self._beyond_what_was_sent(last) if self._is_repeating else self._held
         if text is None:
             return ""
-        self._held, self._behind = "", False
+        self._held, self._is_repeating = "", False
         self.sent += text
         return text
 
     def _beyond_what_was_sent(self, last: bool) -> str | None:
-        """None while the retry is still repeating it."""
+        """Give the held text that follows what was sent, or None while the retry is still repeating that."""
         answer = self.sent[self._answer_at :]
         for known in (self.sent, answer if answer.strip() else ""):
             if self._held.startswith(known):

@@ -1,37 +1,39 @@
-"""Following a chat's job to its reply."""
+"""Follows a chat's job to its reply."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
-from agypool.client.async_pool import AsyncPool
 from agypool.client.job_handle import JobHandle
-from agypool.client.waiting import WaitDeadline
-from agypool.http.openai.conversation import Chat, Started
+from agypool.client.session import Session
+from agypool.client.waiting import JobEvents
+from agypool.http.openai.chat import Chat, StartedTurn
 from agypool.http.openai.errors import failure, opened, refusal, unexpected_tool
 from agypool.http.openai.stream_buffer import StreamBuffer
 from agypool.http.openai.wire import Reply
 from agypool.model.base import now
-from agypool.model.event import START, Event, place
-from agypool.model.job import Job, JobError, Usage, total_usage
+from agypool.model.errors import PoolUnavailable
+from agypool.model.event import Event, position
+from agypool.model.job import Job, JobError, Usage, Waiting, total_usage
 from agypool.model.outcome import Outcome
+from agypool.model.reasons import WaitReason
 
 MAX_ATTEMPTS = 6
 """The pool retries through an outage without end, which is longer than anyone waits for a chat."""
-_WORKER_PATIENCE = 30.0
+_NO_WORKER_TIMEOUT = 30.0
 _LOOK_EVERY = 1.0
 
 
 class ChatTurn:
-    def __init__(self, pool: AsyncPool, chat: Chat, say: Callable[[str], Awaitable[None]]) -> None:
-        """`say` gets each piece of text to stream, and an empty one now and then while there is none."""
-        self._pool = pool
+    def __init__(self, session: Session, chat: Chat, say: Callable[[str], Awaitable[None]]) -> None:
+        """Take `say`, which gets each piece of text to stream, and an empty one now and then while there is none."""
+        self._session = session
         self._chat = chat
         self._say = say
         self._buffer = StreamBuffer()
-        # With a schema, the deltas are drafts of JSON. Only the validated result is the answer.
-        self._live = chat.request.stream and chat.form.schema is None
+        # With a schema, the deltas are unchecked JSON. Only the validated result is the answer.
+        self._live = chat.request.stream and chat.answer_format.schema is None
 
     async def run(self) -> Reply:
         try:
@@ -41,7 +43,7 @@ class ChatTurn:
                 jobs.append(await self._follow(await asyncio.to_thread(self._chat.start, replay=True)))
         finally:
             # Not awaited, since this task may be the one that is being cancelled.
-            asyncio.get_running_loop().run_in_executor(None, self._chat.close)
+            asyncio.get_running_loop().run_in_executor(None, self._chat.jobs.close)
         return await self._conclude(jobs[-1], total_usage(job.usage for job in jobs))
 
     async def _conclude(self, job: Job, usage: Usage | None) -> Reply:
@@ -53,7 +55,7 @@ class ChatTurn:
             await self._say(self._buffer.finish(job.response or ""))
             reply = Reply(self._buffer.sent, usage=usage)
         else:
-            form = self._chat.form
+            form = self._chat.answer_format
             content, calls = await asyncio.to_thread(form.read, job.data) if form.schema else (job.response, [])
             reply = Reply(content, calls, usage)
             await self._say(content or "")
@@ -61,57 +63,53 @@ class ChatTurn:
         await asyncio.to_thread(self._chat.remember, reply, job.id)
         return reply
 
-    async def _follow(self, started: Started) -> Job:
-        async with aclosing(self._news(started.handle)) as news:
-            async for events in news:
-                _check(events, started)
-                await self._say(self._to_send(events, started) if self._live else "")
-                if events and (job := events[-1].job):
-                    break
+    async def _follow(self, started: StartedTurn) -> Job:
+        """Stream the job's text, and give the ended job. Raise if it is held up for longer than a chat waits."""
+        wait = JobEvents(self._session, started.job_id)
+        wait.async_interval = _LOOK_EVERY
+        worker_seen = time.monotonic()
+        async for events in wait:
+            _check(events, started)
+            await self._say(self._to_send(events, started) if self._live else "")
+            if events and (job := events[-1].job):
+                break
+            silence = time.monotonic() - worker_seen
+            may_be_held = events[-1].type == "attempt_ended" if events else silence >= _LOOK_EVERY
+            why = await asyncio.to_thread(self._why_waiting, started.job_id) if may_be_held else None
+            if refused := refusal(why, now(), silence > _NO_WORKER_TIMEOUT * self._session.settings.time_scale):
+                raise refused
+            if (events or may_be_held) and not (why and why.reason is WaitReason.NO_WORKER):
+                worker_seen = time.monotonic()
         assert job
         return job
 
-    def _to_send(self, events: Sequence[Event], started: Started) -> str:
+    def _why_waiting(self, job_id: str) -> Waiting | None:
+        with suppress(PoolUnavailable):  # the wait for events outlasts an outage, or reports it
+            return JobHandle(self._session, job_id).get().waiting
+        return None
+
+    def _to_send(self, events: Sequence[Event], started: StartedTurn) -> str:
         ended = [event.attempt for event in events if event.type == "attempt_ended" and event.attempt]
         failed = {attempt.number for attempt in ended if attempt.outcome is not Outcome.SUCCESS}
         pieces = []
         for event in events:
             if event.type == "attempt_started" and event.attempt:
-                goes_on = event.attempt.resumed and event.attempt.number > 1
+                continues = event.attempt.resumed and event.attempt.number > 1
                 # The sdk engine puts the files in the message, so there is none to wait for.
                 unread = started.attached if event.attempt.engine == "cli" else ()
-                self._buffer.restart(None if goes_on else unread)
+                self._buffer.restart(None if continues else unread)
             elif event.tool:
                 pieces.append(self._buffer.tool(opened(event.tool, started.attached)))
-            elif event.text and place(event.id)[0] not in failed:
+            elif event.text and position(event.id)[0] not in failed:
                 pieces.append(self._buffer.text(event.text))
         return "".join(pieces)
 
-    async def _news(self, handle: JobHandle) -> AsyncGenerator[list[Event], None]:
-        """All that is new at each look, which `events()` would hand out singly. Raises if the job is held up."""
-        patience, cursor, stalled = WaitDeadline(handle.id, None), START, False
-        worker_seen, worker_patience = time.monotonic(), _WORKER_PATIENCE * self._pool.sync.settings.time_scale
-        with self._pool.notifier.on([handle.id]) as subscription:
-            while True:
-                with patience.tolerate_outage():
-                    events = await asyncio.to_thread(handle.events_after, cursor)
-                    yield events
-                    cursor = events[-1].id if events else cursor
-                    if stalled or (events and events[-1].type == "attempt_ended"):
-                        why = (await asyncio.to_thread(handle.get)).waiting
-                        if refused := refusal(why, now(), time.monotonic() - worker_seen > worker_patience):
-                            raise refused
-                        worker_seen = worker_seen if why and why.reason == "no_worker" else time.monotonic()
-                    elif events:
-                        worker_seen = time.monotonic()
-                stalled = not await subscription.next(_LOOK_EVERY)
 
-
-def _check(events: Sequence[Event], started: Started) -> None:
-    """Raises if the turn must not go on."""
+def _check(events: Sequence[Event], started: StartedTurn) -> None:
+    """Raise if agy ran a tool of its own, or the job has had too many attempts."""
     for event in events:
         ended = event.attempt if event.type == "attempt_ended" else None
-        for call in [event.tool] if event.tool else ended.tool_calls if ended else []:
+        for call in ended.tool_calls if ended else filter(None, [event.tool]):
             if error := unexpected_tool(call, started.readable):
                 raise error
         if ended and ended.outcome and ended.number >= MAX_ATTEMPTS and not events[-1].job:

@@ -1,4 +1,4 @@
-"""A reply in OpenAI's format, whole or as server-sent events. Pure."""
+"""Encodes a reply in OpenAI's format, whole or as server-sent events."""
 
 import json
 import secrets
@@ -26,7 +26,7 @@ class Reply:
         return "content_filter" if self.blocked else "tool_calls" if self.calls else "stop"
 
 
-class Wire:
+class ReplyEncoder:
     def __init__(self, request: ChatRequest) -> None:
         self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": request.model}
         self._with_usage = request.stream_options.include_usage
@@ -45,7 +45,8 @@ class Wire:
         return self._delta({"content": text})
 
     def closing(self, reply: Reply) -> bytes:
-        calls = [self._delta({"tool_calls": [{"index": at, **it.model_dump()}]}) for at, it in enumerate(reply.calls)]
+        numbered = [{"index": index, **call.model_dump()} for index, call in enumerate(reply.calls)]
+        calls = [self._delta({"tool_calls": [call]}) for call in numbered]
         usage = [self._chunk([], reply.usage)] if self._with_usage else []
         return b"".join([*calls, self._delta({}, reply.finish_reason), *usage, _DONE])
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from agypool.model.extract_spec import ExtractSpec
 from agypool.model.task import Task
 from agypool.settings.loading import load_settings
-from agypool.submit.extract_request import Request
+from agypool.submit.extraction_job import base_job, identity
 from agypool.submit.prepare import JobPreparer
 from agypool_worker.engine.access_rules import rules_for
 from agypool_worker.engine.agent import agent_for
@@ -157,8 +158,11 @@ def test_the_models_own_words_in_an_error_close_no_gate():
 def test_stored_answers_keep_their_keys(bare):
     """The hashes are those that format 1 gave."""
     preparer = JobPreparer(load_settings(), None)
-    requests = [Request.of("a", fields="number, total float", prompt="Mind"), Request.of("a", prompt="Sum up")]
-    assert [request.identity(request.base_job(preparer, {})) for request in requests] == [
+    specs = [
+        ExtractSpec(paths="a", fields="number, total float", prompt="Mind"),
+        ExtractSpec(paths="a", prompt="Sum up"),
+    ]
+    assert [identity(spec, base_job(preparer, spec)) for spec in specs] == [
         "4f1971bc179db201ada9",
         "1e90b3f1fdee1eb2e27f",
     ]

@@ -1,4 +1,4 @@
-"""Uploads, quota, and the probes that need no token."""
+"""Serves uploads, quota, and the probes that need no token."""
 
 import asyncio
 from typing import Annotated
@@ -18,9 +18,9 @@ _READY_WITHIN = 5
 
 @routes.post("/files", status_code=201, openapi_extra={"requestBody": {"required": True, "content": BINARY}})
 async def upload_file(
-    context: Context, request: Request, name: Annotated[str, Query(description="With its ending.", examples=["a.pdf"])]
+    context: Context, request: Request, name: Annotated[str, Query(description="With its suffix.", examples=["a.pdf"])]
 ) -> Upload:
-    """The body is the file itself."""
+    """Store a file. The body is the file itself."""
     # It would be stored with the form's framing around it.
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise InvalidInput("Send the file as the body, not in a form: curl --data-binary @FILE.")
@@ -29,19 +29,19 @@ async def upload_file(
 
 @routes.get("/quota")
 async def get_quota(context: Context) -> Quota:
-    """The workers' latest readings, and the gates that are closed."""
+    """Give the workers' latest readings, and the gates that are closed."""
     return await context.pool.quota()
 
 
 @probes.get("/healthz")
 async def health() -> dict[str, str]:
-    """The server is running."""
+    """Tell that the server is running."""
     return {"status": "ok"}
 
 
 @probes.get("/readyz", responses={503: {"description": "Redis does not answer."}})
 async def readiness(context: Context) -> dict[str, str]:
-    """Redis answers, so jobs can be queued."""
+    """Tell that Redis answers, so jobs can be queued."""
     try:
         await asyncio.wait_for(context.pool.limit(), _READY_WITHIN)
     except (AgypoolError, TimeoutError):

@@ -1,0 +1,95 @@
+"""Defines what handles on jobs and on batches share. A handle is an id, so it outlives every restart."""
+
+import asyncio
+from collections.abc import Callable, Collection, Coroutine, Iterable
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from agypool.client.session import Session
+from agypool.model.duration import parse_timeout
+from agypool.model.engine import Requirement
+from agypool.model.errors import InvalidInput
+from agypool.model.outcome import CODES, parse_codes
+from agypool.model.tier import choose
+from agypool.store import Store
+
+_Arguments = ParamSpec("_Arguments")
+_Value = TypeVar("_Value")
+_Converted = TypeVar("_Converted")
+_Sync = TypeVar("_Sync", bound="Handle")
+
+
+class Handle:
+    def __init__(self, session: Session, work_id: str) -> None:
+        self.id = work_id
+        self._session = session
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    def retry(
+        self,
+        *,
+        codes: str | Collection[str] = (),
+        tier: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+        timeout: timedelta | str | int | None = None,
+    ) -> int:
+        """Give fresh attempts to the jobs that failed (with one of `codes`) or were cancelled, and count them."""
+        if effort and not (tier or model):
+            raise InvalidInput("An effort needs the model that it is for. Give that too, or a tier.")
+        wanted = parse_codes(codes)
+        choice = choose(tier, model, effort, self._session.settings.all_tiers) if tier or model else None
+        seconds = None if timeout is None else parse_timeout(timeout)
+        with self._store() as store:
+            if choice and (refusal := store.fleet.refusal([Requirement(choice.model, choice.effort)])):
+                raise refusal
+            chunks = self._job_ids(store, *(wanted or ["failed"]))
+            count = sum(store.jobs.retry(job_ids, wanted or CODES, choice, seconds) for job_ids in chunks)
+            self._after_retry(store)
+        return count
+
+    def _store(self, starts_work: bool = True) -> AbstractContextManager[Store]:
+        """Open the store for an operation. Unless that starts no work, check a remote caller's grants first."""
+        if starts_work:
+            with self._session.preparer() as preparer:
+                preparer.check_stored(self._job_ids(self._session.store(), "pending", "failed"))
+        return self._session(work=starts_work)
+
+    def _job_ids(self, store: Store, *where: str) -> Iterable[list[str]]:
+        """Give, in chunks, the jobs that may have one of these row statuses or error codes."""
+        return [[self.id]]
+
+    def _after_retry(self, store: Store) -> None:
+        pass
+
+
+def in_thread_as(
+    convert: Callable[[_Value], _Converted], method: Callable[Concatenate[Any, _Arguments], _Value]
+) -> Callable[Concatenate[Any, _Arguments], Coroutine[Any, Any, _Converted]]:
+    """Make the async twin of a method. It calls the method on `self._sync` in a thread, and converts the result."""
+
+    @wraps(method)
+    async def twin(self: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Converted:
+        return await asyncio.to_thread(lambda: convert(method(self._sync, *args, **kwargs)))
+
+    return twin
+
+
+def in_thread(
+    method: Callable[Concatenate[Any, _Arguments], _Value],
+) -> Callable[Concatenate[Any, _Arguments], Coroutine[Any, Any, _Value]]:
+    return in_thread_as(lambda value: value, method)
+
+
+class AsyncHandle(Generic[_Sync]):
+    def __init__(self, sync: _Sync) -> None:
+        self.id = sync.id
+        self._sync = sync
+        self._session = sync._session
+
+    __repr__ = Handle.__repr__
+    retry = in_thread(Handle.retry)
