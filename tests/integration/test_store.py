@@ -1,5 +1,6 @@
 """One suite for the store, on fakeredis and on a real server."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -162,7 +163,7 @@ def test_at_the_reset_one_job_goes_first_and_only_it_opens_the_gate(driver):
     assert len(worker.take(4)) == 4
 
 
-def test_a_scout_that_is_lost_is_replaced(driver):
+def test_a_trial_job_that_is_lost_is_replaced(driver):
     driver.batch(3)
     worker = driver.worker()
     worker.give_back(*worker.take(), closure=GateClosure("quota", "Used up.", 0.01))
@@ -190,6 +191,32 @@ def test_resume_has_a_quota_gate_tried_again_unless_it_ends_a_pause(driver):
     assert [lease.is_trial_job for lease in worker.take(4)] == [True]
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_job_gives_a_reason_to_wait_exactly_when_a_claim_refuses_it(driver, seed):
+    """Python explains what claim.lua decides, so the two must agree."""
+    chance, worker = random.Random(seed), driver.worker()
+    driver.fleet.set_limits(100)
+    batch_id = driver.batch(30, model=chance.choice([CLAUDE, "gemini-3.8-flash-low"]))
+    closures = [GateClosure(why, "Closed.", seconds) for why, seconds in (("quota", 3600), ("auth", None))]
+    steps = [
+        driver.fleet.pause,
+        driver.fleet.resume,
+        driver.fleet.resume,
+        lambda: driver.batches.pause(batch_id),
+        lambda: driver.batches.resume(batch_id),
+        lambda: driver.fleet.set_limits(per_minute=chance.choice([0, 0, 1])),
+        lambda: driver.store.quota.save(reading(chance.choice([0, 0.5]))),
+        lambda: worker.leases.gates.release_hold(0),
+    ]
+    for _ in range(20):
+        chance.choice(steps)()
+        why, leases = reason(driver, f"j-{batch_id[2:]}-30"), worker.take()
+        assert bool(leases) == (why is None), why
+        for lease in leases:
+            closure = chance.choice([*closures, None, None, None])
+            worker.give_back(lease, closure=closure) if closure else worker.succeed(lease)
+
+
 def reading(remaining, **fields):
     window = QuotaWindow(
         group="gemini", window="5h", remaining=remaining, resets_at=now() + timedelta(hours=1), **fields
@@ -197,7 +224,7 @@ def reading(remaining, **fields):
     return QuotaReading(sign_in="login", read_at=now(), windows=[window])
 
 
-def test_a_full_gauge_does_not_open_what_an_error_closed(driver):
+def test_a_full_reading_does_not_open_what_an_error_closed(driver):
     job_id, worker = driver.submit(), driver.worker()
     worker.give_back(*worker.take(), closure=GateClosure("quota", "Used up.", 3600))
     driver.store.quota.save(reading(1))

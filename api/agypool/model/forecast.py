@@ -13,7 +13,7 @@ _MOST_RESETS = 2000
 
 
 def forecast(done: Batch, jobs: int, fleet: Fleet, windows: Sequence[QuotaWindow]) -> Forecast | None:
-    """For so many more jobs like those that `done` has run. `windows` are those of their quota group."""
+    """Forecast so many more jobs like those that `done` has run. `windows` are those of their quota group."""
     if not done.ran or not jobs:
         return None
     slots = min(fleet.limit, sum(worker.slots for worker in fleet.workers) or fleet.limit, jobs)

@@ -9,6 +9,7 @@ from pydantic import Field
 from agypool.model.base import Model
 
 _STARTS_AT_UNKNOWN_COST = 2
+"""A window whose cost is not known yet allows this many starts, and a few more if it has much room."""
 _COST_KEPT = 0.8
 
 
@@ -47,11 +48,11 @@ class QuotaReading(Model):
         )
 
     def outdated(self, groups: Collection[str], settled: Mapping[str, int]) -> bool:
-        """Whether a run in one of these groups has ended since, so that a new reading would tell more."""
+        """Tell whether a run in one of these groups has ended since, so that a new reading would tell more."""
         return any(window.group in groups and window.starts != settled[window.group] for window in self.windows)
 
     def stops(self, reserve: float) -> dict[str, datetime]:
-        """For each group at or below the reserve, when it is above it again."""
+        """Give, for each group at or below the reserve, the time when it is above it again."""
         if self.spends_credits and not reserve:
             return {}
         low = sorted((w.resets_at, w.group) for w in self.windows if w.resets_at and w.remaining <= reserve + 1e-6)
@@ -62,17 +63,10 @@ class QuotaReading(Model):
         return stops
 
     def allowed_starts(self, reserve: float) -> dict[str, int]:
-        """Each reading allows half the way to the reserve, so that quick jobs cannot outrun the gauge."""
-        limits = sorted(
-            (
-                w.starts + (max(1, int((w.remaining - reserve) / w.cost / 2)) if w.cost else _unknown(w, reserve)),
-                w.group,
-            )
-            for w in self.windows
-        )
-        return {group: starts for starts, group in reversed(limits)} if reserve else {}
-
-
-def _unknown(window: QuotaWindow, reserve: float) -> int:
-    """A window that no start has yet dented allows a few more, in proportion to its room."""
-    return _STARTS_AT_UNKNOWN_COST + int(8 * max(0, window.remaining - reserve))
+        """Bound each group's starts to half the way to the reserve, so that quick jobs cannot outrun the readings."""
+        allowed: dict[str, int] = {}
+        for window in self.windows if reserve else ():
+            room = max(0, window.remaining - reserve)
+            more = max(1, int(room / window.cost / 2)) if window.cost else _STARTS_AT_UNKNOWN_COST + int(8 * room)
+            allowed[window.group] = min(window.starts + more, allowed.get(window.group, window.starts + more))
+        return allowed

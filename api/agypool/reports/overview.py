@@ -62,7 +62,7 @@ class Failure(Model):
 
 
 class Spending(Model):
-    """What stands in for a quota gauge where there is none."""
+    """What stands in for a quota reading where there is none."""
 
     tokens: int
     quota_errors: int

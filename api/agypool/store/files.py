@@ -110,14 +110,14 @@ class FileStore:
     @contextmanager
     def _writing(self, target: str) -> Iterator[IO[bytes]]:
         """Open a file under another name until it is whole. Unlike `system.files.replacing`, this works on S3."""
-        draft = f"{target}.{secrets.token_hex(4)}.part"
+        temporary = f"{target}.{secrets.token_hex(4)}.part"
         try:
-            with self._fs.open(draft, "wb") as file:
+            with self._fs.open(temporary, "wb") as file:
                 yield file
-            self._fs.mv(draft, target)
+            self._fs.mv(temporary, target)
         except BaseException:
             with suppress(OSError):
-                self._fs.rm_file(draft)
+                self._fs.rm_file(temporary)
             raise
 
     @contextmanager
