@@ -24,7 +24,7 @@ def driver(fleet):
 
 
 def indexed(store, batch_id, where):
-    return [row.number for chunk in store.rows.walk(batch_id, where, size=3) for row in chunk]
+    return [row.number for chunk in store.rows.walk(batch_id, where) for row in chunk]
 
 
 def outbox(driver):

@@ -50,11 +50,14 @@ class Tabulator:
         self.columns = [*layout.columns, *answers, *filter(None, [self._text]), *last]
 
     def rows(self, found: Iterable[Result]) -> Iterator[dict[str, Any]]:
+        empty = dict.fromkeys(self.columns)
         for result in found:
             job, data = result.job, result.value if isinstance(result.value, dict) else {}
-            row = dict.fromkeys(self.columns) | {column: result.row.get(column) for column in self._own}
-            row |= {column: data.get(name) for name, column in self._fields.items()}
-            row |= {"_status": result.status, "_error": result.error}
+            row = empty | {"_status": result.status, "_error": result.error}
+            for column in self._own:
+                row[column] = result.row.get(column)
+            for name, column in self._fields.items():
+                row[column] = data.get(name)
             if self._text and not (data and self._fields):
                 row[self._text] = result.value
             if self._details:

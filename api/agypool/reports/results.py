@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 from agypool.model.batch import BatchHeader
 from agypool.model.job import Job
@@ -10,7 +9,8 @@ from agypool.model.outcome import State
 from agypool.model.record import JobRecord
 from agypool.model.row import Finding, Result, Row, status_of
 from agypool.store import Store
-from agypool.store.rows import CHUNK
+
+_Pair = tuple[Row, JobRecord]
 
 
 def results(
@@ -22,25 +22,19 @@ def results(
 
 def rows_with_jobs(
     store: Store, header: BatchHeader, start: int = 0, count: int | None = None, where: str | None = None
-) -> Iterator[tuple[Row, JobRecord]]:
+) -> Iterator[_Pair]:
     """Give each row with its findings, and the job whose answer stands for it."""
-
-    def joined() -> Iterator[tuple[Row, JobRecord]]:
-        for chunk in store.rows.walk(header.id, where, start, min(count or CHUNK, CHUNK)):
-            rows = {row.job_id: row for row in chunk}
-            pairs = [(rows[record.job.id], record) for record in store.jobs.records(list(rows))]
-            found = _assess(store, header, pairs) if header.needs_assessment else {}
-            for row, record in pairs:
-                yield (row._replace(findings=found[row.number]) if row.number in found else row), record
-
-    return islice(joined(), count)
+    for chunk in store.rows.walk(header.id, where, start, count):
+        rows = {row.job_id: row for row in chunk}
+        pairs = [(rows[record.job.id], record) for record in store.jobs.records(list(rows))]
+        yield from _assessed(store, header, pairs) if header.needs_assessment else pairs
 
 
-def _assess(store: Store, header: BatchHeader, pairs: list[tuple[Row, JobRecord]]) -> dict[int, list[Finding]]:
+def _assessed(store: Store, header: BatchHeader, pairs: list[_Pair]) -> list[_Pair]:
     """Assess the answers that have no stored findings yet, and store those."""
     new = [(row, record) for row, record in pairs if record.job.state is State.SUCCEEDED and not row.is_assessed]
     if not new:
-        return {}
+        return pairs
     from agypool.documents.identify import texts_of
     from agypool.quality.assess import Assessor
 
@@ -55,14 +49,14 @@ def _assess(store: Store, header: BatchHeader, pairs: list[tuple[Row, JobRecord]
     assessor = Assessor(header.layout)
     found = {row.number: assess(row, record) for row, record in new}
     store.rows.save_findings(header.id, found)
-    return found
+    return [(row._replace(findings=found.get(row.number, row.findings)), record) for row, record in pairs]
 
 
 def result_of(row: Row, job: Job) -> Result:
     columns = row.columns or {"key": job.key}
     # The job was read after the row, so its state is the later one.
     if job.state is State.SUCCEEDED:
-        doubts = "; ".join(finding.message for finding in row.findings) or None
+        doubts = "; ".join(finding.message for finding in row.findings) if row.findings else None
         return Result(job, columns, status_of(row.findings), doubts, job.response if job.data is None else job.data)
     if job.error:
         return Result(job, columns, "failed", f"{job.error.code}: {job.error.message}")

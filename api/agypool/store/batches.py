@@ -135,14 +135,14 @@ class BatchStore:
             self.ended_since(batch_id, last[0][0] if last else "0", seconds)
 
     def pause(self, batch_id: str, reason: PauseReason = PauseReason.OPERATOR) -> None:
-        write = self._write_if_stored(batch_id)
-        write.expect(keys.BATCH + batch_id, ended_at=None)
-        write.step("allow_over_maxmemory")
+        write = urgent_write()
+        write.expect(keys.BATCH + batch_id, ended_at=None, **self._still_stored(batch_id))
         write.hset(keys.BATCH + batch_id, "paused", reason.value)
         self._scripts.commit(write)
 
     def resume(self, batch_id: str) -> None:
-        write = self._write_if_stored(batch_id)
+        write = Write()
+        write.expect(keys.BATCH + batch_id, **self._still_stored(batch_id))
         write.hdel(keys.BATCH + batch_id, "paused", "streak", "streak_code")
         write.step("update_batch_state", batch_id)  # which pauses it again if its budget is spent
         write.step("mark_batch_ready", batch_id)
@@ -201,10 +201,8 @@ class BatchStore:
         if not self._scripts.commit(write).applied:
             self._fields(batch_id)  # raises if the batch is gone; otherwise another submitter had this chunk
 
-    def _write_if_stored(self, batch_id: str) -> Write:
-        write = Write()
-        write.expect(keys.BATCH + batch_id, **{keys.BATCH_HEADER: self._fields(batch_id)[keys.BATCH_HEADER]})
-        return write
+    def _still_stored(self, batch_id: str) -> dict[str, str]:
+        return {keys.BATCH_HEADER: self._fields(batch_id)[keys.BATCH_HEADER]}
 
     def _stored_rows(self, batch_id: str) -> int:
         return int(self._fields(batch_id)["rows"])

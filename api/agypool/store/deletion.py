@@ -116,9 +116,9 @@ class Eraser:
             return write
 
         self._counts["jobs"] += self._store.jobs.update(job_ids, forgetting)
-        for loaded in gone.values():
-            self._counts["conversations"] += sum(bool(host) for _, host in _conversations(loaded))
-            self._store.files.remove(events=[(loaded.id, attempt.number) for attempt in loaded.record.job.attempts])
+        self._counts["conversations"] += sum(bool(host) for each in gone.values() for _, host in _conversations(each))
+        jobs = [loaded.record.job for loaded in gone.values()]
+        self._store.files.remove(events=[(job.id, attempt.number) for job in jobs for attempt in job.attempts])
         self._remove_unused({sha256 for loaded in gone.values() for sha256 in loaded.record.stored_files})
 
     def _remove_unused(self, hashes: Iterable[str]) -> None:

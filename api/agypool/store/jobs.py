@@ -15,7 +15,7 @@ from agypool.model.task import Task
 from agypool.model.tier import Choice
 from agypool.store import keys, rq_side, transitions
 from agypool.store.fleet import FleetStore
-from agypool.store.scripts import ScriptRunner, pairs
+from agypool.store.scripts import ScriptRunner
 from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
 
@@ -38,7 +38,7 @@ class JobStore:
     def submit(self, record: JobRecord, task: Task, in_foreground: bool = False) -> bool:
         """Store a single job, and tell whether it is new. A job that its key has already made stays as it is."""
         loaded, write = LoadedJob(record, task), Write()
-        write.step("skip_if_applied", loaded.key, write.rev)
+        write.skip_if_applied(loaded.key)
         write.expect(loaded.key, rev=None)
         transitions.create(write, loaded)
         if in_foreground:
@@ -138,7 +138,12 @@ class JobStore:
         written = 0
         while job_ids:
             writes = {loaded.id: write for loaded in self.load_many(job_ids) if (write := write_for(loaded))}
-            commits = self._scripts.commit_all(list(writes.values())) if writes else []
+            together = Write()
+            for write in writes.values():
+                together.absorb(write)
+            if not writes or self._scripts.commit(together).applied:
+                return written + len(writes)
+            commits = self._scripts.commit_all(list(writes.values()))
             job_ids = [job_id for job_id, commit in zip(writes, commits, strict=True) if not commit.applied]
             written += len(writes) - len(job_ids)
         return written
@@ -149,15 +154,16 @@ class JobStore:
 
     def _read(self, job_ids: Sequence[str]) -> list[_Snapshot]:
         found = []
-        for text, parked, result in self._scripts.run("read", *job_ids) if job_ids else ():
+        for text, parked, result_id, return_value in self._scripts.run("read", *job_ids) if job_ids else ():
             record = JobRecord.model_validate_json(text)
             job = record.job
-            if job.state is State.SUCCEEDED and result:
-                record = record.with_job(**rq_side.answer(pairs(result[1])))
+            # Nobody else has this job yet, so it is filled in place. A copy would take a fifth of an export.
+            if job.state is State.SUCCEEDED and return_value:
+                vars(job).update(rq_side.answer(return_value))
             elif job.state.ended:
                 partial = (attempt.partial_response for attempt in reversed(job.attempts))
-                record = record.with_job(response=next(filter(None, partial), None))
-            found.append(_Snapshot(record, bool(parked), result[0] if result else "0"))
+                vars(job).update(response=next(filter(None, partial), None))
+            found.append(_Snapshot(record, bool(parked), result_id))
         return found
 
     def _with_wait_reasons(self, found: list[_Snapshot]) -> list[JobRecord]:

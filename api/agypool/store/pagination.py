@@ -13,7 +13,7 @@ from agypool.model.outcome import State
 from agypool.model.page import FIRST_PAGE
 from agypool.store import Store, keys
 
-_JOBS_A_READ, _IDS_A_READ = 100, 200
+_JOBS_A_READ, _IDS_A_READ = 100, 500
 
 
 def jobs(

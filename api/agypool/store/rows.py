@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from agypool.model.batch import MAX_JOBS
 from agypool.model.ids import row_number
 from agypool.model.job import Job
 from agypool.model.outcome import CODES
@@ -40,11 +41,14 @@ class RowStore:
         self._scripts = scripts
         self._redis = scripts.redis
 
-    def walk(self, batch_id: str, where: str | None = None, after: int = 0, size: int = CHUNK) -> Iterator[list[Row]]:
-        """Give the rows that follow number `after`, in order and in chunks. `where` is a status or an error code."""
-        while numbers := self._numbers(batch_id, where, after, size):
+    def walk(
+        self, batch_id: str, where: str | None = None, after: int = 0, count: int | None = None
+    ) -> Iterator[list[Row]]:
+        """Give up to `count` rows after number `after`, in order and in chunks. `where` is a status or an error code."""
+        left = MAX_JOBS if count is None else count
+        while left > 0 and (numbers := self._numbers(batch_id, where, after, min(left, CHUNK))):
             yield self._read([f"{batch_id}:{number}" for number in numbers])
-            after = int(numbers[-1])
+            after, left = int(numbers[-1]), left - len(numbers)
 
     def job_ids(self, batch_id: str, *where: str) -> Iterator[list[str]]:
         """Give, in chunks, the latest job of each row that has one of these statuses or error codes."""

@@ -1,10 +1,12 @@
 """Every call into RQ. Its own methods encode its data; a contract test reads it back."""
 
 import json
+import zlib
 from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NoReturn
 
 from redis import Redis
@@ -63,14 +65,14 @@ def enqueue_in_bulk(write: Any, jobs: Sequence[NewJob]) -> None:
     rq_queue, rq_job = _queue(first.queue.name), _new_job(first.job, None)
     rq_job.origin, rq_job.enqueued_at = rq_queue.name, rq_job.created_at
     # RQ reads an absent field as empty.
-    names = [name for name, value in rq_job.to_dict().items() if value != ""]
-    job_ids, encoded = [new.record.job.id for new in jobs], []
-    # In loops of their own, since `to_dict` starts zlib, which flushes the processor's cache.
-    for arguments in [_arguments(new.task) for new in jobs]:
-        rq_job.args = arguments
-        encoded.append(rq_job.to_dict())
-    for job_id, fields in zip(job_ids, encoded, strict=True):
-        write.step("HSET", RQJob.key_for(job_id), *[word for name in names for word in (name, fields[name])])
+    fields = {name: value for name, value in rq_job.to_dict().items() if value != "" and name != KEYS["RQ_CALL"]}
+    shared, job_ids, calls = list(chain(*fields.items())), [new.record.job.id for new in jobs], []
+    for new in jobs:
+        rq_job.args = _arguments(new.task)
+        calls.append(rq_job.data)
+    # In a loop of its own, since starting zlib flushes the processor's cache.
+    for job_id, call in zip(job_ids, list(map(zlib.compress, calls)), strict=True):
+        write.step("HSET", RQJob.key_for(job_id), KEYS["RQ_CALL"], call, *shared)
     write.rpush(rq_queue.key, *job_ids)
 
 
@@ -133,9 +135,9 @@ def results_key(job_id: str) -> str:
     return str(Result.get_key(job_id))
 
 
-def answer(fields: dict[str, str]) -> dict[str, Any]:
-    """Read `response` and `data` from a result. RQ's `Result.restore` would take a third of an export's time."""
-    return dict(json.loads(b64decode(fields["return_value"])))
+def answer(return_value: str) -> Any:
+    """Decode a result's `response` and `data`. RQ's `Result.restore` would take a third of an export's time."""
+    return json.loads(b64decode(return_value).decode())
 
 
 def suspend(write: Any, suspended: bool) -> None:

@@ -13,7 +13,7 @@ from agypool.model.outcome import State
 from agypool.model.record import JobRecord, NewJob
 from agypool.model.task import Task, parse_task
 from agypool.store import counters, keys, rows, rq_side
-from agypool.store.write import Write
+from agypool.store.write import Write, urgent_write
 
 _ANSWER = {"job": {"response", "data"}}
 
@@ -53,12 +53,11 @@ class LoadedJob:
 
     def guarded(self) -> Write:
         """Start a write that holds only if the job is as it was read. For a worker, this is the fence."""
-        write = Write()
-        write.step("skip_if_applied", self.key, write.rev)
+        write = urgent_write()
+        write.skip_if_applied(self.key)
         # Only the holder writes to a leased job, and it may not know whether its last write arrived.
         unchanged = {"state": self.record.job.state.value} if self.token else {"rev": self.rev}
         write.expect(self.key, lease=self.token, **unchanged, stop="cancel" if self.cancel else None)
-        write.step("allow_over_maxmemory")
         return write
 
 

@@ -18,6 +18,7 @@ class Write(CoreCommands):
 
     def __init__(self) -> None:
         self.rev = secrets.token_hex(6)
+        self._guards: list[Any] = []
         self._words: list[Any] = []
         self._counts: Counter[tuple[str, str]] = Counter()
         self._closing: dict[tuple[str, ...], None] = {}
@@ -31,7 +32,18 @@ class Write(CoreCommands):
     def expect(self, key: str, /, **fields: str | None) -> None:
         """Refuse the write unless the hash has these values. None expects an absent field."""
         for field, value in fields.items():
-            self.step("expect", key, field, value or "")
+            self._guards += (4, "expect", key, field, value or "")
+
+    def skip_if_applied(self, key: str) -> None:
+        """Make a repeat of this write do nothing. It must come before `expect`, and the write must set `rev`."""
+        self._guards += (3, "skip_if_applied", key, self.rev)
+
+    def absorb(self, other: "Write") -> None:
+        """Take in another write, so that both are applied or neither. Their counts and last steps run once."""
+        self._guards += other._guards
+        self._words += other._words
+        self._counts.update(other._counts)
+        self._closing |= other._closing
 
     def count(self, key: str, *labels: str, by: int = 1) -> None:
         self._counts[key, "|".join(labels)] += by
@@ -41,6 +53,7 @@ class Write(CoreCommands):
         self._closing[words] = None
 
     def words(self) -> Iterator[Any]:
+        yield from self._guards
         yield from self._words
         for (key, field), by in self._counts.items():
             if by:
