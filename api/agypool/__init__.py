@@ -7,34 +7,15 @@ from agypool.model.errors import AgypoolError, Conflict, InvalidInput, JobFailed
 from agypool.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from agypool.client.async_pool import AsyncPool
-    from agypool.client.batch_handle import BatchHandle
-    from agypool.client.job_handle import JobHandle
-    from agypool.client.pool import Pool
-    from agypool.model.batch import Batch
-    from agypool.model.event import Event
-    from agypool.model.extract_spec import ExtractSpec
-    from agypool.model.job import Job
-    from agypool.model.spec import JobSpec
-
-__all__ = [
-    "AgypoolError",
-    "AsyncPool",
-    "Batch",
-    "BatchHandle",
-    "Conflict",
-    "Event",
-    "ExtractSpec",
-    "InvalidInput",
-    "Job",
-    "JobFailed",
-    "JobHandle",
-    "JobSpec",
-    "NotFound",
-    "Pool",
-    "PoolUnavailable",
-    "__version__",
-]
+    from agypool.client.async_pool import AsyncPool as AsyncPool
+    from agypool.client.batch_handle import BatchHandle as BatchHandle
+    from agypool.client.job_handle import JobHandle as JobHandle
+    from agypool.client.pool import Pool as Pool
+    from agypool.model.batch import Batch as Batch
+    from agypool.model.event import Event as Event
+    from agypool.model.extract_spec import ExtractSpec as ExtractSpec
+    from agypool.model.job import Job as Job
+    from agypool.model.spec import JobSpec as JobSpec
 
 # Loaded on first use, so that `agypool --help` pays for neither pydantic nor redis.
 _MODULES = {
@@ -48,6 +29,8 @@ _MODULES = {
     "JobSpec": "model.spec",
     "Pool": "client.pool",
 }
+__all__ = ["AgypoolError", "Conflict", "InvalidInput", "JobFailed", "NotFound", "PoolUnavailable", "__version__"]
+__all__.extend(_MODULES)
 
 
 def __getattr__(name: str) -> object:

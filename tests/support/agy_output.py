@@ -9,14 +9,14 @@ from unittest.mock import Mock
 from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.cli.probes import list_models
-from agypool_worker.engine.judge import Asked, Ending, judge
+from agypool_worker.engine.judge import Ending, TurnRequest, judge
 from agypool_worker.engine.transcript import Transcript
 
 Event = dict[str, Any]
 
 ID = "aaaaaaaa-1111-4222-8333-bbbbbbbbbbbb"
-NEW = Asked()
-RESUMED = Asked(conversation=ID)
+NEW = TurnRequest()
+RESUMED = TurnRequest(conversation=ID)
 SCHEMA = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
 TIMEOUT_LINE = "[agy] print timeout after 8s with turn in progress; returning partial output\n"
 DENIAL_LINE = 'jetski: no output produced: a tool required the "command" permission, so it was auto-denied.\n'
@@ -80,7 +80,7 @@ def verdict_of(
     events: Iterable[Event],
     stderr: str = "",
     exit_code: int = 0,
-    asked: Asked = NEW,
+    asked: TurnRequest = NEW,
     stopped: Cause | None = None,
     watched: Collection[str] = (),
 ) -> Verdict:

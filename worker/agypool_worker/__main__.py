@@ -11,7 +11,7 @@ from agypool.system.processes import stop_with_parent
 
 
 def main(role: str, *arguments: str) -> int:
-    settings = Settings.handed_over()
+    settings = Settings.from_parent()
     settings.make_home()
     if role == "examine":
         from agypool_worker.doctor import examine
@@ -35,9 +35,8 @@ def main(role: str, *arguments: str) -> int:
     local = role == "work-locally"
     with wrap_redis_errors(settings.redis_url):
         worker = Worker(settings, settings.redis_url, local)
-    if local:
-        stop_with_parent()
-    with wrap_redis_errors(settings.redis_url):
+        if local:
+            stop_with_parent()
         return 0 if worker.run() else 3
 
 

@@ -8,10 +8,10 @@ from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.outcome import Outcome
 from agypool.model.tier import DEFAULT_TIER
 from agypool.settings import Settings
-from agypool.system.agy_home import host_id, sign_in_id
+from agypool.system.engines import host_id, sign_in_id
 from agypool.system.logs import redactor
 from agypool_worker.engine.causes import Cause
-from agypool_worker.engine.choice import make_engine
+from agypool_worker.engine.factory import make_engine
 
 
 def examine(settings: Settings) -> Checkup:

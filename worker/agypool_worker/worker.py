@@ -21,12 +21,12 @@ from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.connection import StoreError, connect
 from agypool.store.leases import LeaseStore
-from agypool.system.agy_home import host_id, sign_in_id
+from agypool.system.engines import host_id, sign_in_id
 from agypool.system.logs import redactor
 from agypool.system.processes import raise_file_limit
 from agypool_worker.clock import elapsed
 from agypool_worker.context import Context
-from agypool_worker.engine.choice import make_engine
+from agypool_worker.engine.factory import make_engine
 from agypool_worker.engine.models import ModelList
 from agypool_worker.execution.slot import Slot
 from agypool_worker.guard import TAG, Guard

@@ -113,8 +113,8 @@ def _display(total: int | None) -> Iterator["Progress | None"]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    gauge = BarColumn(20) if total else SpinnerColumn()
-    columns = (gauge, TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    indicator = BarColumn(20) if total else SpinnerColumn()
+    columns = (indicator, TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         bar.add_task("", total=total)
         yield bar

@@ -7,7 +7,7 @@ from agypool.cli.output import say
 from agypool.settings import Settings
 from agypool.settings.definition import Auth
 from agypool.settings.loading import SIGN_IN_CHOICES, save_sign_in
-from agypool.system.agy_home import find_engine
+from agypool.system.engines import find_engine
 
 
 def ask_sign_in(settings: Settings) -> Settings:

@@ -55,17 +55,17 @@ class Admin:
         require_sign_in(self._settings)
         if self._session.local:
             self._session.local.ensure()
-        return self._settings.replace(redis_url=self._session.url).launch("agypool_worker", "work")
+        return self._settings.replace(redis_url=self._session.url).child_command("agypool_worker", "work")
 
     def agy_command(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """Give the command and environment that run agy as a worker here would."""
         require_sign_in(self._settings)
-        return self._settings.launch("agypool_worker", "agy", *arguments)
+        return self._settings.child_command("agypool_worker", "agy", *arguments)
 
     def examine_agy(self) -> Checkup:
         """Examine this machine's engine, as a worker would find it. No model is called."""
         self._settings.make_home()
-        command, env = self._settings.launch("agypool_worker", "examine")
+        command, env = self._settings.child_command("agypool_worker", "examine")
         reply = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
         if reply.returncode:
             raise PoolUnavailable(f"agy could not be examined: {reply.stderr.strip()[-500:]}")

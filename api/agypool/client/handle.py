@@ -12,7 +12,7 @@ from agypool.model.duration import parse_timeout
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
 from agypool.model.outcome import CODES, parse_codes
-from agypool.model.tier import choose
+from agypool.model.tier import resolve_model
 from agypool.store import Store
 
 _Arguments = ParamSpec("_Arguments")
@@ -42,7 +42,7 @@ class Handle:
         if effort and not (tier or model):
             raise InvalidInput("An effort needs the model that it is for. Give that too, or a tier.")
         wanted = parse_codes(codes)
-        choice = choose(tier, model, effort, self._session.settings.all_tiers) if tier or model else None
+        choice = resolve_model(tier, model, effort, self._session.settings.all_tiers) if tier or model else None
         seconds = None if timeout is None else parse_timeout(timeout)
         with self._store() as store:
             if choice and (refusal := store.fleet.refusal([Requirement(choice.model, choice.effort)])):
@@ -70,13 +70,13 @@ class Handle:
 def in_thread_as(
     convert: Callable[[_Value], _Converted], method: Callable[Concatenate[Any, _Arguments], _Value]
 ) -> Callable[Concatenate[Any, _Arguments], Coroutine[Any, Any, _Converted]]:
-    """Make the async twin of a method. It calls the method on `self._sync` in a thread, and converts the result."""
+    """Make the async form of a method. It calls the method on `self._sync` in a thread, and converts the result."""
 
     @wraps(method)
-    async def twin(self: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Converted:
+    async def call(self: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Converted:
         return await asyncio.to_thread(lambda: convert(method(self._sync, *args, **kwargs)))
 
-    return twin
+    return call
 
 
 def in_thread(

@@ -17,7 +17,7 @@ from agypool.model.base import now
 from agypool.model.batch import Batch
 from agypool.model.deletion import Erased
 from agypool.model.doctor import Checkup
-from agypool.model.duration import parse_span
+from agypool.model.duration import parse_timedelta
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.fleet import Fleet
@@ -195,7 +195,7 @@ class Pool(AbstractContextManager["Pool"]):
 
     def prune(self, older_than: timedelta | str = "30d") -> Erased:
         """Forget the jobs and batches that ended longer ago, and stored files that no job uses."""
-        before = now() - parse_span(older_than, "--older-than")
+        before = now() - parse_timedelta(older_than, "--older-than")
         with self._session() as store:
             return Eraser(store, self.settings).prune(before)
 

@@ -1,5 +1,6 @@
 """Stores prepared jobs and batches. Every interface starts its work here."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from agypool.client.foreground import Foreground
 from agypool.client.session import Session
 from agypool.model.base import now
-from agypool.model.batch import ExportTarget, budget_share, check_budget
+from agypool.model.batch import ExportTarget, check_budget
 from agypool.model.errors import InvalidInput
 from agypool.model.ids import new_job_id
 from agypool.model.outcome import State
@@ -111,7 +112,7 @@ class Submitter:
         """
         spec, key, ids = extraction.spec, extraction.spec.key, {}
         rerun = rerun or not key
-        budget = budget_share(spec.max_tokens, len(extraction.submissions))
+        budget = spec.max_tokens and math.ceil(spec.max_tokens / len(extraction.submissions))
         for read, submission in extraction.submissions.items():
             if read != spec.read:
                 key, target = None if rerun else f"{key}/{read}", None

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 
 from agypool.client.session import Session
 from agypool.model.batch import Batch
-from agypool.model.duration import parse_span
+from agypool.model.duration import parse_timedelta
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.event import EVENT_ID, START, Event
 from agypool.model.job import Job
@@ -44,7 +44,7 @@ class Wait(ABC, Generic[_Seen]):
         self._name, self._ids = (ids, {ids}) if isinstance(ids, str) else ("A job", set(ids))
         self._changed = set(self._ids)
         if isinstance(timeout, timedelta | str):
-            timeout = parse_span(timeout, "timeout").total_seconds()
+            timeout = parse_timedelta(timeout, "timeout").total_seconds()
         self._timeout = math.inf if timeout is None else timeout
         self._end = time.monotonic() + self._timeout
         self._outage_began: float | None = None

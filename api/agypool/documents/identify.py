@@ -67,7 +67,7 @@ def page_texts(path: Path) -> list[str]:
         return _text_layers(pdf)
 
 
-def texts_of(content: bytes) -> list[str]:
+def stored_page_texts(content: bytes) -> list[str]:
     """Return a stored document's text by page. It uses no temporary file, which every agy run could read."""
     import pypdfium2
 

@@ -28,7 +28,7 @@ def cookie_name(tokens: Tokens) -> str:
 
 class SecurityMiddleware:
     def __init__(self, app: ASGIApp, tokens: Tokens, hosts: Collection[str], any_address: bool) -> None:
-        """With `any_address`, a Host that is an IP address is ours too: only a name can be rebound."""
+        """Accept these hosts and, with `any_address`, any IP address, since only a name can be rebound."""
         self._app = app
         self._tokens = tokens
         self._cookie = cookie_name(tokens)

@@ -52,6 +52,6 @@ def _listen(bind: str, port: int | None) -> socket.socket:
 
 
 if __name__ == "__main__":
-    handed = Settings.handed_over()
+    handed = Settings.from_parent()
     stop_with_parent()
     serve(handed, Grants(), LocalPaths(handed).address.write_text)

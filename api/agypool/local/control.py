@@ -14,7 +14,7 @@ from agypool.settings import Settings
 from agypool.settings.loading import require_sign_in
 from agypool.store import Store
 from agypool.store.connection import connect
-from agypool.system.agy_home import agy_home, find_engine, sign_in_id
+from agypool.system.engines import agy_home, find_engine, sign_in_id
 from agypool.system.files import locked
 from agypool.version import VERSION
 
@@ -122,7 +122,7 @@ class LocalPool:
     def _start(self, worker_setup: dict[str, str] | None) -> None:
         from agypool.local.find_server import find_server
 
-        command, env = self._settings.launch("agypool.local.supervisor", find_server(), json.dumps(worker_setup))
+        command, env = self._settings.child_command("agypool.local.supervisor", find_server(), json.dumps(worker_setup))
         with (
             self.paths.log.open("ab") as log,
             subprocess.Popen(

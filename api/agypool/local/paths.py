@@ -6,10 +6,9 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from agypool.model.base import digest
+from agypool.model.base import Stored, digest
 from agypool.model.errors import PoolUnavailable
 from agypool.model.outcome import State
-from agypool.model.stored import Stored
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.system.files import locked, replacing

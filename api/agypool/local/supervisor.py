@@ -97,11 +97,11 @@ class Supervisor:
             # Not the caller's locale, which the server refuses to start with if it is not installed.
             child = subprocess.Popen(command, env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL, stdout=sys.stderr)
         elif role == "serve":
-            command, env = (self._paths.kept() or self._settings).launch("agypool.http.server")
+            command, env = (self._paths.kept() or self._settings).child_command("agypool.http.server")
             child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=sys.stderr)
         else:
             own = self._settings.replace(redis_url=self._paths.url, slots=_SLOTS, drain=timedelta(0))
-            command, env = own.launch("agypool_worker", "work-locally")
+            command, env = own.child_command("agypool_worker", "work-locally")
             child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._children[role] = child
         started = {}
@@ -199,6 +199,6 @@ if __name__ == "__main__":
     # The caller may live long; this leaves it no child to reap.
     if os.fork():
         os._exit(0)
-    handed = Settings.handed_over()
+    handed = Settings.from_parent()
     logs.configure(handed)
     Supervisor(handed, sys.argv[1], json.loads(sys.argv[2])).run()

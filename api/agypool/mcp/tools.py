@@ -18,7 +18,7 @@ from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import Job
 from agypool.model.row import Result, RowStatus
 from agypool.remote.requests import BatchRequest, RetryRequest, ReviewRequest
-from agypool.remote.service import Remote, Work, finished_comparison, rows_before, wait_at_most
+from agypool.remote.service import Remote, Work, finished_comparison, wait_at_most
 
 CountWaiting = Callable[[], AbstractContextManager[None]]
 READ_ONLY = ("wait", "results", "quota", "doctor")
@@ -158,7 +158,7 @@ class Tools:
         if comparison:
             return paging.whole_or_part({"id": work.id}, _json(await finished_comparison(work)), at)
         head = (await work.get()).model_dump(mode="json", include={"id", "state", "total", "counts"})
-        found = [(rows_before(result), _brief(result)) for result in await work.results(at.item, limit + 1, status)]
+        found = [(result.rows_before, _brief(result)) for result in await work.results(at.item, limit + 1, status)]
         return await asyncio.to_thread(paging.page, head, found, at, limit)
 
     async def retry(

@@ -70,3 +70,12 @@ def now() -> datetime:
 def digest(value: Any, length: int = 20) -> str:
     """Hash a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+class Stored(Model):
+    """Keeps the fields that a later release added, so that an older worker writes them back.
+
+    A stored name never changes: a renamed field keeps it as its alias. Neither does a default, which is not stored.
+    """
+
+    model_config = ConfigDict(extra="allow", validate_by_name=True, serialize_by_alias=True)

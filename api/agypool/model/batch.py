@@ -137,11 +137,6 @@ def check_budget(max_tokens: int | None) -> None:
         raise InvalidInput("max_tokens must be 1 or more.")
 
 
-def budget_share(max_tokens: int | None, batches: int) -> int | None:
-    """Divide a budget among the batches of a comparison, rounding up."""
-    return max_tokens and -(-max_tokens // batches)
-
-
 def pause_notice(batch_id: str, reason: str) -> Waiting:
     kind, _, code = reason.partition(":")
     why = {

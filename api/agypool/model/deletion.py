@@ -1,4 +1,4 @@
-"""What `forget` and `prune` report."""
+"""The counts that `forget` and `prune` report."""
 
 from agypool.model.base import Model
 

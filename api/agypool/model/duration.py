@@ -50,7 +50,7 @@ def parse_timeout(value: object) -> float:
     return min(max(round(seconds, 3), 0.001), CEILING) if seconds else CEILING
 
 
-def parse_span(value: object, name: str) -> timedelta:
+def parse_timedelta(value: object, name: str) -> timedelta:
     """Parse a duration for the setting or option `name`. A bare number other than 0 is refused as ambiguous."""
     if isinstance(value, timedelta):
         return value

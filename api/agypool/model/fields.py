@@ -166,4 +166,4 @@ def _scalar(name: str, kind: list[str]) -> dict[str, Any]:
 
 
 def _refuse(problem: str) -> InvalidInput:
-    return InvalidInput(f"In --fields, {problem}")
+    return InvalidInput(f"In `fields`, {problem}")

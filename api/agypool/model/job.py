@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from pydantic import Field
 
+from agypool.model.base import Stored
 from agypool.model.errors import JobFailed
 from agypool.model.outcome import Outcome, State
 from agypool.model.reasons import WaitReason
-from agypool.model.stored import Stored
 
 READ_TOOL = re.compile(r"(view|read|open)_(?!url|terminal|resource)")
 """Matches the names of agy's tools that open a file."""

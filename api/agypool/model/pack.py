@@ -8,10 +8,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from agypool.model.base import Model
+from agypool.model.base import Model, Stored
 from agypool.model.job import Usage
 from agypool.model.schema import rebase_refs, violations
-from agypool.model.stored import Stored
 
 MAX_PACK = 50
 ENVELOPE = {"type": "object", "properties": {"documents": {"type": "array"}}, "required": ["documents"]}

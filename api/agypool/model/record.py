@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
+from agypool.model.base import Stored
 from agypool.model.job import Job, JobError, StoredFile, Waiting
 from agypool.model.outcome import CANCELLED, DEADLINE, PERMANENT_ERRORS, State
 from agypool.model.pack import Unpacked
 from agypool.model.spec import Priority
-from agypool.model.stored import Stored
 from agypool.model.task import Task
 from agypool.model.tier import Choice, quota_group
 

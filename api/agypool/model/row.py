@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from agypool.model.base import Model
+from agypool.model.ids import row_number
 from agypool.model.job import Job
 
 RowStatus = Literal["ok", "review", "failed", "pending"]
@@ -52,6 +53,11 @@ class Result:
     """Why it failed, or why it needs review."""
     value: Any = None
     """The structured answer, or else the text. It is None unless the job succeeded."""
+
+    @property
+    def rows_before(self) -> int:
+        """Give the `start` of a page that begins with this result."""
+        return (row_number(self.job.id) or 1) - 1
 
 
 def status_of(findings: Sequence[Finding]) -> RowStatus:

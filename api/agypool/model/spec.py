@@ -21,10 +21,10 @@ from pydantic import (
 )
 
 from agypool.model.base import Input, option
-from agypool.model.duration import format_duration, parse_duration, parse_span, parse_timeout
+from agypool.model.duration import format_duration, parse_duration, parse_timedelta, parse_timeout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.schema import MAX_DEPTH, nesting, parse_schema
-from agypool.model.tier import TIERS, Effort, choose
+from agypool.model.tier import TIERS, Effort, resolve_model
 
 MAX_PROMPT_BYTES = 190_000
 MAX_METADATA_BYTES = 1_000_000
@@ -101,7 +101,7 @@ def _rule(text: str) -> str:
 
 def _deadline(value: Any) -> Any:
     if not isinstance(value, datetime) and not (isinstance(value, str) and parse_duration(value) is None):
-        return parse_span(value, "deadline")
+        return parse_timedelta(value, "deadline")
     try:
         return (datetime.fromisoformat(value) if isinstance(value, str) else value).astimezone()
     except (ValueError, OverflowError, OSError):
@@ -203,7 +203,7 @@ class JobSpec(Input):
     @model_validator(mode="after")
     def _check_combination(self, info: ValidationInfo) -> Self:
         """Refuse fields that contradict each other. The context holds the tiers, where an operator has added some."""
-        choose(self.tier, self.model, self.effort, info.context or TIERS)
+        resolve_model(self.tier, self.model, self.effort, info.context or TIERS)
         if self.dir and self.repo:
             raise InvalidInput("Give a dir to work in or a repo to clone, not both.")
         if (self.ref and not self.repo) or (self.repo and (self.conversation or self.follow)):

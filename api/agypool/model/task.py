@@ -5,11 +5,10 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from agypool.model.base import Model, digest
+from agypool.model.base import Model, Stored, digest
 from agypool.model.job import StoredFile
 from agypool.model.pack import Pack, PackMember
 from agypool.model.spec import Access, Mode
-from agypool.model.stored import Stored
 
 DEFAULT_AGENT = "default"
 """This value of `agent` asks for the engine's own agent."""

@@ -77,7 +77,7 @@ class Choice(NamedTuple):
     timeout: float
 
 
-def choose(tier: str | None, model: str | None, effort: str | None, tiers: Mapping[str, Tier]) -> Choice:
+def resolve_model(tier: str | None, model: str | None, effort: str | None, tiers: Mapping[str, Tier]) -> Choice:
     if tier is not None and model:
         raise InvalidInput("Give a tier or a model, not both.")
     if model:

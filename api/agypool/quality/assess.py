@@ -6,7 +6,7 @@ from typing import Any
 from agypool.model.batch import TableLayout
 from agypool.model.row import Finding
 from agypool.quality.checks import Check
-from agypool.quality.completeness import lists_of, uncovered
+from agypool.quality.completeness import incomplete_reason, lists_of
 from agypool.quality.verify import unverified
 
 
@@ -31,7 +31,7 @@ class Assessor:
             yield from (("verify", problem) for problem in unverified(data, self._verify, text))
         elif self._verify:
             yield "verify", "There is no text to verify against"
-        if lists_of(data) and (gap := uncovered(data, texts, first_page)):
+        if lists_of(data) and (gap := incomplete_reason(data, texts, first_page)):
             yield "incomplete", gap
 
 

@@ -19,7 +19,7 @@ def lists_of(data: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
     return {name: items for name, items in lists.items() if all(isinstance(item, dict) for item in items)}
 
 
-def uncovered(data: Mapping[str, Any], pages: Sequence[str], first_page: int = 1) -> str | None:
+def incomplete_reason(data: Mapping[str, Any], pages: Sequence[str], first_page: int = 1) -> str | None:
     """Give a reason for review if far more lines of the pages look like items than the answer has items."""
     lists = lists_of(data)
     lines = [(number, fold(line)) for number, page in enumerate(pages, first_page) for line in page.splitlines()]

@@ -13,7 +13,7 @@ from agypool.client.submitter import Submitter
 from agypool.model.errors import AgypoolError
 from agypool.model.fleet import Fleet
 from agypool.model.record import QueueKey
-from agypool.model.tier import choose, quota_group
+from agypool.model.tier import quota_group, resolve_model
 from agypool.store.chats import ConversationRef
 
 
@@ -36,7 +36,7 @@ class ChatJobs:
         self._fields = {**model_fields, "priority": "high"}
         with session.preparer() as preparer:
             spec = preparer.spec("-", self._fields)
-        self.choice = choose(spec.tier, spec.model, spec.effort, session.settings.all_tiers)
+        self.choice = resolve_model(spec.tier, spec.model, spec.effort, session.settings.all_tiers)
         self.queue = QueueKey(priority=spec.priority, group=quota_group(self.choice.model))
         self._foreground = Foreground(session)
         self._closed = False

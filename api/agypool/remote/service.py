@@ -15,17 +15,16 @@ from agypool.client.pool import Pool, find_handle
 from agypool.client.session import Session
 from agypool.model.batch import Batch, Comparison
 from agypool.model.errors import Conflict, NotFound
-from agypool.model.ids import new_job_id, row_number
+from agypool.model.ids import new_job_id
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.page import FIRST_PAGE, Page, take_page
-from agypool.model.row import Result
 from agypool.remote import uploads
 from agypool.remote.grant_checker import GrantChecker
 from agypool.remote.grants import Grants
 from agypool.settings import Settings
 from agypool.store import pagination
-from agypool.system.agy_home import agy_home
+from agypool.system.engines import agy_home
 
 Work = AsyncJobHandle | AsyncBatchHandle
 _THREADS = 32
@@ -91,11 +90,6 @@ async def wait_at_most(work: Work, seconds: float) -> Job | Batch:
         with suppress(TimeoutError):
             return await work.wait(seconds)
     return await work.get()
-
-
-def rows_before(result: Result) -> int:
-    """Give the `start` of a page that begins with this result."""
-    return (row_number(result.job.id) or 1) - 1
 
 
 async def finished_comparison(batch: AsyncBatchHandle) -> Comparison:

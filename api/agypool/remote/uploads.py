@@ -6,7 +6,7 @@ from pathlib import Path
 from agypool.model.errors import InvalidInput
 from agypool.model.job import StoredFile
 from agypool.store import Store
-from agypool.store.files import identify
+from agypool.store.files import hash_file
 
 _ID = re.compile(r"file-([0-9a-f]{64})-([^/\0]+)")
 _LONGEST_NAME = 200
@@ -24,7 +24,7 @@ def check_name(name: str) -> str:
 
 
 def keep(store: Store, path: Path, name: str) -> Upload:
-    file = identify(path, name)
+    file = hash_file(path, name)
     store.attach({path: file})
     return Upload(id=f"file-{file.sha256}-{name}", **file.model_dump())
 

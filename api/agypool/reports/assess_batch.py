@@ -13,7 +13,7 @@ from agypool.store.connection import connect
 from agypool.system.processes import stop_with_parent
 
 if __name__ == "__main__":
-    settings = Settings.handed_over()
+    settings = Settings.from_parent()
     stop_with_parent()
     store = Store(connect(str(settings.redis_url)), settings.file_store)
     for _ in rows_with_jobs(store, store.batches.header(sys.argv[1]), where=UNASSESSED):

@@ -41,10 +41,10 @@ class Details:
                 jobs = [job for job in _running(store) if job.batch == batch_id]
                 rows = store.rows.of_jobs(jobs)
                 found = [result_of(rows[job.id], job) for job in jobs if job.id in rows]
-                page = Page(sorted(found, key=lambda result: row_number(result.job.id) or 0), None)
+                page = Page(sorted(found, key=lambda result: result.rows_before), None)
             else:
                 walk = results(store, header, start, PAGE_SIZE + 1, where)
-                page = take_page(((str((row_number(each.job.id) or 1) - 1), each) for each in walk), PAGE_SIZE)
+                page = take_page(((str(each.rows_before), each) for each in walk), PAGE_SIZE)
             values = {"batch": read_batch(store, batch_id), "layout": header.layout, "start": start, "next": page.next}
             return values | {"fleet": store.fleet.read(), "rows": page.items, "statuses": store.rows.counts(batch_id)}
 
@@ -78,8 +78,11 @@ class Details:
         examples = {}
         with self._open_store() as store:
             for failure in failures:
-                job_ids = failure.lone or next(store.rows.job_ids(next(iter(failure.batches)), failure.code), [])
-                records = store.jobs.records(job_ids[:_EXAMPLES])
+                job_ids = failure.lone[:_EXAMPLES]
+                if not job_ids:
+                    chunks = store.rows.walk(next(iter(failure.batches)), failure.code, count=_EXAMPLES)
+                    job_ids = [row.job_id for chunk in chunks for row in chunk]
+                records = store.jobs.records(job_ids)
                 examples[failure.code] = [record.job for record in records if record.job.error]
             return {"examples": examples, "columns": _columns(store, [job for got in examples.values() for job in got])}
 

@@ -13,7 +13,7 @@ from agypool.model.job import Job
 from agypool.model.row import Result
 from agypool.reports.results import results, rows_with_jobs
 from agypool.store import Store
-from agypool.store.files import identify
+from agypool.store.files import hash_file
 from agypool.tables.write import check_output, write_table, write_text
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".json")
@@ -27,7 +27,7 @@ class Tabulator:
         if explode is not None and layout.fields.get(explode) is None:
             lists = [name for name, parts in layout.fields.items() if parts is not None]
             raise InvalidInput(
-                f"--explode needs a list field, and {explode!r} is none.{did_you_mean(explode, lists, 0)}"
+                f"`explode` needs a list field, and {explode!r} is none.{did_you_mean(explode, lists, 0)}"
             )
         self._explode, self._details = explode, details
         self._own = layout.columns
@@ -137,7 +137,7 @@ def _write_texts(
         marked = (f"<!-- pages {part.row['_pages']} -->\n\n{part.value.strip()}\n" for part in parts)
         target, text = folder / names[label], "\n".join(marked) if len(parts) > 1 else parts[0].value
         # By content, since the command may run in another folder than the one that named the documents.
-        if target.is_file() and identify(target).sha256 in sources and target.read_bytes() != text.encode():
+        if target.is_file() and hash_file(target).sha256 in sources and target.read_bytes() != text.encode():
             raise InvalidInput(
                 f"{target} is one of the batch's documents, and is left as it is. Choose another folder."
             )

@@ -35,13 +35,13 @@ def _assessed(store: Store, header: BatchHeader, pairs: list[_Pair]) -> list[_Pa
     new = [(row, record) for row, record in pairs if record.job.state is State.SUCCEEDED and not row.is_assessed]
     if not new:
         return pairs
-    from agypool.documents.identify import texts_of
+    from agypool.documents.identify import stored_page_texts
     from agypool.quality.assess import Assessor
 
     def assess(row: Row, record: JobRecord) -> list[Finding]:
         def pages() -> list[str]:
             with suppress(FileNotFoundError):
-                return texts_of(store.files.read(record.files[0]))
+                return stored_page_texts(store.files.read(record.files[0]))
             return []
 
         return assessor.findings(record.job.data, pages, int(row.columns.get("_pages", "").partition("-")[0] or 1))

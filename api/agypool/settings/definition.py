@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo, field_serializer
 
 from agypool.model.base import Input
-from agypool.model.duration import format_duration, parse_span
+from agypool.model.duration import format_duration, parse_timedelta
 from agypool.model.engine import EngineName
 from agypool.model.errors import InvalidInput
 from agypool.model.tier import TIERS, Tier
@@ -33,7 +33,7 @@ def parse_share(value: object) -> float:
 
 
 def _span(value: object, info: ValidationInfo) -> timedelta:
-    return parse_span(value, info.field_name or "")
+    return parse_timedelta(value, info.field_name or "")
 
 
 def _split_names(value: object) -> object:
@@ -125,11 +125,11 @@ class Settings(Input):
                 "INVALID_SETTING",
             ) from None
 
-    def launch(self, module: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
+    def child_command(self, module: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
         """Return the command and environment that run one of the pool's own processes with these settings."""
         # -P, so that a file in the working directory cannot stand in for a module.
         return [sys.executable, "-P", "-m", module, *arguments], {**os.environ, _HANDOVER: self.model_dump_json()}
 
     @classmethod
-    def handed_over(cls) -> Self:
+    def from_parent(cls) -> Self:
         return cls.model_validate_json(os.environ.pop(_HANDOVER))

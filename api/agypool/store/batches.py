@@ -171,7 +171,8 @@ class BatchStore:
     def link_comparison(self, as_files: str, as_text: str) -> None:
         """Note on both batches of a comparison which two they are."""
         for batch_id in (as_files, as_text):
-            write = self._write_if_stored(batch_id)
+            write = Write()
+            write.expect(keys.BATCH + batch_id, **self._still_stored(batch_id))
             write.hset(keys.BATCH + batch_id, "comparison", f"{as_files} {as_text}")
             self._scripts.commit(write)
 

@@ -100,7 +100,8 @@ def _through_sentinel(url: str, options: dict[str, Any]) -> redis.Redis:
     service, _, database = parts.path.strip("/").partition("/")
     if not service:
         raise ValueError("it names no Sentinel service, as in redis+sentinel://host:26379/mymaster")
-    addresses = [(address.hostname or "", address.port or 26379) for address in map(_address, hosts.split(","))]
+    sentinels = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    addresses = [(sentinel.hostname or "", sentinel.port or 26379) for sentinel in sentinels]
     plain = parse_url(f"redis://{credentials}{at}primary/{database}?{parts.query}")
     del plain["host"]
     plain["ssl"] = parts.scheme.startswith("rediss")
@@ -109,7 +110,3 @@ def _through_sentinel(url: str, options: dict[str, Any]) -> redis.Redis:
     own |= {"socket_timeout": 1, "socket_connect_timeout": 1}
     primary: redis.Redis = Sentinel(addresses, sentinel_kwargs=own).master_for(service, _Client, **(plain | options))
     return primary
-
-
-def _address(text: str) -> Any:
-    return urlsplit(f"//{text}")

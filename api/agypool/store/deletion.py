@@ -18,7 +18,7 @@ from agypool.store import Store, keys, pagination, rq_side
 from agypool.store.rows import CHUNK
 from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
-from agypool.system.agy_home import agy_state, erase_conversation, host_id
+from agypool.system.engines import agy_state, erase_conversation, host_id
 
 _SCRATCH_SECONDS = 3600
 _OUTBOX_SECONDS = 7 * 86400

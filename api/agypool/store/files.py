@@ -13,7 +13,7 @@ from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.job import StoredFile
 
 
-def identify(path: Path, name: str | None = None) -> StoredFile:
+def hash_file(path: Path, name: str | None = None) -> StoredFile:
     """Hash a file, and give the StoredFile that the store would keep it as."""
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
@@ -55,7 +55,7 @@ class FileStore:
         with self._wrap_errors():
             target.parent.mkdir(parents=True, exist_ok=True)
             self._fs.get_file(self._content(stored.sha256), str(target))
-            if identify(target).sha256 != stored.sha256:
+            if hash_file(target).sha256 != stored.sha256:
                 target.unlink()
                 self._fs.rm_file(self._content(stored.sha256))  # so that the next `put` writes it again
                 raise FileNotFoundError(stored.sha256)

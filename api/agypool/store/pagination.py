@@ -27,7 +27,9 @@ def jobs(
     else:
         # Whether a queued job waits is known only once it is read.
         found = job_ids(store, {*states, State.QUEUED} if State.WAITING in states else states, cursor)
-    return ((cursor, job) for cursor, job in read_jobs(store, found) if job.state in states)
+    while cursors := {job_id: own_cursor for own_cursor, job_id in islice(found, _JOBS_A_READ)}:
+        read = (record.job for record in store.jobs.records(list(cursors)))
+        yield from ((cursors[job.id], job) for job in read if job.state in states)
 
 
 def batches(store: Store, cursor: str = FIRST_PAGE) -> Iterator[tuple[str, Batch]]:
@@ -40,12 +42,6 @@ def batches(store: Store, cursor: str = FIRST_PAGE) -> Iterator[tuple[str, Batch
 def job_ids(store: Store, stored_states: Collection[State], cursor: str = FIRST_PAGE) -> Iterator[tuple[str, str]]:
     """Walk the ids of the jobs that are stored in these states, newest first."""
     return _newest_first(store, [keys.JOBS + state for state in stored_states], cursor)
-
-
-def read_jobs(store: Store, ids: Iterator[tuple[str, str]]) -> Iterator[tuple[str, Job]]:
-    """Turn a walk of ids into a walk of the jobs that still exist."""
-    while cursors := {job_id: cursor for cursor, job_id in islice(ids, _JOBS_A_READ)}:
-        yield from ((cursors[record.job.id], record.job) for record in store.jobs.records(list(cursors)))
 
 
 def failed_single_jobs(store: Store, search: int, most: int) -> list[Job]:

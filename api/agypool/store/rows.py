@@ -44,7 +44,7 @@ class RowStore:
     def walk(
         self, batch_id: str, where: str | None = None, after: int = 0, count: int | None = None
     ) -> Iterator[list[Row]]:
-        """Give up to `count` rows after number `after`, in order and in chunks. `where` is a status or an error code."""
+        """Give up to `count` rows after number `after`, in order and in chunks. `where` is a status or a code."""
         left = MAX_JOBS if count is None else count
         while left > 0 and (numbers := self._numbers(batch_id, where, after, min(left, CHUNK))):
             yield self._read([f"{batch_id}:{number}" for number in numbers])

@@ -9,7 +9,7 @@ from typing import Any
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import MAX_PROMPT_BYTES, In, set_without
 from agypool.model.task import Checkout, fenced
-from agypool.store.files import identify
+from agypool.store.files import hash_file
 from agypool.submit.prepare import JobPreparer, PreparedJob
 from agypool.submit.repository import Repository
 
@@ -57,12 +57,12 @@ def prepare_review(preparer: JobPreparer, folder: Path, fields: Mapping[str, Any
     patch, diff = preparer.scratch / "state.patch", preparer.scratch / "changes.diff"
     patch.write_bytes(repository.diff("--binary", "--unified=3", "--cached" if staged or not head else head))
     diff.write_bytes(shown)
-    uploads = {patch: identify(patch)}
+    uploads = {patch: hash_file(patch)}
     checkout = Checkout(path=str(repository.path), commit=head, apply=uploads[patch], for_review=True)
     task = prepared.task.replace(
         checkout=checkout, host=preparer.host, prompt=fenced(prompt, shown.decode(errors="replace"))
     )
     if len(task.prompt.encode()) > MAX_PROMPT_BYTES:
-        uploads[diff] = identify(diff)
+        uploads[diff] = hash_file(diff)
         task = task.replace(prompt=prompt, files=[uploads[diff]], must_read=True)
     return replace(prepared, task=task, uploads=uploads), True

@@ -18,7 +18,7 @@ from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import StoredFile
 from agypool.model.spec import MAX_PROMPT_BYTES
 from agypool.model.task import fenced
-from agypool.store.files import identify
+from agypool.store.files import hash_file
 from agypool.submit.batch import BatchItem, Submission
 from agypool.submit.extraction_job import base_job, identity, table_layout
 from agypool.submit.packing import SMALL
@@ -106,7 +106,7 @@ class Extraction:
         document, size = inspect(source.path), self.spec.pages
         try:
             # Under a name of ours, so that its own can be neither instructions nor part of the answer.
-            file = None if document.problem else identify(source.path, f"document{document.suffix}")
+            file = None if document.problem else hash_file(source.path, f"document{document.suffix}")
         except OSError as error:
             document, file = document._replace(problem=f"The file is unreadable ({error.strerror})."), None
         if not (file and size and document.pages and document.pages > size):
@@ -170,7 +170,7 @@ class Extraction:
             return base
         prompt, (first, last) = base.task.prompt, piece.pages or (1, piece.document.pages or 1)
         if piece.pages:
-            file = identify(path, file.name)
+            file = hash_file(path, file.name)
             prompt += (
                 f"\nThe file holds pages {first} to {last} of {piece.document.pages}: its first page is page {first}. "
                 "Use those page numbers."

@@ -20,13 +20,13 @@ from agypool.model.job import Job, StoredFile
 from agypool.model.record import JobRecord, NextAttempt, QueueKey
 from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, To, check_prompt_size, fields_marked
 from agypool.model.task import Checkout, Task, with_attachments
-from agypool.model.tier import Choice, choose, quota_group
+from agypool.model.tier import Choice, quota_group, resolve_model
 from agypool.settings import Settings
 from agypool.store import Store
-from agypool.store.files import identify
+from agypool.store.files import hash_file
 from agypool.store.transitions import LoadedJob
 from agypool.submit.repository import Repository
-from agypool.system.agy_home import host_id
+from agypool.system.engines import host_id
 from agypool.system.trust import check_trusted
 
 JobLike = JobSpec | Mapping[str, Any] | str
@@ -140,7 +140,7 @@ class JobPreparer:
         return {**fields, "schema": spec.schema} if spec.schema else dict(fields)
 
     def prepare(self, spec: JobSpec) -> PreparedJob:
-        choice = choose(spec.tier, spec.model, spec.effort, self._tiers)
+        choice = resolve_model(spec.tier, spec.model, spec.effort, self._tiers)
         given = {name: getattr(spec, name) for name in fields_marked(To.TASK)}
         if isinstance(spec.deadline, datetime) and spec.deadline <= now():
             raise InvalidInput(f"The deadline {spec.deadline.isoformat()} has passed. Give a later one.")
@@ -203,7 +203,7 @@ class JobPreparer:
 
     def _inherited(self, spec: JobSpec, earlier: JobRecord) -> Choice:
         job = earlier.job
-        own = choose(None, job.model, spec.effort or earlier.effort, self._tiers)
+        own = resolve_model(None, job.model, spec.effort or earlier.effort, self._tiers)
         return own._replace(tier=job.tier, timeout=self._tiers.get(job.tier or "", own).timeout)
 
     def _attach(self, spec: JobSpec) -> dict[Path, StoredFile]:
@@ -245,7 +245,7 @@ def _identify(path: Path) -> StoredFile:
             raise InvalidInput(f"{path} has {size:,} bytes, and agy reads at most {MAX_FILE_BYTES:,}. Split it.")
         if not path.is_file():
             raise InvalidInput(f"{path} is not a regular file. Save it to one first.")
-        return identify(path, "file")
+        return hash_file(path, "file")
     except (OSError, UnicodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else "its name is not valid"
         raise InvalidInput(f"The file {path} cannot be read: {reason}. Check the path.", "FILE_NOT_FOUND") from None

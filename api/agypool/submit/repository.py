@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from agypool.model.errors import InvalidInput
-from agypool.system.git import DIFF, git, names
-from agypool.system.trust import CONFIG_FOLDERS, PROGRAM_CONFIG
+from agypool.system.git import DIFF, git, split_paths
+from agypool.system.trust import CONFIG_FOLDERS, PROGRAM_CONFIG, untrusted
 
 _NAMED = 200
 
@@ -27,17 +27,14 @@ class Repository:
         )
 
     def uncommitted(self) -> list[str]:
-        entries = names(self._git("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"))
+        entries = split_paths(self._git("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"))
         named = [entry[3:] for entry in entries[:_NAMED]]
         return [*named, f"and {len(entries) - _NAMED} more"] if len(entries) > _NAMED else named
 
     def check_trusted(self, commit: str) -> None:
         paths = [f"{folder}/{name}" for folder in CONFIG_FOLDERS for name in PROGRAM_CONFIG]
-        if found := names(self._git("ls-tree", "-z", "--name-only", commit, "--", *paths)):
-            raise InvalidInput(
-                f"{found[0]} lets this repository run programs through agy. If you trust it, set trust_workspace.",
-                "UNTRUSTED_WORKSPACE",
-            )
+        if found := split_paths(self._git("ls-tree", "-z", "--name-only", commit, "--", *paths)):
+            raise untrusted(found[0])
 
     def diff(self, *arguments: str) -> bytes:
         index = self.path / os.fsdecode(self._git("rev-parse", "--git-path", "index").removesuffix(b"\n"))

@@ -18,9 +18,9 @@ from agypool.submit.job_templates import JobTemplate, JobTemplates, RowFields
 from agypool.submit.prepare import JobLike, JobPreparer
 from agypool.submit.schema_file import read_schema, schema_columns
 from agypool.tables.read import read_table
-from agypool.tables.structure import normal
+from agypool.tables.structure import normalize_name
 
-_FIELDS = {normal(name): name for name in JobSpec.model_fields} | {"file": "files"}
+_FIELDS = {normalize_name(name): name for name in JobSpec.model_fields} | {"file": "files"}
 _PLACEHOLDER = re.compile(r"""\{\{|\}\}|\{([^{}"':,\n]*\w[^{}"':,\n]*)\}""")
 _RESULT_COLUMNS = ("_status", "_error")
 
@@ -48,15 +48,19 @@ def from_file(preparer: JobPreparer, path: Path, template: str | None, defaults:
     if template is not None and not placeholders:
         raise InvalidInput("The --prompt template names no column, so every job would be the same. Write {column}.")
     table = read_table(path, placeholders or ["prompt"])
-    used = set(map(normal, placeholders))
-    by_name = {normal(column): column for column in table.columns}
+    used = set(map(normalize_name, placeholders))
+    by_name = {normalize_name(column): column for column in table.columns}
     fields = {column: _FIELDS[name] for name, column in by_name.items() if name in _FIELDS}
     if template is not None:
         allowed = {column: name for column, name in fields.items() if name in fields_marked(In.TEMPLATE)}
-        fields = {column: name for column, name in allowed.items() if name == "key" or normal(column) not in used}
+        fields = {
+            column: name for column, name in allowed.items() if name == "key" or normalize_name(column) not in used
+        }
     kept = [column for column in table.columns if column not in _RESULT_COLUMNS]
     cells = _Cells(path.parent)
-    column_of = {written: by_name[normal(written)] for written in _PLACEHOLDER.findall(template or "") if written}
+    column_of = {
+        written: by_name[normalize_name(written)] for written in _PLACEHOLDER.findall(template or "") if written
+    }
 
     def job(index: int) -> JobLike:
         values = table.rows[index].values

@@ -25,6 +25,6 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", own_config: bool = Fa
     return reply.stdout
 
 
-def names(listing: bytes) -> list[str]:
+def split_paths(listing: bytes) -> list[str]:
     """Split the output of a git command with -z into paths."""
     return [name.decode(errors="replace") for name in listing.split(b"\0") if name]

@@ -17,7 +17,9 @@ def check_trusted(folder: Path, parents: bool = True) -> None:
     for parent in chain[: root + 1]:
         for path in (parent / config / name for config in CONFIG_FOLDERS for name in PROGRAM_CONFIG):
             if path.exists():
-                raise InvalidInput(
-                    f"{path} lets this folder run programs through agy. If you trust it, set trust_workspace.",
-                    "UNTRUSTED_WORKSPACE",
-                )
+                raise untrusted(path)
+
+
+def untrusted(path: Path | str) -> InvalidInput:
+    message = f"{path} lets this folder run programs through agy. If you trust it, set trust_workspace."
+    return InvalidInput(message, "UNTRUSTED_WORKSPACE")

@@ -9,7 +9,7 @@ from typing import Any
 
 from agypool.model.base import has_surrogates
 from agypool.model.schema import MAX_DEPTH, nesting
-from agypool.tables.structure import Table, TableError, TableRow, check_size, missing, normal
+from agypool.tables.structure import Table, TableError, TableRow, check_size, missing, normalize_name
 
 _NOT_WHITESPACE = re.compile(r"[^\s\ufeff]")
 _NESTED = re.compile(r"[\[{]")
@@ -19,13 +19,13 @@ _TOO_DEEP = f"the row is nested more than {MAX_DEPTH} levels deep. Flatten it."
 def read_json(text: str, wanted: Collection[str]) -> Table:
     columns: dict[str, str] = {}  # by normal name
     spellings: dict[str, str] = {}  # each key as written, and its column
-    needed = set(map(normal, wanted))
+    needed = set(map(normalize_name, wanted))
     rows: list[TableRow] = []
     # No JSON string holds a raw line end, so this changes no value.
     for line, found in _objects(text.replace("\r\n", "\n").replace("\r", "\n")):
         for key in found:
             if key not in spellings:
-                spellings[key] = columns.setdefault(normal(key), key.strip())
+                spellings[key] = columns.setdefault(normalize_name(key), key.strip())
         values = {spellings[key]: value for key, value in found.items()}
         if len(values) < len(found):
             column = Counter(spellings[key] for key in found).most_common(1)[0][0]

@@ -12,7 +12,7 @@ from agypool.model.errors import InvalidInput
 from agypool.system.text import NotText, decode
 from agypool.tables import structure
 from agypool.tables.jsonl import read_json
-from agypool.tables.structure import Line, NumberedRows, Table, TableError, non_blank, normal
+from agypool.tables.structure import Line, NumberedRows, Table, TableError, non_blank, normalize_name
 from agypool.tables.xlsx import read_workbook
 
 _SEPARATORS = ",;\t|"
@@ -38,8 +38,8 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
 def _check_rows(table: Table, wanted: Collection[str]) -> None:
     if not table.rows:
         raise TableError("it has a header and no rows. Add at least one.")
-    names = set(map(normal, wanted))
-    needed = [column for column in table.columns if normal(column) in names]
+    names = set(map(normalize_name, wanted))
+    needed = [column for column in table.columns if normalize_name(column) in names]
     for line, values in table.rows:
         # Such a row is a total, a note or a mistake, and would be paid for as a job.
         if needed and all(values[column] is None or not str(values[column]).strip() for column in needed):

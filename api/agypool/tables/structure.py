@@ -46,7 +46,7 @@ class TableError(Exception):
         super().__init__(f", line {line}: {problem}" if line else f": {problem}")
 
 
-def normal(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Normalise a column name for comparison: `Due Date`, `due-date` and `due_date` are one name."""
     folded = unicodedata.normalize("NFKC", name).casefold().strip(" \t\r\n\ufeff\u200b")
     return re.sub(r"[\s_-]+", "_", folded)
@@ -68,8 +68,8 @@ def top(lines: Iterable[Line]) -> list[Line]:
 
 def find_header(lines: Sequence[Line], wanted: Collection[str]) -> Line | None:
     if wanted:
-        names = set(map(normal, wanted))
-        return next((line for line in lines if names.issubset(map(normal, line.cells))), None)
+        names = set(map(normalize_name, wanted))
+        return next((line for line in lines if names.issubset(map(normalize_name, line.cells))), None)
     # With no name to go by, a title is only known by the blank row between it and a wider row.
     widest = 0
     for line in lines:
@@ -84,8 +84,10 @@ def require_header(lines: Sequence[Line], wanted: Collection[str]) -> Line:
         raise TableError("it is empty. Add a header and at least one row.")
     header = find_header(lines, wanted)
     if header is None:
-        names = set(map(normal, wanted))
-        nearest = max(lines, key=lambda line: (len(names.intersection(map(normal, line.cells))), line is lines[0]))
+        names = set(map(normalize_name, wanted))
+        nearest = max(
+            lines, key=lambda line: (len(names.intersection(map(normalize_name, line.cells))), line is lines[0])
+        )
         raise missing(wanted, nearest.cells, nearest.number)
     above = [line for line in lines if line.number <= header.number]
     for line in reversed(above):
@@ -99,8 +101,8 @@ def require_header(lines: Sequence[Line], wanted: Collection[str]) -> Line:
 
 
 def missing(wanted: Collection[str], present: Iterable[str], line: int) -> TableError:
-    names = {normal(name): name.strip()[:40] for name in present if name.strip()}
-    absent = sorted(name for name in wanted if normal(name) not in names)
+    names = {normalize_name(name): name.strip()[:40] for name in present if name.strip()}
+    absent = sorted(name for name in wanted if normalize_name(name) not in names)
     found = ", ".join(map(repr, islice(names.values(), 12))) or "nothing"
     return TableError(
         f"there is no column {' or '.join(map(repr, absent))}; it has {found}."
@@ -154,6 +156,6 @@ def build(header: Line, lines: Iterable[Line], advice: str) -> Table:
 def _check_distinct(columns: list[str], line: int) -> None:
     seen: dict[str, str] = {}
     for column in columns:
-        if earlier := seen.get(normal(column)):
+        if earlier := seen.get(normalize_name(column)):
             raise TableError(f"the columns {earlier!r} and {column!r} have the same name. Rename one.", line)
-        seen[normal(column)] = column
+        seen[normalize_name(column)] = column

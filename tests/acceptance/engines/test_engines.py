@@ -16,8 +16,8 @@ from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.settings.loading import load_settings
 from agypool_worker.engine.base import AttemptSetup
-from agypool_worker.engine.choice import make_engine
-from agypool_worker.engine.judge import Asked, judge
+from agypool_worker.engine.factory import make_engine
+from agypool_worker.engine.judge import TurnRequest, judge
 from agypool_worker.engine.process import EngineProcess, TimeLimits, Turn
 from agypool_worker.engine.transcript import Transcript
 from support.chat_client import WEATHER, Chatter, document, says, user
@@ -393,5 +393,5 @@ def test_one_process_can_take_several_turns(fleet, engine):
             ending = process.take_turn(
                 Turn(message, 60, transcript, lambda: None, lambda: None, 1, last=word == b"second")
             )
-            answers.append((judge(transcript, Asked(), ending).response, ending.exit_code))
+            answers.append((judge(transcript, TurnRequest(), ending).response, ending.exit_code))
     assert answers == [(f"{ANSWER}first\n", None), (f"{ANSWER}second\n", 0)]

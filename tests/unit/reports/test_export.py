@@ -4,13 +4,13 @@ from pathlib import PurePath
 import pytest
 
 from agypool import InvalidInput
-from agypool.documents.identify import texts_of
+from agypool.documents.identify import stored_page_texts
 from agypool.model.base import now
 from agypool.model.batch import TableLayout
 from agypool.model.fields import parse_fields
 from agypool.model.job import Job
 from agypool.model.row import Result
-from agypool.quality.completeness import uncovered
+from agypool.quality.completeness import incomplete_reason
 from agypool.reports.export import Tabulator, _text_names
 from agypool.submit.schema_file import schema_columns
 from agypool.tables.write import write_table
@@ -55,9 +55,9 @@ def test_nothing_is_written_to_the_temporary_folder_that_agy_can_read(tmp_path, 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     write_table(tmp_path / "out.xlsx", ["a"], [{"a": "private"}])
     assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
-    assert texts_of(pdf([["one"], ["two"]])) == ["one", "two"]
-    assert texts_of("Größe".encode("utf-16")) == ["Größe"]
-    assert texts_of(b"GIF89a is no text") == []
+    assert stored_page_texts(pdf([["one"], ["two"]])) == ["one", "two"]
+    assert stored_page_texts("Größe".encode("utf-16")) == ["Größe"]
+    assert stored_page_texts(b"GIF89a is no text") == []
 
 
 @pytest.mark.parametrize(("listed", "marked"), [(2, True), (20, True), (28, False), (30, False)])
@@ -65,6 +65,6 @@ def test_a_list_is_marked_only_when_much_of_its_table_is_left(listed, marked):
     names = [f"{colour} {thing}" for colour in ("Red", "Dark blue", "Green") for thing in "abcdefghij"]
     lines = [f"{place} {name} 2 1.234,50" for place, name in enumerate(names, 1)]
     pages = ["\n".join(["Invoice 17", *lines[:2]]), "\n".join([*lines[2:], "Net 100,00", "VAT 19 19,00", "Page 2"])]
-    reason = uncovered({"items": [{"name": name, "qty": 2} for name in names[:listed]]}, pages, first_page=11)
+    reason = incomplete_reason({"items": [{"name": name, "qty": 2} for name in names[:listed]]}, pages, first_page=11)
     assert bool(reason) == marked
     assert not marked or f"has {listed}, and 30 lines look like them (the first other one is on page 12)" in reason

@@ -13,7 +13,7 @@ from xlsxwriter import Workbook
 from agypool.model.errors import InvalidInput
 from agypool.tables import structure
 from agypool.tables.read import read_table
-from agypool.tables.structure import Table, TableRow, normal
+from agypool.tables.structure import Table, TableRow, normalize_name
 
 SHARED = Path(__file__).parents[4] / "shared" / "tables"
 
@@ -41,7 +41,7 @@ def workbook(**sheets):
 
 
 def test_names_match_whatever_their_case_and_gaps():
-    assert normal(" Due  Date ") == normal("due-date") == normal("DUE_DATE") == "due_date"
+    assert normalize_name(" Due  Date ") == normalize_name("due-date") == normalize_name("DUE_DATE") == "due_date"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -4,7 +4,7 @@ import os
 import re
 
 from agypool.settings import Settings
-from agypool.system.agy_home import agy_home
+from agypool.system.engines import agy_home
 
 _BASICS = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+|XDG_(RUNTIME_DIR|\w+_HOME|\w+_DIRS)"

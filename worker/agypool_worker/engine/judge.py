@@ -37,7 +37,7 @@ _GRANTS = {
 
 
 @dataclass(frozen=True)
-class Asked:
+class TurnRequest:
     """What the attempt asked of the engine, and what came before it in the conversation."""
 
     conversation: str | None = None
@@ -59,7 +59,7 @@ class Ending:
     """Why the pool stopped the turn, if it did so before there was a result."""
 
 
-def judge(transcript: Transcript, asked: Asked, ending: Ending) -> Verdict:
+def judge(transcript: Transcript, asked: TurnRequest, ending: Ending) -> Verdict:
     response = field(transcript.result, "response", str) or transcript.partial_text
     denials = _soft_denials(transcript)
     cause = _lost(transcript, asked) or summarised(transcript, asked)
@@ -91,19 +91,19 @@ def progress(transcript: Transcript, succeeded: bool = False) -> Progress:
     )
 
 
-def wrong_conversation(transcript: Transcript, asked: Asked) -> bool:
+def wrong_conversation(transcript: Transcript, asked: TurnRequest) -> bool:
     """Tell whether agy is in another conversation. It only warns of an unknown id, and carries on in a new one."""
     return bool(asked.conversation) and transcript.conversation_id not in (None, asked.conversation)
 
 
-def summarised(transcript: Transcript, asked: Asked) -> Cause | None:
+def summarised(transcript: Transcript, asked: TurnRequest) -> Cause | None:
     """Give the cause if the engine replaced a document with a summary. No later answer in its conversation counts."""
     if asked.must_read and transcript.compacted:
         return Cause(Outcome.UNREAD, "The engine cut the document down to a summary before the answer. Split it.")
     return None
 
 
-def _lost(transcript: Transcript, asked: Asked) -> Cause | None:
+def _lost(transcript: Transcript, asked: TurnRequest) -> Cause | None:
     not_found = transcript.stderr.conversation_not_found and not transcript.conversation_id
     if not_found or wrong_conversation(transcript, asked):
         message = f"The engine does not have conversation {asked.conversation} on this host."
@@ -111,7 +111,7 @@ def _lost(transcript: Transcript, asked: Asked) -> Cause | None:
     return None
 
 
-def _failure(transcript: Transcript, asked: Asked, ending: Ending) -> Cause | None:
+def _failure(transcript: Transcript, asked: TurnRequest, ending: Ending) -> Cause | None:
     """Return why the turn did not run to its end, or None if it did."""
     result, stderr = transcript.result, transcript.stderr
     status, reason = field(result, "status", str), field(result, "finished_reason", str)
@@ -172,7 +172,7 @@ def _blames_past_step(transcript: Transcript) -> bool:
     return blamed is not None and blamed[1] == str(transcript.last_error_step) and transcript.last != "error"
 
 
-def _recovered(transcript: Transcript, asked: Asked, ending: Ending, text: str) -> bool:
+def _recovered(transcript: Transcript, asked: TurnRequest, ending: Ending, text: str) -> bool:
     """Tell whether the result's error is one that agy got past, in this turn or an earlier one."""
     status, response = field(transcript.result, "status", str), field(transcript.result, "response", str)
     last, clean_exit = transcript.last, ending.exit_code == 0
@@ -188,7 +188,7 @@ def _recovered(transcript: Transcript, asked: Asked, ending: Ending, text: str) 
     return (answered or fell_short) and bool(text) and (status == "SUCCESS" or (status == "ERROR" and old))
 
 
-def _stale(transcript: Transcript, asked: Asked, stated: Cause) -> bool:
+def _stale(transcript: Transcript, asked: TurnRequest, stated: Cause) -> bool:
     """Tell whether a resumed conversation repeats an old error. A new error would have left an error step."""
     past_it = transcript.reached_model or any(stated.message in earlier for earlier in asked.earlier_errors)
     return bool(asked.conversation) and transcript.last != "error" and past_it
@@ -206,7 +206,7 @@ def _without_result(transcript: Transcript, ending: Ending, causes: list[Cause])
     return Cause(None, f"The engine ended with status {ending.exit_code} and no result. {said}".strip())
 
 
-def _unusable_answer(transcript: Transcript, asked: Asked, response: str, denials: list[Denial]) -> Cause | None:
+def _unusable_answer(transcript: Transcript, asked: TurnRequest, response: str, denials: list[Denial]) -> Cause | None:
     """Return why a turn that ran to its end gave no usable answer, or None if it gave one."""
     refused = {refusal.action for refusal in transcript.refusals}
     if stopping := [denial for denial in denials if denial.action not in refused or transcript.last != "answer"]:
@@ -237,7 +237,7 @@ def _unusable_answer(transcript: Transcript, asked: Asked, response: str, denial
     return None
 
 
-def _data(transcript: Transcript, asked: Asked) -> Any:
+def _data(transcript: Transcript, asked: TurnRequest) -> Any:
     """Give the structured answer, without the keys that belong to the tool call."""
     data = (transcript.result or {}).get("structured_output") if asked.schema else None
     if not (asked.schema and isinstance(data, dict)):
@@ -263,7 +263,7 @@ def _soft_denials(transcript: Transcript) -> list[Denial]:
     return denials
 
 
-def _usage(transcript: Transcript, asked: Asked) -> Usage | None:
+def _usage(transcript: Transcript, asked: TurnRequest) -> Usage | None:
     """Return this attempt's own usage. A result counts the whole conversation, and steps can lack usage."""
     total = read_usage(transcript.result)
     before = asked.counted if asked.conversation and not wrong_conversation(transcript, asked) else Usage()

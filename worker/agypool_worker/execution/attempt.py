@@ -25,7 +25,7 @@ from agypool_worker.context import Context
 from agypool_worker.decisions.verdict import Progress, Verdict
 from agypool_worker.engine.base import AttemptSetup
 from agypool_worker.engine.causes import Cause
-from agypool_worker.engine.judge import Asked, judge, progress, summarised, wrong_conversation
+from agypool_worker.engine.judge import TurnRequest, judge, progress, summarised, wrong_conversation
 from agypool_worker.engine.process import EngineProcess, TimeLimits, Turn
 from agypool_worker.engine.transcript import Transcript
 from agypool_worker.execution import workspace
@@ -71,7 +71,7 @@ class AttemptRunner:
         self._session = context.engine.session(setup)
         conversation = record.next_attempt.conversation
         earlier = [attempt for attempt in record.job.attempts if attempt.conversation_id == conversation]
-        self._asked = Asked(
+        self._asked = TurnRequest(
             conversation=conversation,
             schema=ENVELOPE if record.leads_pack else task.answer_schema,
             counted=None if task.continues else total_usage(attempt.usage for attempt in earlier) or Usage(),

@@ -9,7 +9,7 @@ from typing import Any
 
 from agypool.model.errors import InvalidInput
 from agypool.model.task import Checkout
-from agypool.system.git import DIFF, git, names
+from agypool.system.git import DIFF, git, split_paths
 from agypool.system.trust import CONFIG_FOLDERS
 
 _CONFIG_NAMES = (*CONFIG_FOLDERS, "gemini.md", "agents.md")
@@ -63,7 +63,7 @@ def changes(checkout: Checkout, folder: Path, scratch: Path) -> tuple[bytes, lis
             Path(trusted, "info").mkdir()
             Path(trusted, "info/attributes").write_text("* -diff\n")
             patch = run("-c", "core.quotePath=true", *difference)
-        return patch, names(run(*DIFF, "--cached", "--name-only", "--no-renames", "-z", checkout.commit))
+        return patch, split_paths(run(*DIFF, "--cached", "--name-only", "--no-renames", "-z", checkout.commit))
 
 
 @contextmanager

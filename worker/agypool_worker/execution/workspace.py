@@ -14,7 +14,7 @@ from agypool.model.job import PATCH, StoredFile
 from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.store import Store
-from agypool.store.files import identify
+from agypool.store.files import hash_file
 from agypool.system.trust import check_trusted
 from agypool_worker.execution import clone
 
@@ -79,22 +79,22 @@ class Workspace:
         patch, changed = clone.changes(self._task.checkout, self.folder, self.path)
         self._patch_file.unlink(missing_ok=True)
         self._patch_file.write_bytes(patch)
-        output = identify(self._patch_file)
+        output = hash_file(self._patch_file)
         self._store.attach({self._patch_file: output})
         text = patch.decode() if len(patch) <= MAX_PATCH_IN_JOB else None
         return {"outputs": [output], "patch": text, "changed_files": changed}
 
     def _clone(self) -> None:
-        checkout, draft = self._task.checkout, self.path / "cloning"
+        checkout, unfinished = self._task.checkout, self.path / "cloning"
         assert checkout
         if checkout.apply and not self._patch_file.exists():
             self._fetch(checkout.apply.replace(name=PATCH))
-        remove(draft)
-        clone.make(checkout, draft, self._patch_file if self._patch_file.exists() else None)
-        for path in clone.agy_configuration(draft) if checkout.for_review else ():
+        remove(unfinished)
+        clone.make(checkout, unfinished, self._patch_file if self._patch_file.exists() else None)
+        for path in clone.agy_configuration(unfinished) if checkout.for_review else ():
             delete = Path.unlink if path.is_symlink() or path.is_file() else remove
             delete(path)
-        draft.rename(self.folder)
+        unfinished.rename(self.folder)
 
     def _changed_files(self) -> dict[Path, StoredFile]:
         given = {(file.name, file.sha256) for file in self._given}
@@ -108,7 +108,7 @@ class Workspace:
                     tar.add(path, path.relative_to(self.path))
             paths = [*paths[: MAX_OUTPUTS - 1], archive]
         names = {path: os.fsencode(path.relative_to(self.path)).decode(errors="replace") for path in paths}
-        files = {path: identify(path, name) for path, name in names.items()}
+        files = {path: hash_file(path, name) for path, name in names.items()}
         return {path: file for path, file in files.items() if (file.name, file.sha256) not in given}
 
     def _regular_files(self) -> Iterator[Path]:

@@ -13,7 +13,7 @@ _LONGEST_SECONDS = 1800
 
 def assess_rows(context: Context) -> None:
     while batch_id := context.store.rows.take_unassessed_batch():
-        command, env = context.settings.launch("agypool.reports.assess_batch", batch_id)
+        command, env = context.settings.child_command("agypool.reports.assess_batch", batch_id)
         with subprocess.Popen(command, env=env, stdin=subprocess.PIPE) as process:
             try:
                 process.wait(_LONGEST_SECONDS)

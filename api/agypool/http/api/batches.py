@@ -20,7 +20,7 @@ from agypool.model.extract_spec import ExtractSpec
 from agypool.model.page import FIRST_PAGE
 from agypool.model.row import Result, RowStatus
 from agypool.remote.requests import BatchRequest, RetryRequest
-from agypool.remote.service import finished_comparison, rows_before, wait_at_most
+from agypool.remote.service import finished_comparison, wait_at_most
 
 routes = common.router("batches")
 _PROGRESS_EVERY = 1.0
@@ -103,7 +103,7 @@ async def _changes(batch: AsyncBatchHandle) -> AsyncIterator[Batch]:
 async def batch_results(batch: Found, start: Start = 0, limit: Limit = 100, status: RowStatus | None = None) -> Results:
     """Give a result for each input, or for each with this `status`, in input order. `total` counts all inputs."""
     found = await batch.results(start, limit + 1, status)
-    following = rows_before(found.pop()) if len(found) > limit else None
+    following = found.pop().rows_before if len(found) > limit else None
     return Results(results=found, total=(await batch.get()).total, next=following)
 
 

@@ -10,7 +10,7 @@ import pytest
 from agypool.model.outcome import Outcome
 from agypool_worker.engine.causes import cause_of_text
 from agypool_worker.engine.cli.probes import parse_quota
-from agypool_worker.engine.judge import Asked, Ending, judge
+from agypool_worker.engine.judge import Ending, TurnRequest, judge
 from support.agy_output import NEW, models_from, read
 
 CAPTURES = Path(__file__).resolve().parents[5] / "shared" / "agy" / "captures"
@@ -29,7 +29,7 @@ def capture(name: str | None) -> bytes:
 def test_a_real_run_gets_its_verdict(case: dict[str, Any]) -> None:
     stdout = capture(case["stdout"])
     run = read([stdout], capture(case["stderr"]), case.get("must_read", ()))
-    asked = Asked(
+    asked = TurnRequest(
         conversation=run.conversation_id if case.get("resumed") else case.get("asked_for"),
         schema=json.loads(stdout.splitlines()[0])["init"]["json_schema"] if case.get("schema_from_init") else None,
     )

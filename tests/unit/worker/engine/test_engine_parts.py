@@ -13,7 +13,7 @@ from agypool.submit.prepare import JobPreparer
 from agypool_worker.engine.access_rules import rules_for
 from agypool_worker.engine.agent import agent_for
 from agypool_worker.engine.causes import cause_of_text
-from agypool_worker.engine.judge import Asked
+from agypool_worker.engine.judge import TurnRequest
 from agypool_worker.engine.read_tracker import ReadTracker
 from agypool_worker.engine.schemas import for_engine
 from agypool_worker.engine.sdk.permissions import permits
@@ -126,8 +126,8 @@ def test_a_text_is_read_when_every_line_was_shown(calls, whole):
 @pytest.mark.parametrize(("context", "outcome"), [(1000, "SUCCESS"), (240_000, "UNREAD")])
 def test_a_document_that_was_summarised_away_was_not_read(context, outcome):
     events = turn(say(1, usage=tokens(context)), step(2, "checkpoint"), say(3, "4"), result("4"))
-    assert verdict_of(events, asked=Asked(must_read=True)).outcome == outcome
-    cut_short = verdict_of([*events[:-1], result(finished_reason="print_timeout")], asked=Asked(must_read=True))
+    assert verdict_of(events, asked=TurnRequest(must_read=True)).outcome == outcome
+    cut_short = verdict_of([*events[:-1], result(finished_reason="print_timeout")], asked=TurnRequest(must_read=True))
     assert cut_short.outcome == outcome.replace("SUCCESS", "TIMEOUT")
 
 
@@ -136,8 +136,8 @@ def test_the_tool_calls_own_keys_stay_out_of_the_data_unless_asked_for():
     events = turn(step(1, "finish"), result("", structured_output=given))
     strict = SCHEMA | {"additionalProperties": False}
     own = {"type": "object", "properties": {"toolAction": {"type": "string"}}}
-    assert verdict_of(events, asked=Asked(schema=strict)).data == {"total": 1}
-    assert verdict_of(events, asked=Asked(schema=own)).data == {"total": 1, "toolAction": "a"}
+    assert verdict_of(events, asked=TurnRequest(schema=strict)).data == {"total": 1}
+    assert verdict_of(events, asked=TurnRequest(schema=own)).data == {"total": 1, "toolAction": "a"}
 
 
 def test_only_a_bare_retirement_notice_is_one():

@@ -7,7 +7,7 @@ import pytest
 from agypool.model.job import Usage
 from agypool.model.outcome import Outcome
 from agypool_worker.engine.causes import Cause
-from agypool_worker.engine.judge import Asked
+from agypool_worker.engine.judge import TurnRequest
 from support.agy_output import (
     BUSY,
     DENIAL_LINE,
@@ -31,7 +31,7 @@ from support.agy_output import (
 )
 
 AFTER_A_CUT = replace(RESUMED, earlier_outcomes=[Outcome.WORKER_LOST])
-TYPED = Asked(schema=SCHEMA)
+TYPED = TurnRequest(schema=SCHEMA)
 FILTERED = "Your previous response was blocked by content safety filters: recitation\nRetries remaining: 3"
 CUT_OFF = "Your previous response was cut off because it exceeded the output token limit"
 BY_RULE = "Permission denied for command(ls). Matches user-configured deny rule."
@@ -169,7 +169,7 @@ def test_an_invalid_value_is_never_returned(data: Any) -> None:
 
 @pytest.mark.parametrize("data", [{}, {"items": []}])
 def test_an_empty_value_is_an_answer(data: Any) -> None:
-    verdict = verdict_of(turn(FINISH, result(structured_output=data)), asked=Asked(schema={"type": "object"}))
+    verdict = verdict_of(turn(FINISH, result(structured_output=data)), asked=TurnRequest(schema={"type": "object"}))
     assert (verdict.outcome, verdict.data) == (Outcome.SUCCESS, data)
 
 
@@ -202,7 +202,7 @@ def test_a_killed_run_keeps_its_text_and_conversation() -> None:
         (replace(RESUMED, counted=Usage(**tokens(10_000))), 0, 14_000, 4000),
     ],
 )
-def test_usage_is_this_runs_alone(asked: Asked, steps: int, total: int, expected: int | None) -> None:
+def test_usage_is_this_runs_alone(asked: TurnRequest, steps: int, total: int, expected: int | None) -> None:
     answer = say(1, "4", usage=tokens(steps))
     usage = verdict_of(turn(answer, answer, result("4", usage=tokens(total))), asked=asked).usage
     assert (usage and usage.total_tokens) == expected

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from agypool.model.outcome import Outcome
 from agypool_worker.decisions.verdict import Verdict
 from agypool_worker.engine import transcript
-from agypool_worker.engine.judge import Asked, Ending, judge
+from agypool_worker.engine.judge import Ending, TurnRequest, judge
 from agypool_worker.engine.line_splitter import LineSplitter
 from support.agy_output import (
     BUSY,
@@ -118,7 +118,7 @@ def test_any_field_may_have_any_type(wrong: Any, length: int) -> None:
     events = copy.deepcopy(RICH[:length])
     for holder, key in places(events):
         kept, holder[key] = holder[key], wrong
-        assert_storable(verdict_of(events, asked=Asked(schema=SCHEMA)))
+        assert_storable(verdict_of(events, asked=TurnRequest(schema=SCHEMA)))
         holder[key] = kept
 
 
@@ -127,7 +127,7 @@ def test_any_field_may_have_any_type(wrong: Any, length: int) -> None:
 def test_any_text_gives_a_verdict_that_can_be_stored(text: str, value: Any, junk: bytes) -> None:
     data = {"total": 1, "more": value}
     events = turn(tool(1, text, text, text), say(2, text), step(3, "finish"), result(text, structured_output=data))
-    assert_storable(verdict_of(events, asked=Asked(schema=SCHEMA)))
+    assert_storable(verdict_of(events, asked=TurnRequest(schema=SCHEMA)))
     error = json.dumps({"short_error": text, "status": value, "error_code": value, "error_id": value}).encode()
     assert_storable(judged(encode([failed(text)]), stderr=junk + b"\nAGY_ERROR: " + error))
     assert verdict_of(turn(result("4" + text))).outcome is Outcome.SUCCESS

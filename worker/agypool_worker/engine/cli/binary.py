@@ -13,7 +13,7 @@ from typing import Any
 
 from agypool.model.errors import PoolUnavailable
 from agypool.settings import Settings
-from agypool.system.agy_home import agy_command, agy_state
+from agypool.system.engines import agy_command, agy_state
 from agypool_worker.guard import signal_group
 
 OLDEST_TESTED = (1, 2, 10)

@@ -7,7 +7,7 @@ import structlog
 
 from agypool.model.doctor import DoctorCheck
 from agypool.settings import Settings
-from agypool.system.agy_home import agy_home, agy_state
+from agypool.system.engines import agy_home, agy_state
 from agypool.system.trust import PROGRAM_CONFIG
 from agypool_worker.engine.base import AttemptSetup, Engine, EngineSession, QuotaProbe
 from agypool_worker.engine.causes import Cause

@@ -12,7 +12,7 @@ from agypool.model.outcome import Outcome
 from agypool.model.tier import DEFAULT_TIER, TIERS
 from agypool.settings import Settings
 from agypool.settings.loading import require_sign_in
-from agypool.system.agy_home import erase_conversation, sdk_state, sdk_version
+from agypool.system.engines import erase_conversation, sdk_state, sdk_version
 from agypool_worker.engine.base import AttemptSetup, Engine, EngineSession
 from agypool_worker.engine.causes import Cause, cause_of_text
 from agypool_worker.engine.process import Child, EngineProcess, TimeLimits, Turn
