@@ -10,7 +10,7 @@ def measure(count, runs):
     with stage(redis=False) as environment:
         environment.setenv(AGYPOOL_IDLE="1h")
         pool, rows = environment.pool(), write_rows(environment.folder / "rows.csv", count)
-        with pool._session(work=True):
+        with pool._session(starts_work=True):
             pool.pause()
         done = finished_batch(pool, rows)
         commands = [

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from agypool.model.fields import parse_fields
+from agypool.model.fields_shorthand import parse_fields
 from bench.stage import memory, spread, stage, start, start_worker, table
 from support.documents import invoice, put
 from support.environment import ROOT, until

@@ -6,7 +6,7 @@ import random
 import runpy
 import subprocess
 
-from agypool.model.fields import parse_fields
+from agypool.model.fields_shorthand import parse_fields
 from bench.stage import stage, table
 from support.environment import BIN, ROOT
 

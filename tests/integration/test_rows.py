@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from agypool.model.row import ROW_STATUSES
+from agypool.model.row import DOCUMENT_MISSING, ROW_STATUSES
 from agypool.settings import Settings
 from agypool.store import Store, keys
 from agypool.store.connection import connect
@@ -76,6 +76,27 @@ def test_the_outbox_keeps_a_week(driver, tmp_path):
         driver.redis.xadd(keys.OUTBOX, {"id": f"j-{days}", "state": "failed", "code": "CRASH"}, f"{at}-0")
     Eraser(driver.store, Settings(home=tmp_path)).trim_outbox()
     assert outbox(driver) == [("j-6", "failed", "CRASH")]
+
+
+def test_a_retry_of_several_codes_keeps_the_order_of_the_rows(driver):
+    worker, batch_id = driver.worker(), driver.batch(4)
+    job_ids = [f"j-{batch_id[2:]}-{number}" for number in range(1, 5)]
+    driver.jobs.cancel(job_ids[::2])
+    for lease in worker.take(2):
+        worker.fail(lease)
+    assert list(driver.store.rows.job_ids(batch_id, "DENIED", "CANCELLED")) == [job_ids]
+
+
+def test_a_document_that_is_missing_for_a_while_leaves_no_finding(fleet, pool):
+    folder, content = invoices(fleet.folder / "in", [1]), fleet.home / "files/content"
+    pool.extract(folder, fields=FIELDS).wait(60)
+    fleet.processes[0].kill()  # so that the test is the first to read the row
+    batch = pool.extract(folder, fields=FIELDS, verify="total")
+    content.rename(content.with_name("away"))
+    assert [result.error for result in batch.results(status="review")] == [DOCUMENT_MISSING.message]
+    content.with_name("away").rename(content)
+    assert [(result.status, result.error) for result in batch.results(status="ok")] == [("ok", None)]
+    assert [(result.status, result.error) for result in batch.results()] == [("ok", None)]
 
 
 def test_a_worker_has_unread_rows_assessed_and_a_reader_then_opens_no_document(fleet, pool):

@@ -144,6 +144,10 @@ def test_data_is_not_migrated_under_a_worker_of_the_old_release(fleet, old):
     assert_whole(fleet, old)
     with pytest.raises(redis.ResponseError):
         renew()
+    # Nor can a client of that release begin a batch, or find the header that it reads before it changes one.
+    with pytest.raises(redis.ResponseError):
+        client.zadd("agypool:batches", {"b-1": 1})
+    assert not any(client.hexists(f"agypool:batch:{batch_id}", "plan") for batch_id in old["batches"])
 
 
 def test_an_idle_local_pool_of_the_old_release_gives_way(local):

@@ -10,29 +10,33 @@ from cyclopts import Group, Parameter
 
 from agypool.model.base import Input
 from agypool.model.errors import InvalidInput
-from agypool.model.spec import JobSpec
+from agypool.model.spec import In, JobSpec, fields_marked
 from agypool.submit.schema_file import read_schema
 
 _MAY_START_WITH_A_DASH = ("timeout", "follow", "key", "prompt", "check")
-_YOLO = ("yolo", Annotated[bool, Parameter(help="The same as --access yolo: approve everything.")], False)
 
 
-def options_of(spec: type[Input], group: Group, without: Collection[str], *more: tuple[str, Any, Any]) -> Any:
+def options_of(spec: type[Input], group: Group, without: Collection[str], hidden: Collection[str] = ()) -> Any:
     """Make a dataclass that has an option for each field of the spec. An option that is not given is None."""
-    options = []
+    options: list[tuple[str, Any, Any]] = []
     for name, field in spec.model_fields.items():
         if name not in without:
             is_list = get_origin(field.annotation) is list
+            note = " Repeatable." if is_list else " Give its file." if name == "schema" else ""
             parameter = Parameter(
                 name="--file" if name == "files" else None,
-                help=f"{field.description} Repeatable." if is_list else field.description,
+                help=f"{field.description}{note}",
+                show=name not in hidden,
                 allow_leading_hyphen=name in _MAY_START_WITH_A_DASH,
             )
             kinds = (field.annotation, *get_args(field.annotation))
             kind: Any = list[str] if is_list else next((each for each in (bool, int, Path) if each in kinds), str)
             options.append((name, Annotated[kind | None, parameter], None))
+    if "access" in spec.model_fields:
+        yolo = Parameter(help="The same as --access yolo: approve everything.", show="access" not in hidden)
+        options.append(("yolo", Annotated[bool, yolo], False))
     # Without a module of ours, cyclopts would take the class for a built-in one, and not look inside it.
-    made = make_dataclass("Options", [*options, *more], namespace={"__module__": __name__}, kw_only=True)
+    made = make_dataclass("Options", options, namespace={"__module__": __name__}, kw_only=True)
     return Parameter(name="*", group=group)(made)
 
 
@@ -41,9 +45,11 @@ def given(options: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(options).items() if value is not None}
 
 
-def job_options(*without: str) -> Any:
+def job_options(*without: str, only: In | None = None) -> Any:
     """Make the options for a job. A command declares its prompt and its repository by itself."""
-    return options_of(JobSpec, Group("Job options", sort_key=1), ("prompt", "repo", "ref", *without), _YOLO)
+    # A field that the command refuses is still parsed, so that the error can say why.
+    hidden = set(JobSpec.model_fields) - {"schema", *fields_marked(only)} if only else ()
+    return options_of(JobSpec, Group("Job options", sort_key=1), ("prompt", "repo", "ref", *without), hidden)
 
 
 def job_fields(options: Any) -> dict[str, Any]:

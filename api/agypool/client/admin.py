@@ -11,7 +11,7 @@ from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.model.fleet import REDIS_IS_FULL, Gate
 from agypool.model.quota import QuotaReading
 from agypool.settings.loading import require_sign_in
-from agypool.system.tokens import load_tokens
+from agypool.system.server_secrets import load_tokens
 
 _NEARLY_FULL = 0.8
 
@@ -29,15 +29,15 @@ class Admin:
 
     def refresh_quota(self, start_worker: bool = False) -> None:
         """Have the running workers read the quota again, and wait for that."""
-        with self._session(work=start_worker) as store:
+        with self._session(starts_work=start_worker) as store:
             store.quota.refresh(30)
 
     def up(self) -> str:
         """Start the local pool with `serve`, and keep it until `down`. Give the address of `serve`."""
         if not self._session.local:
             raise InvalidInput("AGYPOOL_REDIS_URL is set, so there is no local pool. Run `agypool worker`.")
-        self._session.local.ensure(work=True, keep=True)
-        with self._session(work=True):
+        self._session.local.ensure(starts_work=True, keep=True)
+        with self._session(starts_work=True):
             return self._session.local.address()
 
     def console_link(self, address: str) -> str:

@@ -41,7 +41,7 @@ class BatchHandle(Handle):
     def forecast(self, jobs: int) -> Forecast | None:
         """Estimate the tokens and time for so many more jobs like those that this batch has run."""
         with self._store(starts_work=False) as store:
-            return forecast_more(store, store.batches.get(self.id), jobs)
+            return forecast_more(store, store.batches.get(self.id), max(jobs, 0))
 
     def wait(self, timeout: Timeout = None) -> Batch:
         """Give the batch once it has ended, or has paused itself. Past `timeout` this raises TimeoutError."""
@@ -55,6 +55,8 @@ class BatchHandle(Handle):
         """Give up to `count` results after row number `start`, in input order. `status` leaves out the others."""
         if status not in (None, *ROW_STATUSES):
             raise InvalidInput(f"There is no status {status!r}. The statuses are {', '.join(ROW_STATUSES)}.")
+        if min(start, count or 0) < 0:
+            raise InvalidInput("`start` and `count` cannot be negative.")
         with self._store(starts_work=False) as store:
             header = store.batches.header(self.id)
             if status not in (None, "failed"):
@@ -78,7 +80,7 @@ class BatchHandle(Handle):
             return export(store, store.batches.header(self.id), target)
 
     def comparison(self, timeout: Timeout = None) -> Comparison:
-        """Compare the two batches of an extraction with `compare`, once both have ended. `timeout` is for each."""
+        """Compare the two batches of an extraction with `compare`, once `wait` would return for both."""
         as_files, as_text = (BatchEnd(self._session, each, timeout).last() for each in self._compared_ids())
         with self._store(starts_work=False) as store:
             return compare(store, as_files.id, as_text.id)
@@ -95,13 +97,15 @@ class BatchHandle(Handle):
         with self._store() as store:
             if max_tokens or store.batches.get(self.id).paused is PauseReason.BUDGET:
                 store.batches.set_budget(self.id, max_tokens)
-            store.locks.release_foreground(self.id)
+            store.foreground.release(self.id)
             store.batches.resume(self.id)
             return read_batch(store, self.id)
 
     def cancel(self) -> Batch:
+        """Cancel the jobs that have not ended, here and in the other batch of a comparison."""
         with self._store(starts_work=False) as store:
-            store.batches.cancel(self.id)
+            for batch_id in store.batches.with_compared(self.id):
+                store.batches.cancel(batch_id)
         try:
             return self.wait(3)
         except TimeoutError:

@@ -41,9 +41,9 @@ class Foreground(AbstractContextManager["Foreground"]):
                 store.batches.pause(work_id, PauseReason.UNATTENDED)
             elif abandon:
                 store.jobs.cancel([work_id])
-            store.locks.release_foreground(work_id)
+            store.foreground.release(work_id)
 
     def _renew(self, work_id: str, released: threading.Event) -> None:
         while not released.wait(_RENEW_EVERY):
             with suppress(AgypoolError), self._session() as store:
-                store.locks.renew_foreground(work_id)
+                store.foreground.renew(work_id)

@@ -57,7 +57,7 @@ class Handle:
         if starts_work:
             with self._session.preparer() as preparer:
                 preparer.check_stored(self._job_ids(self._session.store(), "pending", "failed"))
-        return self._session(work=starts_work)
+        return self._session(starts_work=starts_work)
 
     def _job_ids(self, store: Store, *where: str) -> Iterable[list[str]]:
         """Give, in chunks, the jobs that may have one of these row statuses or error codes."""

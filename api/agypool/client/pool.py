@@ -183,7 +183,7 @@ class Pool(AbstractContextManager["Pool"]):
 
     def resume(self) -> None:
         """End a pause or an account block. On a pool that is not paused, one job tries each closed quota gate."""
-        with self._session(work=True) as store:
+        with self._session(starts_work=True) as store:
             store.fleet.resume()
 
     def forget(self, id_or_key: str) -> Erased:

@@ -28,16 +28,16 @@ class Session:
         self._lock = threading.Lock()
 
     @contextmanager
-    def __call__(self, work: bool = False) -> Iterator[Store]:
-        """Open the store, and raise Redis's errors as PoolUnavailable. `work` also starts the local worker."""
-        if work and self.local:
-            self.local.ensure(work=True)
+    def __call__(self, starts_work: bool = False) -> Iterator[Store]:
+        """Open the store, and raise Redis's errors as PoolUnavailable. `starts_work` also starts the local worker."""
+        if starts_work and self.local:
+            self.local.ensure(starts_work=True)
         with wrap_redis_errors(self.url):
             store = self.store()
-            if work:
+            if starts_work:
                 store.check_files()
             # A local worker that was already up has not seen this command's settings.
-            if work and self.local and self.settings.reserve is not None:
+            if starts_work and self.local and self.settings.reserve is not None:
                 store.quota.set_reserve(self.settings.reserve)
             yield store
 

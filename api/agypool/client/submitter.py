@@ -28,7 +28,7 @@ class BatchOptions:
 
     key: str | None = None
     rerun: bool = False
-    """The same jobs, with or without a key, resume their batch, and its passing failures are retried.
+    """The same jobs, with or without a key, resume their batch, and its transient failures are retried.
     Otherwise a key only makes a repeated request harmless, and undoes no cancel, pause or budget."""
     fresh: bool = False
     max_tokens: int | None = None
@@ -66,7 +66,7 @@ class Submitter:
         record = prepared.record(job_id, fingerprint=prepared.fingerprint if key else None)
         if answer:
             record = record.with_job(state=State.SUCCEEDED, data=answer, response=answer["status"], ended_at=now())
-        with self._session(work=not answer) as store:
+        with self._session(starts_work=not answer) as store:
             if prepared.requirement.cli_option and (refusal := store.fleet.refusal([prepared.requirement])):
                 raise refusal
             store.attach(prepared.uploads)
@@ -83,15 +83,15 @@ class Submitter:
         if options.target:
             check_target(submission.kind, submission.layout, options.target)
         key = options.key or (submission.fingerprint if options.rerun else None)
-        with self._session(work=True) as store:
+        with self._session(starts_work=True) as store:
             check_runnable(store, submission, key, options.fresh)
             wanted, already_done = new_header(submission, key), 0
             header, stored_rows = store.batches.begin(wanted, options.fresh)
             if self._foreground:
-                store.locks.renew_foreground(header.id)
+                store.foreground.renew(header.id)
                 self._foreground.hold(header.id)
             else:
-                store.locks.release_foreground(header.id)
+                store.foreground.release(header.id)
             if header is wanted or options.rerun:
                 store.batches.set_budget(header.id, options.max_tokens)
             if header is not wanted and options.rerun:
@@ -115,7 +115,8 @@ class Submitter:
         budget = spec.max_tokens and math.ceil(spec.max_tokens / len(extraction.submissions))
         for read, submission in extraction.submissions.items():
             if read != spec.read:
-                key, target = None if rerun else f"{key}/{read}", None
+                key = None if rerun else f"{key}/{read}"
+                target = None
             options = BatchOptions(key=key, rerun=rerun, fresh=spec.fresh, max_tokens=budget, target=target)
             started = self.start_batch(submission, options)
             ids[read] = started.id

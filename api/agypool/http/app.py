@@ -11,12 +11,12 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from agypool.http import api, console, metrics
+from agypool.http.app_context import AppContext
 from agypool.http.openai import routes as openai_routes
 from agypool.http.problems import problem, status_of
 from agypool.http.security import SecurityMiddleware
-from agypool.http.state import AppContext
 from agypool.model.errors import AgypoolError
-from agypool.remote.service import enlarge_executor
+from agypool.remote.granted_pool import enlarge_executor
 from agypool.version import VERSION
 
 

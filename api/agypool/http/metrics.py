@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from prometheus_client import generate_latest
 from starlette.responses import Response
 
-from agypool.http.state import AppContext
+from agypool.http.app_context import AppContext
 from agypool.reports.metrics import PoolCollector
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"

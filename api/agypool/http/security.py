@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from agypool.http.problems import problem, status_of
 from agypool.model.errors import AgypoolError, Forbidden
 from agypool.model.spec import MAX_FILE_BYTES
-from agypool.system.tokens import Tokens
+from agypool.system.server_secrets import Tokens
 
 CONSOLE = "/console"
 SIGN_IN = f"{CONSOLE}/sign-in"

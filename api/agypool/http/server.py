@@ -8,13 +8,13 @@ from collections.abc import Callable
 import uvicorn
 
 from agypool.http.app import build
-from agypool.http.state import AppContext
+from agypool.http.app_context import AppContext
 from agypool.local.paths import LocalPaths
 from agypool.model.errors import InvalidInput
 from agypool.remote.grants import Grants
 from agypool.settings import Settings
 from agypool.system.processes import raise_file_limit, stop_with_parent
-from agypool.system.tokens import load_tokens
+from agypool.system.server_secrets import load_tokens
 
 DEFAULT_PORT = 8484
 

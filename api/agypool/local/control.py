@@ -27,9 +27,9 @@ class LocalPool:
         self._settings = settings
         self.paths = LocalPaths(settings)
 
-    def ensure(self, work: bool = False, keep: bool = False) -> None:
-        """Have the server up and, only if there is `work`, a worker."""
-        worker_setup = self._worker_setup() if work else None
+    def ensure(self, starts_work: bool = False, keep: bool = False) -> None:
+        """Have the server up and, only for a caller that `starts_work`, a worker."""
+        worker_setup = self._worker_setup() if starts_work else None
         self._settings.make_home()
         self.paths.make()
         with locked(self.paths.startup_lock):

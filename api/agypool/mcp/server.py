@@ -19,9 +19,9 @@ from agypool.mcp.paging import Reply, as_text
 from agypool.mcp.tools import DESTRUCTIVE, READ_ONLY, CountWaiting, Tools
 from agypool.model.base import Input, explain, replace_surrogates
 from agypool.model.errors import AgypoolError, InvalidInput, did_you_mean
+from agypool.remote.granted_pool import Remote, enlarge_executor
 from agypool.remote.grants import Grants
 from agypool.remote.requests import check_text
-from agypool.remote.service import Remote, enlarge_executor
 from agypool.settings import Settings
 from agypool.version import VERSION
 

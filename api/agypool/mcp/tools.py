@@ -17,8 +17,8 @@ from agypool.model.errors import InvalidInput
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import Job
 from agypool.model.row import Result, RowStatus
+from agypool.remote.granted_pool import Remote, Work, wait_at_most
 from agypool.remote.requests import BatchRequest, RetryRequest, ReviewRequest
-from agypool.remote.service import Remote, Work, finished_comparison, wait_at_most
 
 CountWaiting = Callable[[], AbstractContextManager[None]]
 READ_ONLY = ("wait", "results", "quota", "doctor")
@@ -56,13 +56,14 @@ def _takes_fields_of(spec: type[Input]) -> Callable[[Any], Any]:
     """Show the spec's fields, with their descriptions, in a tool's signature in place of its `**fields`."""
 
     def decorate(tool: Any) -> Any:
-        (first, *own, _), derived = inspect.signature(tool).parameters.values(), []
+        self, *own, _keywords = inspect.signature(tool).parameters.values()
+        derived = []
         for name, field in spec.model_fields.items():
             if all(name != parameter.name for parameter in own):
                 kind = Annotated[field.annotation, *field.metadata, Field(description=field.description)]  # type: ignore[name-defined]
                 default = inspect.Parameter.empty if field.is_required() else field.default
                 derived.append(inspect.Parameter(name, own[0].kind, default=default, annotation=kind))
-        tool.__signature__ = inspect.Signature([first, *derived, *own])
+        tool.__signature__ = inspect.Signature([self, *derived, *own])
         return tool
 
     return decorate
@@ -152,13 +153,15 @@ class Tools:
         job in full. Does not wait. Call again with `next_cursor` until there is none."""
         work, at = await self._remote.find(id), Cursor.parse(cursor)
         if isinstance(work, AsyncJobHandle):
+            if comparison or status:
+                raise InvalidInput("`comparison` and `status` belong to a batch. Give its id.")
             return _whole(await work.get(), at) if output is None else await _output(work, output, at)
         if output is not None:
             raise InvalidInput("Outputs belong to a job. Give the id of one of the batch's results.")
         if comparison:
-            return paging.whole_or_part({"id": work.id}, _json(await finished_comparison(work)), at)
+            return paging.whole_or_part({"id": work.id}, _json(await self._remote.comparison(work)), at)
         head = (await work.get()).model_dump(mode="json", include={"id", "state", "total", "counts"})
-        found = [(result.rows_before, _brief(result)) for result in await work.results(at.item, limit + 1, status)]
+        found = [(result.number - 1, _brief(result)) for result in await work.results(at.item, limit + 1, status)]
         return await asyncio.to_thread(paging.page, head, found, at, limit)
 
     async def retry(

@@ -117,6 +117,8 @@ class Batch(Model):
     """Jobs that ended after a launch."""
     run_seconds: float = 0
     forecast: Forecast | None = None
+    compared_with: str | None = None
+    """The other batch of an extraction with `compare`."""
     created_at: datetime
     ended_at: datetime | None = None
 

@@ -1,4 +1,4 @@
-"""The findings of `doctor`."""
+"""What `doctor` reports."""
 
 from typing import Literal
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 from agypool.model.errors import InvalidInput
+from agypool.model.spec import JobSpec, To, fields_marked
 from agypool.model.task import DEFAULT_AGENT, Task
 from agypool.model.tier import Effort
 
@@ -23,10 +24,9 @@ def cli_option(task: Task) -> str | None:
     """Name an option of the task that the `sdk` engine does not have, if there is one."""
     if task.agent not in (None, DEFAULT_AGENT):
         return f"custom agents (agent {task.agent})"
-    if task.slash_commands:
-        return "slash_commands"
-    if task.project:
-        return "project"
+    for name in fields_marked(To.TASK):
+        if name not in fields_marked(To.SDK) and getattr(task, name) != JobSpec.model_fields[name].default:
+            return name
     if task.mode == "auto":
         return "mode auto"
     kinds = (rule.partition("(")[0] for rule in task.allow)

@@ -37,19 +37,26 @@ class ExtractSpec(WithJobOptions):
     schema: Annotated[Any, WithJsonSchema({"type": ["object", "null"]})] = option(
         'A JSON Schema of "type": "object", in place of `fields`.'
     )
-    prompt: str | None = option("More instructions. Without `fields` or `schema`, it gives a text for each document.")
+    prompt: str | None = option(
+        "More instructions. Alone, it gives a text for each document, which exports to a folder."
+    )
     pages: int | None = option("Split PDFs into parts of so many pages.", ge=1)
     check: Texts = option("Mark a row for review unless these rules hold: 'abs(net + tax - total) < 0.02'.", [])
     verify: Annotated[Texts, AfterValidator(_split_at_commas)] = option(
         "Mark a row for review unless these fields' values occur in the document's own text: number,total.", []
     )
-    sample: int | None = option("Do only so many documents. The full run reuses them.", ge=1)
+    sample: int | None = option("Do only so many documents, to forecast the rest. The full run reuses them.", ge=1)
     read: ReadMode = option(
         "How PDFs reach the model: file, or text for their text layer, which costs less and loses the layout.", "file"
     )
-    pack: int = option("Put up to so many small texts in one run: cheaper, perhaps less exact.", 1, ge=1, le=MAX_PACK)
+    pack: int = option(
+        "Put up to so many small texts in one run: cheaper, perhaps less exact. One without a sound answer is redone.",
+        1,
+        ge=1,
+        le=MAX_PACK,
+    )
     compare: bool = option(
-        "Read the `sample` both as files and as text (with `pack`), to compare answers, tokens and time.", False
+        "Read a sample both as files and as text (packed, if asked), and compare answers, tokens and time.", False
     )
     fresh: bool = option("Pay again, and reuse no earlier answer.", False)
     max_tokens: int | None = option("Pause the batch once it has used so many tokens, until `resume`.", ge=1, le=10**15)
@@ -59,7 +66,8 @@ class ExtractSpec(WithJobOptions):
         """Validate keywords in which job fields, such as `tier`, may stand beside the extraction's own."""
         own = {name: value for name, value in keywords.items() if name in cls.model_fields}
         job_fields = {name: value for name, value in keywords.items() if name not in own}
-        return cls.parse(own | {"options": (own.get("options") or {}) | job_fields})
+        options = own.get("options") or {}
+        return cls.parse(own | {"options": options | job_fields if isinstance(options, dict) else options})
 
     @property
     def is_structured(self) -> bool:

@@ -1,4 +1,4 @@
-"""A job as callers see it, with the same JSON through every door."""
+"""A job as callers see it, with the same JSON through every interface."""
 
 import re
 from collections import Counter

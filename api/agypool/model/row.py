@@ -5,21 +5,24 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from agypool.model.base import Model
-from agypool.model.ids import row_number
 from agypool.model.job import Job
 
 RowStatus = Literal["ok", "review", "failed", "pending"]
 ROW_STATUSES: tuple[RowStatus, ...] = get_args(RowStatus)
 UNASSESSED = "UNASSESSED"
-"""A pending row has this code once it has an answer, until the checks have been run on that."""
+"""A row has this code once it has an answer, until all the checks have been run on that."""
 
 
 class Finding(Model):
     """One reason why an answer needs review."""
 
     kind: str
-    """The check that found it: empty, check, verify or incomplete."""
+    """The check that found it: empty, check, verify, incomplete or missing."""
     message: str
+
+
+DOCUMENT_MISSING = Finding.model_construct(kind="missing", message="The file store has no document to check against")
+"""This finding is not final, since the document may come back."""
 
 
 class Row(NamedTuple):
@@ -36,7 +39,7 @@ class Row(NamedTuple):
 
     @property
     def is_assessed(self) -> bool:
-        return self.status in ("ok", "review")
+        return self.status in ("ok", "review") and not self.code
 
     @property
     def job_id(self) -> str:
@@ -53,11 +56,8 @@ class Result:
     """Why it failed, or why it needs review."""
     value: Any = None
     """The structured answer, or else the text. It is None unless the job succeeded."""
-
-    @property
-    def rows_before(self) -> int:
-        """Give the `start` of a page that begins with this result."""
-        return (row_number(self.job.id) or 1) - 1
+    number: int = 0
+    """The row's number, from 1. As `start`, it gives the results after this one."""
 
 
 def status_of(findings: Sequence[Finding]) -> RowStatus:

@@ -29,7 +29,7 @@ def parse_schema(value: Any) -> dict[str, Any]:
     if isinstance(value, type) and issubclass(value, BaseModel):
         value = value.model_json_schema()
     if not isinstance(value, dict):
-        raise _refuse("must be a JSON object or a pydantic model")
+        raise _refuse("must be a JSON object or, in Python, a pydantic model")
     if nesting(value) > MAX_DEPTH:
         raise _refuse(f"is nested more than {MAX_DEPTH} levels deep. Flatten it")
     try:

@@ -43,6 +43,7 @@ class To(Flag):
     """Marks where a field's value goes."""
 
     TASK = auto()  # copied into the Task's field of the same name
+    SDK = auto()  # also honoured by the sdk engine, which refuses a job that sets any other field of the Task
     RECORD = auto()  # kept in the job's record, and hashed into its fingerprint
     PREPARER = auto()  # resolved by JobPreparer
     ROW = auto()  # a row's own value, which the other rows of its batch do not share
@@ -147,7 +148,7 @@ warnings.filterwarnings("ignore", 'Field name "schema" in "(Job|Extract)Spec"')
 class JobSpec(Input):
     """One job. docs/jobs.md describes each field."""
 
-    prompt: Annotated[Prompt, To.TASK | To.ROW, Grant.NONE, In.EXTRACT | In.REVIEW]
+    prompt: Annotated[Prompt, To.TASK | To.SDK | To.ROW, Grant.NONE, In.EXTRACT | In.REVIEW]
     tier: Annotated[str | None, To.PREPARER, Grant.NONE, In.ALL] = option(
         "Such as flash-3.8-med (the default) or neon-4-hi; see `agypool models`."
     )
@@ -166,30 +167,30 @@ class JobSpec(Input):
     )
     priority: Annotated[Priority, To.RECORD, Grant.NONE, In.ALL] = option("high, default or low.", "default")
     schema: Annotated[Schema | None, To.PREPARER, Grant.NONE] = option(  # type: ignore[assignment]
-        "A JSON Schema that the answer must match; on the command line, its file."
+        "A JSON Schema that the answer must match."
     )
     files: Annotated[list[Path], To.PREPARER, Grant.BY_VALUE] = option("Files to attach.", [], max_length=MAX_FILES)
     dir: Annotated[Path | None, To.PREPARER, Grant.BY_VALUE] = option("Work in this folder, not in a scratch one.")
     repo: Annotated[Path | None, To.PREPARER, Grant.BY_VALUE] = option("Work in a clone of this repository.")
     ref: Annotated[Argument | None, To.PREPARER, Grant.NONE] = option("The commit to clone; default HEAD.")
-    access: Annotated[Access, To.TASK, Grant.BY_VALUE] = option("read (the default), edit or yolo.", "read")
-    allow: Annotated[list[Rule], To.TASK, Grant.BY_VALUE] = option(
+    access: Annotated[Access, To.TASK | To.SDK, Grant.BY_VALUE] = option("read (the default), edit or yolo.", "read")
+    allow: Annotated[list[Rule], To.TASK | To.SDK, Grant.BY_VALUE] = option(
         "More agy permissions, such as 'command(pytest)'.", [], max_length=100
     )
-    trust_workspace: Annotated[bool, To.TASK, Grant.BY_NAME, In.EXTRACT | In.REVIEW] = option(
+    trust_workspace: Annotated[bool, To.TASK | To.SDK, Grant.BY_NAME, In.EXTRACT | In.REVIEW] = option(
         "Let the folder's own agy hooks and MCP servers run.", False
     )
-    conversation: Annotated[Argument | None, To.TASK, Grant.BY_VALUE, In.TEMPLATE] = option(
+    conversation: Annotated[Argument | None, To.TASK | To.SDK, Grant.BY_VALUE, In.TEMPLATE] = option(
         "Take one more turn in this agy conversation."
     )
     follow: Annotated[Key | None, To.PREPARER, Grant.BY_VALUE, In.TEMPLATE] = option(
         "Take the next turn after the job with this id or key."
     )
-    host: Annotated[Host | None, To.TASK, Grant.BY_NAME, In.EXTRACT] = option("Run on this host.")
-    sandbox: Annotated[bool, To.TASK, Grant.NONE, In.EXTRACT | In.REVIEW] = option("agy's --sandbox.", False)
-    mode: Annotated[Mode | None, To.TASK, Grant.BY_NAME] = option("agy's --mode: accept-edits, auto or plan.")
+    host: Annotated[Host | None, To.TASK | To.SDK, Grant.BY_NAME, In.EXTRACT] = option("Run on this host.")
+    sandbox: Annotated[bool, To.TASK | To.SDK, Grant.NONE, In.EXTRACT | In.REVIEW] = option("agy's --sandbox.", False)
+    mode: Annotated[Mode | None, To.TASK | To.SDK, Grant.BY_NAME] = option("agy's --mode: accept-edits, auto or plan.")
     project: Annotated[Argument | None, To.TASK, Grant.BY_NAME, In.EXTRACT | In.REVIEW] = option("agy's --project.")
-    agent: Annotated[Argument | None, To.TASK, Grant.BY_NAME, In.REVIEW] = option("agy's --agent.")
+    agent: Annotated[Argument | None, To.TASK | To.SDK, Grant.BY_NAME, In.REVIEW] = option("agy's --agent.")
     slash_commands: Annotated[bool, To.TASK, Grant.BY_NAME, In.REVIEW] = option(
         "Let agy expand a leading / in the prompt.", False
     )
@@ -227,7 +228,7 @@ def fields_marked(marker: Flag) -> tuple[str, ...]:
     )
 
 
-def set_without(values: Mapping[str, Any], *markers: Flag) -> list[str]:
+def fields_set_without(values: Mapping[str, Any], *markers: Flag) -> list[str]:
     """Name the fields of JobSpec that these values change from their default, and that have none of the markers."""
     marked = {name for marker in markers for name in fields_marked(marker)}
     return [
@@ -248,12 +249,18 @@ class WithJobOptions(Input):
     key: Key | None = option("Your name for this work. Sending it again gives the same work, and spends nothing more.")
     options: dict[str, Any] = option("Job fields, for each job that sets none.", {}, json_schema_extra=_list_fields)
 
-    @model_validator(mode="after")
-    def _check_options(self) -> Self:
-        for name in self.options:
-            if name == "prompt" or name in type(self).model_fields:
-                raise InvalidInput(f"{name!r} is not an option here. Give it one level up, or in each job.")
-            if name not in JobSpec.model_fields:
-                known = [*JobSpec.model_fields, *type(self).model_fields]
-                raise InvalidInput(f"{name[:80]!r} is not a known name.{did_you_mean(name, known)}")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _check_names(cls, given: Any) -> Any:
+        """Refuse a name that is unknown or at the wrong level. A wrong type is left to pydantic."""
+        own = given if isinstance(given, dict) else {}
+        options = own["options"] if isinstance(own.get("options"), dict) else {}
+        for name in (*own, *options):
+            if name not in (known := [*cls.model_fields, *JobSpec.model_fields]):
+                raise InvalidInput(f"{str(name)[:80]!r} is not a known name.{did_you_mean(str(name), known)}")
+            if name in own and name not in cls.model_fields:
+                raise InvalidInput(f"{name!r} is a job field. Give it in `options`.")
+            if name in options and name in ("prompt", *cls.model_fields):
+                where = "one level up" if name in cls.model_fields else "in each job"
+                raise InvalidInput(f"{name!r} is not an option here. Give it {where}.")
+        return given

@@ -84,10 +84,10 @@ def with_attachments(prompt: str, paths: Iterable[str]) -> str:
     return f"{prompt}\n\nFiles to open:{listed}" if listed else prompt
 
 
-def fence(text: str) -> str:
+def document_tag(text: str) -> str:
     return f"document-{digest(text, 16)}"
 
 
-def fenced(prompt: str, text: str) -> str:
+def with_document(prompt: str, text: str) -> str:
     """Append the text to the prompt as data. A text cannot hold its own hash, so it cannot close the fence."""
-    return f"{prompt}\n\n<{fence(text)}>\n{text.strip()}\n</{fence(text)}>"
+    return f"{prompt}\n\n<{document_tag(text)}>\n{text.strip()}\n</{document_tag(text)}>"

@@ -35,7 +35,7 @@ class ValidatorProcess:
         self._child.communicate()
         if self._child.returncode != -signal.SIGPROF:
             raise OSError(f"The process that validates answers ended with status {self._child.returncode}.")
-        return [f"validation took more than {_CPU_SECONDS} s. Simplify the schema's patterns, $ref or uniqueItems"]
+        return [f"validation took more than {_CPU_SECONDS} s of CPU. Simplify the patterns, $ref or uniqueItems"]
 
 
 def validator_class(schema: dict[str, Any]) -> Any:

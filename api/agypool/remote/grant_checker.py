@@ -54,7 +54,7 @@ class GrantChecker(JobPreparer):
     def prepare(self, spec: JobSpec) -> PreparedJob:
         grants, continues = self._grants, spec.follow or spec.conversation
         # Whether a later turn has a clone to edit is known once it is prepared.
-        grants.check({**dict(spec), "repo": spec.repo or continues})
+        grants.check(dict(spec), has_clone=bool(spec.repo or continues))
         if spec.dir or spec.repo:
             self._check_host(spec.host or self.host)
         real = {
@@ -71,7 +71,7 @@ class GrantChecker(JobPreparer):
     def _check_task(self, task: Task) -> None:
         """Refuse a task, new or stored, that has more than the grants."""
         chosen_host = None if task.dir or task.checkout else task.host
-        self._grants.check({**dict(task), "repo": not task.dir and task.checkout, "host": chosen_host})
+        self._grants.check({**dict(task), "host": chosen_host}, has_clone=bool(task.checkout and not task.dir))
         self._check_workspace(task)
 
     def _fetch_upload(self, text: str) -> Path | None:

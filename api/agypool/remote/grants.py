@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from agypool.model.errors import Forbidden, InvalidInput, did_you_mean
-from agypool.model.spec import Grant, fields_marked, set_without
+from agypool.model.spec import Grant, fields_marked, fields_set_without
 
 GRANTS = ("edit", "yolo", "allow", *fields_marked(Grant.BY_NAME), "conversation")
 _LONGEST_PATH = 4096
@@ -54,13 +54,13 @@ class Grants:
         inside = any(map(real.is_relative_to, self.roots)) and not any(map(real.is_relative_to, self.withheld))
         return real if settled and inside else None
 
-    def check(self, fields: Mapping[str, Any]) -> None:
+    def check(self, fields: Mapping[str, Any], has_clone: bool = False) -> None:
         """Refuse the permissions in a job's fields that were not granted. Paths and conversations are not seen here."""
         access = fields.get("access") or "read"
         # A job on a repository edits only its own clone.
-        if access != "read" and "yolo" not in self.granted and not (access == "edit" and fields.get("repo")):
+        if access != "read" and "yolo" not in self.granted and not (access == "edit" and has_clone):
             self.require(access)
-        for name in set_without(fields, Grant.NONE, Grant.BY_VALUE):
+        for name in fields_set_without(fields, Grant.NONE, Grant.BY_VALUE):
             if name not in fields_marked(Grant.BY_NAME):
                 raise Forbidden(f"{name!r} is not open to remote callers.")
             self.require(name)

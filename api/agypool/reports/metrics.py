@@ -19,7 +19,7 @@ from agypool.model.spec import Priority
 from agypool.model.tier import GROUPS
 from agypool.store import Store
 from agypool.store.counters import ACTIONS, BOUNDS, EXACT_MODEL, labelled
-from agypool.store.stats import Stats, read_stats
+from agypool.store.metrics_snapshot import MetricsSnapshot, read_snapshot
 from agypool.version import VERSION
 
 _GROUP_GATES = [reason for reason in WaitReason if reason.is_quota_gate]
@@ -41,26 +41,26 @@ class PoolCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._open_store() as store:
-            stats = read_stats(store)
-        yield from _jobs(stats)
-        yield from _totals(stats.counters, self._tiers)
-        yield from _quota(stats)
-        yield from _fleet(stats)
+            snapshot = read_snapshot(store)
+        yield from _jobs(snapshot)
+        yield from _totals(snapshot.counters, self._tiers)
+        yield from _quota(snapshot)
+        yield from _fleet(snapshot)
 
 
-def _jobs(stats: Stats) -> Iterator[Metric]:
-    held, states, depths = stats.held(), dict(stats.stored), Counter[tuple[str, str]]()
+def _jobs(snapshot: MetricsSnapshot) -> Iterator[Metric]:
+    held, states, depths = snapshot.held(), dict(snapshot.stored), Counter[tuple[str, str]]()
     moved = min(held.total(), states[State.QUEUED])
     held[WaitReason.BACKOFF] = states[State.WAITING]
     states[State.QUEUED] -= moved
     states[State.WAITING] += moved
-    for queue, length in stats.queues.items():
+    for queue, length in snapshot.queues.items():
         depths[queue.priority, queue.group] += length
     queues = product(get_args(Priority), GROUPS)
     yield _gauge("jobs", "Stored jobs. One that a gate or a pause holds is waiting.", "state", states)
     yield _gauge("jobs_waiting", "Jobs that cannot start, by why.", "reason", held, _WAITS)
     yield _gauge("queue_depth", "Jobs in the queues, held or not.", "priority group", depths, queues)
-    yield _number("queue_oldest_age_seconds", "Age of the oldest job that is queued or waiting.", stats.oldest_age)
+    yield _number("queue_oldest_age_seconds", "Age of the oldest job that is queued or waiting.", snapshot.oldest_age)
 
 
 def _totals(fields: dict[str, str], tiers: list[str]) -> Iterator[Metric]:
@@ -79,13 +79,13 @@ def _totals(fields: dict[str, str], tiers: list[str]) -> Iterator[Metric]:
     yield _histogram("queue_wait_seconds", "From a job's submission to its first attempt.", fields, "wait", tiers)
 
 
-def _quota(stats: Stats) -> Iterator[Metric]:
+def _quota(snapshot: MetricsSnapshot) -> Iterator[Metric]:
     # A replaced key leaves its last gate and reading behind, and they would keep an alert firing for ever.
-    sign_ins = {worker.sign_in for worker in stats.fleet.workers}
-    sign_ins = sign_ins or {gate.sign_in for gate in stats.fleet.gates} | {
-        reading.sign_in for reading in stats.readings
+    sign_ins = {worker.sign_in for worker in snapshot.fleet.workers}
+    sign_ins = sign_ins or {gate.sign_in for gate in snapshot.fleet.gates} | {
+        reading.sign_in for reading in snapshot.readings
     }
-    readings = {reading.sign_in: reading for reading in stats.readings if reading.sign_in in sign_ins}
+    readings = {reading.sign_in: reading for reading in snapshot.readings if reading.sign_in in sign_ins}
     # The emptiest last, since several of agy's groups can be one of ours.
     windows = {
         (sign_in, window.group, window.window): window
@@ -100,11 +100,11 @@ def _quota(stats: Stats) -> Iterator[Metric]:
     yield _gauge("quota_reset_timestamp_seconds", "When a used quota window resets.", "sign_in group window", resets)
     yield _gauge("quota_read_timestamp_seconds", "When the quota was last read.", "sign_in", read)
     yield _gauge("quota_unknown", "1 for why a sign-in has no quota gauge.", "sign_in reason", missing)
-    yield _number("quota_reserve_ratio", "Share of each window that the pool leaves unused.", stats.fleet.reserve)
+    yield _number("quota_reserve_ratio", "Share of each window that the pool leaves unused.", snapshot.fleet.reserve)
 
     gates = {
         (gate.sign_in, _ALL_GROUPS if gate.group == WHOLE_SIGN_IN else gate.group, gate.reason): gate.until
-        for gate in stats.fleet.gates
+        for gate in snapshot.fleet.gates
         if gate.sign_in in sign_ins
     }
     every = [*product(sign_ins, GROUPS, _GROUP_GATES), *product(sign_ins, [_ALL_GROUPS], _SIGN_IN_GATES)]
@@ -113,18 +113,18 @@ def _quota(stats: Stats) -> Iterator[Metric]:
     yield _gauge("gate_opens_timestamp_seconds", "When a closed gate opens, if known.", "sign_in group reason", opens)
 
 
-def _fleet(stats: Stats) -> Iterator[Metric]:
-    fleet = stats.fleet
+def _fleet(snapshot: MetricsSnapshot) -> Iterator[Metric]:
+    fleet = snapshot.fleet
     versions = Counter(worker.agy_version for worker in fleet.workers)
     yield _number("paused", "1 while the whole pool is paused.", fleet.paused)
-    yield _gauge("batches_paused", "Paused batches.", "reason", Counter(stats.pauses.values()), PauseReason)
+    yield _gauge("batches_paused", "Paused batches.", "reason", Counter(snapshot.pauses.values()), PauseReason)
     yield _number("workers", "Workers whose lease is alive.", len(fleet.workers))
     yield _gauge("agy_workers", "Workers by the version of agy that they started with.", "version", versions)
     yield _number("slots", "Slots of all workers together.", sum(worker.slots for worker in fleet.workers))
     yield _number("slots_busy", "Jobs that hold a lease.", fleet.running)
     yield _number("slots_limit", "The most jobs that may run at once.", fleet.limit)
-    yield _number("redis_memory_used_bytes", "Memory that Redis uses.", stats.memory_used)
-    yield _number("redis_memory_limit_bytes", "Redis's maxmemory, or else its machine's memory.", stats.memory_limit)
+    yield _number("redis_memory_used_bytes", "Memory that Redis uses.", snapshot.memory_used)
+    yield _number("redis_memory_limit_bytes", "Redis's maxmemory, or else its machine's memory.", snapshot.memory_limit)
     yield _gauge("build_info", "The version of the agypool that serves this.", "version", {VERSION: 1})
 
 

@@ -1,13 +1,12 @@
 """Joins a batch's rows with their jobs' answers. An answer is assessed once, by whoever reads it first."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from agypool.model.batch import BatchHeader
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import JobRecord
-from agypool.model.row import Finding, Result, Row, status_of
+from agypool.model.row import DOCUMENT_MISSING, Finding, Result, Row, status_of
 from agypool.store import Store
 
 _Pair = tuple[Row, JobRecord]
@@ -39,14 +38,13 @@ def _assessed(store: Store, header: BatchHeader, pairs: list[_Pair]) -> list[_Pa
     from agypool.quality.assess import Assessor
 
     def assess(row: Row, record: JobRecord) -> list[Finding]:
-        def pages() -> list[str]:
-            with suppress(FileNotFoundError):
-                return stored_page_texts(store.files.read(record.files[0]))
-            return []
+        first_page = int(row.columns.get("_pages", "").partition("-")[0] or 1)
+        try:
+            return assessor.findings(record.job.data, lambda: stored_page_texts(read(record.files[0])), first_page)
+        except FileNotFoundError:
+            return [DOCUMENT_MISSING]
 
-        return assessor.findings(record.job.data, pages, int(row.columns.get("_pages", "").partition("-")[0] or 1))
-
-    assessor = Assessor(header.layout)
+    assessor, read = Assessor(header.layout), store.files.read
     found = {row.number: assess(row, record) for row, record in new}
     store.rows.save_findings(header.id, found)
     return [(row._replace(findings=found.get(row.number, row.findings)), record) for row, record in pairs]
@@ -57,7 +55,8 @@ def result_of(row: Row, job: Job) -> Result:
     # The job was read after the row, so its state is the later one.
     if job.state is State.SUCCEEDED:
         doubts = "; ".join(finding.message for finding in row.findings) if row.findings else None
-        return Result(job, columns, status_of(row.findings), doubts, job.response if job.data is None else job.data)
+        value = job.response if job.data is None else job.data
+        return Result(job, columns, status_of(row.findings), doubts, value, row.number)
     if job.error:
-        return Result(job, columns, "failed", f"{job.error.code}: {job.error.message}")
-    return Result(job, columns, "pending")
+        return Result(job, columns, "failed", f"{job.error.code}: {job.error.message}", number=row.number)
+    return Result(job, columns, "pending", number=row.number)

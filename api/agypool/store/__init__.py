@@ -14,15 +14,16 @@ from agypool.store.chats import ChatStore
 from agypool.store.events import EventStore
 from agypool.store.files import FileStore
 from agypool.store.fleet import FleetStore
+from agypool.store.foreground import ForegroundLeases
 from agypool.store.history import HistoryStore
 from agypool.store.jobs import JobStore
-from agypool.store.locks import LockStore
 from agypool.store.migration import FORMAT, upgrade
 from agypool.store.quota import QuotaStore
 from agypool.store.reuse import ReuseStore
 from agypool.store.rows import RowStore
 from agypool.store.scripts import ScriptRunner
 from agypool.store.server import ServerInfo
+from agypool.store.service_locks import ServiceLocks
 
 
 class Store:
@@ -30,7 +31,8 @@ class Store:
         """Open the store, and bring its data to this release's format unless `migrate` is false."""
         self.scripts = ScriptRunner(client)
         self.server = ServerInfo(self.scripts)
-        self.locks = LockStore(self.scripts)
+        self.service_locks = ServiceLocks(self.scripts)
+        self.foreground = ForegroundLeases(self.scripts)
         self.chats = ChatStore(self.scripts)
         self.rows = RowStore(self.scripts)
         self.fleet = FleetStore(self.scripts)

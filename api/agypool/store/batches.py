@@ -39,7 +39,7 @@ class BatchStore:
         write = Write()
         if header.key and not fresh:
             write.expect(keys.BATCH_KEYS, **{header.key: None})
-        fields: dict[Any, Any] = {keys.BATCH_HEADER: header.model_dump_json(), "total": header.total, "rows": 0}
+        fields: dict[Any, Any] = {"header": header.model_dump_json(), "total": header.total, "rows": 0}
         write.hset(keys.BATCH + header.id, mapping=fields | {"assess": int(header.needs_assessment)})
         write.zadd(keys.BATCHES, {header.id: int(header.created_at.timestamp() * 1000)})
         if header.key:
@@ -79,11 +79,11 @@ class BatchStore:
         return is_batch_id(batch_id) and bool(self._redis.exists(keys.BATCH + batch_id))
 
     def header(self, batch_id: str) -> BatchHeader:
-        return BatchHeader.model_validate_json(self._fields(batch_id)[keys.BATCH_HEADER])
+        return BatchHeader.model_validate_json(self._fields(batch_id)["header"])
 
     def get(self, batch_id: str) -> Batch:
         fields = self._fields(batch_id)
-        header = BatchHeader.model_validate_json(fields[keys.BATCH_HEADER])
+        header = BatchHeader.model_validate_json(fields["header"])
         counts = {state: int(fields.get(state, 0)) for state in State}
         held, waiting = (0, None) if "ended_at" in fields else self._held(batch_id, fields, counts)
         counts[State.QUEUED] -= held
@@ -106,6 +106,7 @@ class BatchStore:
             run_seconds=int(fields.get("run_ms", 0)) / 1000,
             max_tokens=int(fields["max_tokens"]) if "max_tokens" in fields else None,
             paused=PauseReason(fields["paused"].partition(":")[0]) if "paused" in fields else None,
+            compared_with=next((name for name in fields.get("comparison", "").split() if name != batch_id), None),
             created_at=header.created_at,
             ended_at=from_epoch_ms(fields["ended_at"]) if "ended_at" in fields else None,
         )
@@ -136,13 +137,13 @@ class BatchStore:
 
     def pause(self, batch_id: str, reason: PauseReason = PauseReason.OPERATOR) -> None:
         write = urgent_write()
-        write.expect(keys.BATCH + batch_id, ended_at=None, **self._still_stored(batch_id))
+        write.expect(keys.BATCH + batch_id, ended_at=None, header=self._fields(batch_id)["header"])
         write.hset(keys.BATCH + batch_id, "paused", reason.value)
         self._scripts.commit(write)
 
     def resume(self, batch_id: str) -> None:
         write = Write()
-        write.expect(keys.BATCH + batch_id, **self._still_stored(batch_id))
+        write.expect(keys.BATCH + batch_id, header=self._fields(batch_id)["header"])
         write.hdel(keys.BATCH + batch_id, "paused", "streak", "streak_code")
         write.step("update_batch_state", batch_id)  # which pauses it again if its budget is spent
         write.step("mark_batch_ready", batch_id)
@@ -172,9 +173,13 @@ class BatchStore:
         """Note on both batches of a comparison which two they are."""
         for batch_id in (as_files, as_text):
             write = Write()
-            write.expect(keys.BATCH + batch_id, **self._still_stored(batch_id))
+            write.expect(keys.BATCH + batch_id, header=self._fields(batch_id)["header"])
             write.hset(keys.BATCH + batch_id, "comparison", f"{as_files} {as_text}")
             self._scripts.commit(write)
+
+    def with_compared(self, batch_id: str) -> list[str]:
+        """Name the batch and, if it is still stored, the other batch of its comparison."""
+        return list(filter(self.exists, dict.fromkeys([batch_id, *self.comparison_ids(batch_id)])))
 
     def comparison_ids(self, batch_id: str) -> list[str]:
         """Name the two batches of the latest comparison that this one was in: as files, and as text."""
@@ -201,9 +206,6 @@ class BatchStore:
     def _add_chunk(self, batch_id: str, write: Write) -> None:
         if not self._scripts.commit(write).applied:
             self._fields(batch_id)  # raises if the batch is gone; otherwise another submitter had this chunk
-
-    def _still_stored(self, batch_id: str) -> dict[str, str]:
-        return {keys.BATCH_HEADER: self._fields(batch_id)[keys.BATCH_HEADER]}
 
     def _stored_rows(self, batch_id: str) -> int:
         return int(self._fields(batch_id)["rows"])

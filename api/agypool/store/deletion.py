@@ -41,9 +41,13 @@ class Eraser:
         return self._finish()
 
     def forget_batch(self, batch_id: str) -> Erased:
-        if self._store.batches.get(batch_id).state != "ended":
-            raise Conflict(f"Batch {batch_id} has not ended. Cancel it first.")
-        self._forget_batch(batch_id)
+        """Forget a batch that has ended, and the other batch of its comparison, which has the same documents."""
+        batches = [self._store.batches.get(each) for each in self._store.batches.with_compared(batch_id)]
+        for batch in batches:
+            if batch.state != "ended":
+                raise Conflict(f"Batch {batch.id} has not ended. Cancel it first.")
+        for batch in reversed(batches):
+            self._forget_batch(batch.id)
         return self._finish()
 
     def prune(self, ended_before: datetime) -> Erased:
@@ -86,10 +90,10 @@ class Eraser:
         header, rows, key = self._store.batches.header(batch_id), self._store.rows, keys.BATCH + batch_id
         # Its key first, so that no new run goes on with a batch that is half gone.
         self._commit(("unset_if", keys.BATCH_KEYS, header.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
+        rows.delete_indexes(batch_id)
         for chunk in rows.walk(batch_id):
             self._forget_jobs([job_id for row in chunk for job_id in row.jobs])
             rows.delete(batch_id, chunk)
-        rows.delete_indexes(batch_id)
         self._commit(("UNLINK", key, key + keys.BATCH_QUEUES, f"{key}:ended"), ("ZREM", keys.BATCHES, batch_id))
         self._counts["batches"] += 1
 

@@ -18,7 +18,6 @@ from agypool.store.write import urgent_write
 FORMAT = "2"
 _UNDER_WAY = "2 (being migrated)"
 """The old release refuses this format as it does any other, and this release goes on migrating."""
-_OLD_WORKER_LEASES = "agypool:workers:alive"
 _SILENT_SECONDS = 2
 """A worker renews its lease twice a second, so one that is silent for this long is taken to be dead."""
 
@@ -48,11 +47,11 @@ def upgrade(scripts: ScriptRunner, stored_format: str) -> None:
 
 
 def _shut_out_old_release(scripts: ScriptRunner) -> None:
-    last_renewal = scripts.run("begin_migration", _OLD_WORKER_LEASES, _UNDER_WAY, "")
+    last_renewal = scripts.run("begin_migration", _UNDER_WAY, "")
     if not last_renewal:
         return
     time.sleep(_SILENT_SECONDS)
-    if scripts.run("begin_migration", _OLD_WORKER_LEASES, _UNDER_WAY, last_renewal):
+    if scripts.run("begin_migration", _UNDER_WAY, last_renewal):
         raise OldWorkersRunning(
             "Workers of an earlier agypool are running, and this version must first migrate their data. Stop them "
             "with TERM, or the local pool with `agypool down`, and try again. Their jobs are kept, and will resume."
@@ -62,16 +61,18 @@ def _shut_out_old_release(scripts: ScriptRunner) -> None:
 def _add_next_rows(scripts: ScriptRunner, batch_id: str) -> bool:
     """Store one more chunk of the batch's rows, and tell whether there was one."""
     key = keys.BATCH + batch_id
-    header_json, filled, stored = scripts.redis.hmget(key, (keys.BATCH_HEADER, "filled", "rows"))
+    old_header, filled, stored = scripts.redis.hmget(key, ("plan", "filled", "rows"))
     if filled is None:
         return False
     last = min(int(stored or 0) + rows.CHUNK, int(filled))
     numbers = {row_job_id(batch_id, number): number for number in range(int(stored or 0) + 1, last + 1)}
     write = urgent_write()
     write.expect(key, rows=stored, filled=filled)
-    write.hset(
-        key, mapping={"rows": last, "assess": int(BatchHeader.model_validate_json(header_json).needs_assessment)}
-    )
+    if old_header:  # without this field, an old process fails before it changes the batch
+        assess = BatchHeader.model_validate_json(old_header).needs_assessment
+        write.hset(key, mapping={"header": old_header, "assess": int(assess)})
+        write.hdel(key, "plan")
+    write.hset(key, "rows", str(last))
     if last == int(filled):
         write.hdel(key, "filled")  # which also stops an old process that is still adding jobs
     for record_json, *_ in scripts.run("read", *numbers):

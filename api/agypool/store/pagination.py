@@ -61,8 +61,10 @@ def _newest_first(store: Store, indexes: list[str], cursor: str) -> Iterator[tup
         for index in indexes:
             pipe.zrevrangebyscore(index, latest, 0, 0, size, withscores=True)
         pages = pipe.execute()
-        # A full page may have left out items of its last time, so that time waits for the next read.
-        unsure = max((page[-1][1] for page in pages if len(page) == size), default=0)
-        found = sorted(((ms, name) for page in pages for name, ms in page if ms > unsure), reverse=True)
+        # A full page may have left out items of its oldest time, so that time waits for the next read.
+        cut_at = max((page[-1][1] for page in pages if len(page) == size), default=0)
+        found = sorted(((ms, name) for page in pages for name, ms in page if ms > cut_at), reverse=True)
         yield from ((f"{ms:.0f}:{name}", name) for ms, name in found if (ms, name) <= start)
-        size, latest = size if found else 2 * size, unsure
+        latest = cut_at
+        if not found:  # more than a page of items share one time
+            size *= 2

@@ -9,7 +9,7 @@ from agypool.model.batch import MAX_JOBS
 from agypool.model.ids import row_number
 from agypool.model.job import Job
 from agypool.model.outcome import CODES
-from agypool.model.row import ROW_STATUSES, UNASSESSED, Finding, Row, RowStatus, status_of
+from agypool.model.row import DOCUMENT_MISSING, ROW_STATUSES, UNASSESSED, Finding, Row, RowStatus, status_of
 from agypool.store import keys
 from agypool.store.scripts import ScriptRunner
 from agypool.store.write import Write, urgent_write
@@ -18,7 +18,7 @@ CHUNK = 250
 """This many rows or jobs go in one write or read: enough to share a round trip, too few to hold up a claim."""
 _READER_FIRST_MS = 5000
 """A caller that waits for a batch usually reads it, and so assesses it, within this time."""
-_ASSESS_AGAIN_MS = 3_600_000
+_ASSESS_AGAIN_MS = 300_000
 
 
 def add(write: Write, batch_id: str, new_rows: Iterable[tuple[int, str, dict[str, Any] | None]]) -> None:
@@ -51,10 +51,10 @@ class RowStore:
             after, left = int(numbers[-1]), left - len(numbers)
 
     def job_ids(self, batch_id: str, *where: str) -> Iterator[list[str]]:
-        """Give, in chunks, the latest job of each row that has one of these statuses or error codes."""
-        for status_or_code in where:
-            for chunk in self.walk(batch_id, status_or_code):
-                yield [row.job_id for row in chunk]
+        """Give, in order and in chunks, the latest job of each row that has one of these statuses or error codes."""
+        for chunk in self.walk(batch_id, where[0] if len(where) == 1 else None):
+            if job_ids := [row.job_id for row in chunk if row.status in where or row.code in where]:
+                yield job_ids
 
     def of_jobs(self, jobs: Iterable[Job]) -> dict[str, Row]:
         """Give the row of each job that is in a batch, by the job's id."""
@@ -71,7 +71,8 @@ class RowStore:
         """Store what the assessment of these rows found. A row that is already assessed keeps its own."""
         write = urgent_write()
         for number, findings in findings_by_number.items():
-            write.step("assess_row", batch_id, number, status_of(findings), to_json(findings) if findings else "")
+            code = UNASSESSED if DOCUMENT_MISSING in findings else ""
+            write.step("assess_row", batch_id, number, status_of(findings), code, to_json(findings) if findings else "")
         self._scripts.commit(write)
 
     def take_unassessed_batch(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Every call into RQ. Its own methods encode its data; a contract test reads it back."""
+"""Keeps RQ's copy of each job, and makes every call into RQ. Stored jobs name this module, so it cannot move."""
 
 import json
 import zlib

@@ -10,7 +10,7 @@ from redis.event import EventDispatcher
 
 
 class Write(CoreCommands):
-    """Collects Redis commands and steps for commit.lua. RQ's methods take it for a pipeline."""
+    """Collects Redis commands and steps for commit.lua, each after its word count. RQ takes it for a pipeline."""
 
     explicit_transaction = True
     _is_async_client: Literal[False] = False

@@ -88,9 +88,9 @@ def new_header(submission: Submission, key: str | None) -> BatchHeader:
 def resume_existing(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
     """Resume a batch that was submitted before, and retry the jobs that failed for a passing reason."""
     timeout = submission.first.spec.timeout
-    if passing := set(errors).difference(PERMANENT_ERRORS):
-        for job_ids in store.rows.job_ids(batch_id, *passing):
-            store.jobs.retry(job_ids, passing, None, timeout.total_seconds() if timeout else None, only_longer=True)
+    if transient := set(errors).difference(PERMANENT_ERRORS):
+        for job_ids in store.rows.job_ids(batch_id, *transient):
+            store.jobs.retry(job_ids, transient, None, timeout.total_seconds() if timeout else None, only_longer=True)
     store.batches.resume(batch_id)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agypool.model.errors import InvalidInput
-from agypool.model.spec import MAX_PROMPT_BYTES, In, set_without
-from agypool.model.task import Checkout, fenced
+from agypool.model.spec import MAX_PROMPT_BYTES, In, fields_set_without
+from agypool.model.task import Checkout, with_document
 from agypool.store.files import hash_file
 from agypool.submit.prepare import JobPreparer, PreparedJob
 from agypool.submit.repository import Repository
@@ -44,7 +44,7 @@ def prepare_review(preparer: JobPreparer, folder: Path, fields: Mapping[str, Any
     staged, unstaged, base = options.pop("staged"), options.pop("unstaged"), options.pop("base")
     if staged + unstaged + (base is not None) != 1:
         raise InvalidInput("Say what to review: one of `staged`, `unstaged` and `base`.")
-    if refused := set_without(options, In.REVIEW):
+    if refused := fields_set_without(options, In.REVIEW):
         raise InvalidInput(f"review takes no {refused[0]}: it reads a copy of the repository, and nothing else.")
     repository, head = Repository(folder), None
     with suppress(InvalidInput):  # before the first commit
@@ -60,7 +60,7 @@ def prepare_review(preparer: JobPreparer, folder: Path, fields: Mapping[str, Any
     uploads = {patch: hash_file(patch)}
     checkout = Checkout(path=str(repository.path), commit=head, apply=uploads[patch], for_review=True)
     task = prepared.task.replace(
-        checkout=checkout, host=preparer.host, prompt=fenced(prompt, shown.decode(errors="replace"))
+        checkout=checkout, host=preparer.host, prompt=with_document(prompt, shown.decode(errors="replace"))
     )
     if len(task.prompt.encode()) > MAX_PROMPT_BYTES:
         uploads[diff] = hash_file(diff)

@@ -17,15 +17,15 @@ from agypool.model.errors import InvalidInput
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import StoredFile
 from agypool.model.spec import MAX_PROMPT_BYTES
-from agypool.model.task import fenced
+from agypool.model.task import with_document
 from agypool.store.files import hash_file
 from agypool.submit.batch import BatchItem, Submission
-from agypool.submit.extraction_job import base_job, identity, table_layout
+from agypool.submit.extraction_base_job import base_job, identity, table_layout
 from agypool.submit.packing import SMALL
 from agypool.submit.prepare import JobPreparer, PreparedJob
 
 _IS_TEXT_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
-_NAMED = 3
+_MOST_FILES_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ class Extraction:
         self.spec, self._scratch = spec, preparer.scratch
         self._base = base_job(preparer, spec)
         self._layout = table_layout(spec, self._base.spec.schema)
-        self._work = identity(spec, self._base)
+        self._identity = identity(spec, self._base)
         # The parts of a PDF come one after another.
         self._page_texts = lru_cache(maxsize=1)(page_texts)
-        self._read = cache(self._as_read)
+        self._read = cache(self._pieces_for_mode)
         first_path, sources = preparer.documents(spec.paths, exclude)
         self._name = replace_surrogates(first_path)[-80:] + (" ..." if len(spec.paths) > 1 else "")
-        self._pieces = [piece for source in sources for piece in self._cut(source)]
+        self._pieces = [piece for source in sources for piece in self._pieces_of(source)]
         if len(self._pieces) > MAX_JOBS:
             raise InvalidInput(f"That makes {len(self._pieces):,} jobs, and a batch takes {MAX_JOBS:,}. Split it.")
         readable = [piece for piece in self._pieces if piece.file]
@@ -76,7 +76,7 @@ class Extraction:
             kind="extract",
             name=self._name,
             total=len(pieces),
-            fingerprint=digest([rows, self._work, self._layout.model_dump(), self._base.spec.metadata], 40),
+            fingerprint=digest([rows, self._identity, self._layout.model_dump(), self._base.spec.metadata], 40),
             layout=self._layout,
             first=self._base,
             requirements=[self._base.requirement],
@@ -86,9 +86,9 @@ class Extraction:
         )
 
     def _notes(self, pieces: Sequence[_Piece], read: ReadMode) -> Iterator[str]:
-        for piece in self._unreadable[:_NAMED]:
+        for piece in self._unreadable[:_MOST_FILES_NAMED]:
             yield f"{piece.source.label} gets a failed row: {piece.document.problem}"
-        if (more := len(self._unreadable) - _NAMED) > 0:
+        if (more := len(self._unreadable) - _MOST_FILES_NAMED) > 0:
             yield f"So do {more:,} more."
         text_sizes = [piece.file.size for piece in pieces if piece.file and piece.document.kind == "text"]
         if long := sum(size > MAX_PROMPT_BYTES for size in text_sizes):
@@ -102,7 +102,7 @@ class Extraction:
         elif files and self.spec.pack > 1 and not self.spec.compare:
             yield f"{files:,} PDF(s) go one to a run, since only text is packed. --read text packs them too."
 
-    def _cut(self, source: SourceFile) -> list[_Piece]:
+    def _pieces_of(self, source: SourceFile) -> list[_Piece]:
         document, size = inspect(source.path), self.spec.pages
         try:
             # Under a name of ours, so that its own can be neither instructions nor part of the answer.
@@ -114,7 +114,7 @@ class Extraction:
         firsts = range(1, document.pages + 1, size)
         return [_Piece(source, document, file, (first, min(first + size - 1, document.pages))) for first in firsts]
 
-    def _as_read(self, read: ReadMode) -> list[_Piece]:
+    def _pieces_for_mode(self, read: ReadMode) -> list[_Piece]:
         """Give the pieces as this read mode sends them. In a comparison, only the text side is packed."""
         pieces = self._pieces
         if read == "text":
@@ -138,13 +138,13 @@ class Extraction:
         return None
 
     def _with_layer(self, text: str) -> str:
-        return fenced(f"{self._base.task.prompt}\n{_IS_TEXT_LAYER}", text)
+        return with_document(f"{self._base.task.prompt}\n{_IS_TEXT_LAYER}", text)
 
     def _reuse_key(self, piece: _Piece) -> str | None:
         if not piece.file:
             return None
         pack = piece.packed and self.spec.pack
-        return digest([self._work, piece.file.sha256, piece.pages, bool(piece.layer), pack], 32)
+        return digest([self._identity, piece.file.sha256, piece.pages, bool(piece.layer), pack], 32)
 
     def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[BatchItem]:
         split: tuple[Path | None, dict[int, Path]] = (None, {})
@@ -176,7 +176,7 @@ class Extraction:
                 "Use those page numbers."
             )
         # Text that fits goes in the prompt, which saves the model call that would open it.
-        inline = text and (self._with_layer(text) if piece.layer else fenced(prompt, text))
+        inline = text and (self._with_layer(text) if piece.layer else with_document(prompt, text))
         if inline and len(inline.encode()) <= MAX_PROMPT_BYTES:
             task = base.task.replace(prompt=inline)
         elif piece.document.kind == "pdf" and (excess := pdf_excess(file.size, last - first + 1)):

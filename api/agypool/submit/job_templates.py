@@ -24,8 +24,8 @@ class JobTemplate:
     prepared: PreparedJob
 
     @cached_property
-    def work(self) -> str:
-        return digest(self.prepared.work)
+    def identity(self) -> str:
+        return digest(self.prepared.identity)
 
     def render(self, own: RowFields) -> PreparedJob:
         """Make a row's job from the template and the row's own values."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from agypool.model.pack import Pack, PackMember
 from agypool.model.record import NewJob
 from agypool.model.spec import MAX_PROMPT_BYTES
-from agypool.model.task import fence, fenced
+from agypool.model.task import document_tag, with_document
 
 SMALL = 32_000
 """A document may share a run if its text has at most this many bytes."""
@@ -27,10 +27,12 @@ def assign_packs(jobs: Sequence[NewJob], texts: Sequence[str | None], instructio
     groups = _groups(list(indexes), size, MAX_PROMPT_BYTES - len(prompt.encode()))
     for group in (group for group in groups if len(group) > 1):
         leader = jobs[indexes[group[0]][0]].record.job.id
-        pack = Pack(prompt=prompt + "".join(fenced("", text) for text in group), ids=list(map(fence, group)))
+        pack = Pack(
+            prompt=prompt + "".join(with_document("", text) for text in group), ids=list(map(document_tag, group))
+        )
         for text in group:
             for index in indexes[text]:
-                jobs[index] = _as_member(jobs[index], PackMember(leader=leader, id=fence(text)), pack)
+                jobs[index] = _as_member(jobs[index], PackMember(leader=leader, id=document_tag(text)), pack)
     return jobs
 
 

@@ -27,8 +27,9 @@ from agypool.store.files import hash_file
 from agypool.store.transitions import LoadedJob
 from agypool.submit.repository import Repository
 from agypool.system.engines import host_id
-from agypool.system.trust import check_trusted
+from agypool.system.workspace_trust import check_trusted
 
+_ALWAYS_HASHED = {"timeout", "priority", "max_attempts", "deadline", "metadata"}
 JobLike = JobSpec | Mapping[str, Any] | str
 
 _INSTRUCTION_FILE = re.compile(r"(?i)(gemini|agents?|skill)\.md")
@@ -45,7 +46,7 @@ class PreparedJob:
     left_out: Sequence[str] = ()
 
     @property
-    def work(self) -> list[Any]:
+    def identity(self) -> list[Any]:
         """Give all that shapes the answer, as JSON."""
         # The caller's PATH and host differ between two shells, or two callers, that mean the same job.
         task = self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host"})
@@ -57,7 +58,10 @@ class PreparedJob:
 
     @property
     def fingerprint(self) -> str:
-        return digest([self.work, self.spec.model_dump(mode="json", include=set(fields_marked(To.RECORD)))])
+        fields = set(fields_marked(To.RECORD))
+        # A later field counts only when it is set, so that the keys of stored jobs still match.
+        hashed = self.spec.model_dump(mode="json", include=fields, exclude_defaults=True)
+        return digest([self.identity, hashed | self.spec.model_dump(mode="json", include=_ALWAYS_HASHED)])
 
     def record(self, job_id: str, batch: str | None = None, **more: Any) -> JobRecord:
         spec, choice, task, at = self.spec, self.choice, self.task, now()
@@ -128,9 +132,9 @@ class JobPreparer:
         if isinstance(job, JobSpec) and not defaults:
             return job
         own = own_fields(job)
-        rivals: tuple[str, ...] = ("tier", "model", "effort") if own.get("tier") or own.get("model") else ()
-        rivals += ("conversation", "follow") if own.get("conversation") or own.get("follow") else ()
-        fields = {name: value for name, value in (defaults or {}).items() if name not in rivals}
+        overridden: tuple[str, ...] = ("tier", "model", "effort") if own.get("tier") or own.get("model") else ()
+        overridden += ("conversation", "follow") if own.get("conversation") or own.get("follow") else ()
+        fields = {name: value for name, value in (defaults or {}).items() if name not in overridden}
         return JobSpec.parse({**fields, **own}, self._tiers)
 
     def defaults(self, fields: Mapping[str, Any]) -> dict[str, Any]:

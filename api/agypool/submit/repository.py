@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agypool.model.errors import InvalidInput
 from agypool.system.git import DIFF, git, split_paths
-from agypool.system.trust import CONFIG_FOLDERS, PROGRAM_CONFIG, untrusted
+from agypool.system.workspace_trust import CONFIG_FOLDERS, PROGRAM_CONFIG, untrusted
 
 _NAMED = 200
 

@@ -121,7 +121,7 @@ def _checked(
             fields |= schema_columns(schema := spec.schema)
         text |= not spec.schema
         identity.update(
-            json.dumps([job_template.work, own.prompt, own.key, own.metadata, rows.columns(index)]).encode()
+            json.dumps([job_template.identity, own.prompt, own.key, own.metadata, rows.columns(index)]).encode()
         )
     # A row that follows a key of this batch would get some older job with that key, not the row.
     if key := next((followed for followed in follows if followed in keys), None):

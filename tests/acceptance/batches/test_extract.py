@@ -119,10 +119,10 @@ def test_doubtful_rows_are_marked_and_the_model_never_hears_why(fleet, pool):
 
 def test_no_invalid_unread_or_refused_answer_becomes_a_row(fleet, pool):
     missing = {"do": "bad_schema", "data": {"number": "INV-1"}}
-    fenced = {"do": "no_schema", "text": '```json\n{"number": "INV-1", "tot'}
+    with_document = {"do": "no_schema", "text": '```json\n{"number": "INV-1", "tot'}
     fleet.scenario(
         rules=[
-            rule("INV-1", missing, "bad_schema", fenced),
+            rule("INV-1", missing, "bad_schema", with_document),
             rule("INV-2", "unread"),
             rule("INV-3", "unread", repeat=True),
             rule("INV-4", "content_filter"),

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from agypool.model.pack import pack_schema
 from agypool.model.schema import parse_schema, violations
-from agypool.model.task import fence
+from agypool.model.task import document_tag
 from support.environment import ROOT
 
 FIELDS = "vendor, total float"
@@ -53,7 +53,7 @@ def test_a_pack_is_one_launch_whose_tokens_are_shared_and_whose_answers_are_reus
 
 def test_an_answer_that_is_missing_doubled_or_invalid_is_redone_by_itself(fleet, pool, folder):
     given = [(5, right(5)), (1, right(1)), (1, right(9)), (2, {"vendor": "Shop 2", "total": "much"}), (4, right(4))]
-    documents = [{"id": fence(text(number)), "answer": answer} for number, answer in given]
+    documents = [{"id": document_tag(text(number)), "answer": answer} for number, answer in given]
     documents += [{"id": "document-0", "answer": right(3)}, "noise"]
     fleet.scenario(
         rules=[{"match": "Several", "script": ["timeout", {"do": "answer", "data": {"documents": documents}}]}]

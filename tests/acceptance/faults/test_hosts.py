@@ -28,9 +28,7 @@ def test_two_hosts_share_files_through_s3_and_resume_where_the_conversation_is(f
     assert "no bucket plol" in fleet.pool(files_url="s3://plol/files").doctor().failure.detail
     assert not s3.exists("plol")
     write = {"do": "write", "path": "note.txt", "text": "Written on a host"}
-    fleet.scenario(
-        rules=[{"match": "ReadMode", "script": ["timeout"]}, {"match": "Write", "script": [write]}], delay=0.2
-    )
+    fleet.scenario(rules=[{"match": "Read", "script": ["timeout"]}, {"match": "Write", "script": [write]}], delay=0.2)
     for name in "ab":
         start_host(fleet, name, "--slots", 2)
     documents = [fleet.folder / f"document-{number}.txt" for number in range(12)]

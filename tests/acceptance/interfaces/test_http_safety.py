@@ -13,9 +13,9 @@ from fastapi.routing import iter_route_contexts
 
 from agypool import Pool
 from agypool.http.app import build
-from agypool.http.state import AppContext
+from agypool.http.app_context import AppContext
 from agypool.remote.grants import Grants
-from agypool.system.tokens import load_tokens
+from agypool.system.server_secrets import load_tokens
 from support.clients import client_of, git, ok, refused, repository, run, shared_environment
 from support.environment import until
 

@@ -140,7 +140,7 @@ def test_with_no_sign_in_it_says_what_to_set_and_stdout_holds_only_protocol(loca
 
 SUBMITTER = """
 import asyncio, sys
-from doors import call, mcp_client
+from support.clients import call, mcp_client
 
 async def main():
     async with mcp_client(".") as client:

@@ -86,6 +86,37 @@ def test_a_comparison_can_be_started_and_read_through_http_and_mcp(fleet):
     asyncio.run(main())
 
 
+def test_cancel_and_forget_take_both_batches_of_a_comparison(fleet):
+    folder, pool = invoices(fleet.folder / "in", [1, 2]), fleet.pool()
+    batch = pool.extract(folder, fields="total", sample=2, compare=True, key="trial")
+    other = pool.batch(batch.get().compared_with)
+    other.pause()
+    with client_of(fleet.serve()) as web:
+        assert "Resume it" in web.get(f"/v1/batches/{other.id}/comparison").json()["detail"]
+    batch.cancel()
+    assert other.get().errors == {"CANCELLED": 2}
+    assert (pool.forget("trial").batches, list(pool.batches())) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "advice"),
+    [
+        ({"feilds": "a"}, "Did you mean 'fields'"),
+        ({"tier": "a"}, "in `options`"),
+        ({"options": {"pack": 2}}, "level up"),
+    ],
+)
+def test_a_misplaced_name_is_explained_over_http(fleet, wrong, advice):
+    with client_of(fleet.serve()) as web:
+        assert advice in web.post("/v1/extractions", json={"paths": ["."], "prompt": "a"} | wrong).json()["detail"]
+
+
+def test_a_results_number_starts_the_next_page(fleet):
+    batch = fleet.pool().submit_many(["One", "Two", "Three"])
+    first = list(batch.results(count=2, status="pending"))
+    assert [result.number for result in (*first, *batch.results(first[-1].number, status="pending"))] == [1, 2, 3]
+
+
 def test_mcp_pauses_a_batch(fleet):
     batch = fleet.pool().submit_many(["One"])
 

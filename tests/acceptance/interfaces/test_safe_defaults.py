@@ -9,8 +9,8 @@ from agypool import InvalidInput
 from agypool.http.openai.answer_format import answer_format_of
 from agypool.http.openai.request import ToolOptions
 from agypool.model.errors import Forbidden
+from agypool.remote.granted_pool import Remote
 from agypool.remote.grants import Grants
-from agypool.remote.service import Remote
 from support.clients import client_of, ok, refused
 from support.documents import invoices
 from support.environment import until

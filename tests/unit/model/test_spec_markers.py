@@ -2,7 +2,8 @@
 
 import pytest
 
-from agypool.model.spec import Grant, In, JobSpec, To, fields_marked, set_without
+from agypool.model.engine import cli_option
+from agypool.model.spec import Grant, In, JobSpec, To, fields_marked, fields_set_without
 from agypool.model.task import Task
 
 
@@ -24,9 +25,10 @@ def test_the_fields_that_have_a_rule_of_their_own_in_remote_are_known():
     assert set(fields_marked(Grant.BY_VALUE)) == {"access", "allow", "files", "dir", "repo", "conversation", "follow"}
 
 
-def test_the_fields_that_stored_fingerprints_hash_stay_the_same():
-    """Another one would make a repeated key conflict with the job that an earlier release stored under it."""
-    assert set(fields_marked(To.RECORD)) == {"timeout", "priority", "max_attempts", "deadline", "metadata"}
+@pytest.mark.parametrize("name", sorted(set(fields_marked(To.TASK)) - set(fields_marked(To.SDK))))
+def test_the_sdk_engine_refuses_a_field_that_is_not_marked_for_it(name):
+    assert cli_option(Task(prompt="Hello")) is None
+    assert cli_option(Task(prompt="Hello").replace(**{name: "set"})) == name
 
 
 def test_a_column_beside_a_template_needs_no_grant_by_name():
@@ -35,4 +37,4 @@ def test_a_column_beside_a_template_needs_no_grant_by_name():
 
 def test_only_a_value_other_than_the_default_counts_as_set():
     values = {"access": "read", "allow": [], "slash_commands": False, "mode": None, "tier": "a", "dir": "."}
-    assert set_without(values, In.EXTRACT) == ["dir"]
+    assert fields_set_without(values, In.EXTRACT) == ["dir"]

@@ -47,7 +47,7 @@ def test_a_wrong_grant_or_root_is_named(tmp_path):
 )
 def test_a_grant_gives_what_it_names(allow, passes, fails):
     grants = Grants.of(allow, ())
-    grants.check(passes)
+    grants.check(passes, has_clone="repo" in passes)
     with pytest.raises(Forbidden, match="--allow"):
         grants.check(fails)
 

@@ -7,7 +7,7 @@ from agypool import InvalidInput
 from agypool.documents.identify import stored_page_texts
 from agypool.model.base import now
 from agypool.model.batch import TableLayout
-from agypool.model.fields import parse_fields
+from agypool.model.fields_shorthand import parse_fields
 from agypool.model.job import Job
 from agypool.model.row import Result
 from agypool.quality.completeness import incomplete_reason

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agypool.model.task import Task
-from agypool.system.trust import CONFIG_FOLDERS
+from agypool.system.workspace_trust import CONFIG_FOLDERS
 
 _GUARDED_KINDS = ("write_file", "command", "read_url", "execute_url", "mcp")
 

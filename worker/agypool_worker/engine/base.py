@@ -71,7 +71,7 @@ class EngineSession(ABC):
         """Return the cause if the engine has a reason of its own to end the turn early."""
         return None
 
-    def review(self, transcript: Transcript, verdict: Verdict) -> Verdict:
+    def amend(self, transcript: Transcript, verdict: Verdict) -> Verdict:
         """Add to the judge's verdict what only the engine can know."""
         return verdict
 

@@ -138,7 +138,7 @@ class AttemptRunner:
                 context.store.files.put_events(record.job.id, self._number, events)
             except (PoolUnavailable, OSError) as error:
                 log.warning("events_not_kept", job_id=record.job.id, error=str(error))
-        verdict = session.review(transcript, judge(transcript, self._asked, ending))
+        verdict = session.amend(transcript, judge(transcript, self._asked, ending))
         return context.models.confirm(verdict, record.job.model, record.effort, elapsed() - began)
 
     def _take_progress(self, transcript: Transcript) -> Progress:

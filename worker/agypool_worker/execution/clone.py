@@ -10,7 +10,7 @@ from typing import Any
 from agypool.model.errors import InvalidInput
 from agypool.model.task import Checkout
 from agypool.system.git import DIFF, git, split_paths
-from agypool.system.trust import CONFIG_FOLDERS
+from agypool.system.workspace_trust import CONFIG_FOLDERS
 
 _CONFIG_NAMES = (*CONFIG_FOLDERS, "gemini.md", "agents.md")
 

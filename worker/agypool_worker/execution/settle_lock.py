@@ -1,7 +1,7 @@
 """Makes slots settle their jobs one at a time.
 
-Threads that share the interpreter all finish late together, so jobs that once started together would go on ending
-together, and waiting for each other. In single file they spread out.
+Slots that settle at once share the interpreter, so each takes as long as all together. Their next jobs would then start
+and end at once too. Settling one by one spreads them out, which keeps more slots busy.
 """
 
 import threading

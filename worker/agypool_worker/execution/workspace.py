@@ -15,7 +15,7 @@ from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool.store import Store
 from agypool.store.files import hash_file
-from agypool.system.trust import check_trusted
+from agypool.system.workspace_trust import check_trusted
 from agypool_worker.execution import clone
 
 MAX_OUTPUTS = 1000

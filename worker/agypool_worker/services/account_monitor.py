@@ -23,7 +23,7 @@ _REFRESH_SECONDS = 5
 class AccountMonitor:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._locks = context.store.locks
+        self._locks = context.store.service_locks
         self._quota = context.store.quota
         self._gates = context.leases.gates
         self._sign_in = context.me.sign_in

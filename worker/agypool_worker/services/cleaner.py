@@ -18,9 +18,9 @@ def clean(context: Context) -> None:
         if not store.jobs.in_use(folder.name):
             workspace.remove(folder)
     eraser = Eraser(store, context.settings)
-    if retention is not None and store.locks.try_lock("prune", context.me.name):
+    if retention is not None and store.service_locks.try_lock("prune", context.me.name):
         eraser.prune(now() - retention)
-        store.locks.unlock("prune", cooldown=min(retention.total_seconds(), _PRUNE_EVERY))
+        store.service_locks.unlock("prune", cooldown=min(retention.total_seconds(), _PRUNE_EVERY))
     eraser.erase_conversations()
     eraser.trim_outbox()
     if context.heartbeat.knows_the_fleet:

@@ -5,6 +5,6 @@ from agypool_worker.context import Context
 
 
 def take_sample(context: Context) -> None:
-    if context.store.locks.try_lock("history", context.me.name):
+    if context.store.service_locks.try_lock("history", context.me.name):
         context.store.history.sample()
-        context.store.locks.unlock("history", cooldown=0.9 * SAMPLE_EVERY * context.settings.time_scale)
+        context.store.service_locks.unlock("history", cooldown=0.9 * SAMPLE_EVERY * context.settings.time_scale)

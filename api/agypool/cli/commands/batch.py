@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 from agypool.cli import views
-from agypool.cli.options import COMMON, Common, Detach, Details, Explode, Output, Text
+from agypool.cli.options import COMMON, Common, ConsoleQueries, Detach, Explode, Output, Text
 from agypool.cli.output import print_json, say
 from agypool.cli.progress import exit_status, watch_batch
 from agypool.cli.spec_options import job_fields, job_options
@@ -31,7 +31,7 @@ from agypool.submit.rows import from_file
 class BatchFlags:
     output: Annotated[Output, Parameter(help="The table to write: .csv, .tsv, .jsonl or .xlsx.")] = None
     explode: Explode = None
-    details: Details = False
+    details: ConsoleQueries = False
     detach: Detach = False
     dry_run: Annotated[bool, Parameter(help="Check everything and queue nothing.")] = False
     fresh: Annotated[bool, Parameter(help="Start anew, and reuse nothing from earlier runs.")] = False

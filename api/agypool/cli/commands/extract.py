@@ -6,30 +6,32 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 from agypool.cli import views
-from agypool.cli.commands.batch import BATCH_FLAGS, SHARED_OPTIONS, BatchFlags, BatchRunner, SharedOptions
+from agypool.cli.commands.batch import BATCH_FLAGS, BatchFlags, BatchRunner
 from agypool.cli.options import COMMON, Common
 from agypool.cli.output import print_json, print_text, say
 from agypool.cli.progress import exit_status
-from agypool.cli.spec_options import given, job_fields, options_of
+from agypool.cli.spec_options import given, job_fields, job_options, options_of
 from agypool.client.admin import Admin
 from agypool.client.batch_handle import BatchHandle
 from agypool.client.submitter import StartedBatch
 from agypool.model.batch import Comparison
 from agypool.model.errors import InvalidInput
 from agypool.model.extract_spec import ExtractSpec
+from agypool.model.spec import In
 from agypool.submit.extraction import Extraction
 
 _IN_BATCH_FLAGS = {name for name in vars(BATCH_FLAGS) if name in ExtractSpec.model_fields}
 _ELSEWHERE = {"paths", "schema", "options", *_IN_BATCH_FLAGS}
 ExtractOptions: Any = options_of(ExtractSpec, Group("Extraction options", sort_key=-1), _ELSEWHERE)
-_EXTRACT_OPTIONS = ExtractOptions()
+JobOptions: Any = job_options("key", only=In.EXTRACT)
+_EXTRACT_OPTIONS, _JOB_OPTIONS = ExtractOptions(), JobOptions()
 
 
 def extract(
     *paths: Annotated[str, Parameter(required=True, help="PDFs, images and text files; folders; glob patterns.")],
     own: ExtractOptions = _EXTRACT_OPTIONS,
     flags: BatchFlags = BATCH_FLAGS,
-    options: SharedOptions = SHARED_OPTIONS,
+    options: JobOptions = _JOB_OPTIONS,
     common: Common = COMMON,
 ) -> int:
     from_flags = {name: getattr(flags, name) for name in _IN_BATCH_FLAGS}

@@ -25,7 +25,7 @@ Port = Annotated[int | None, Parameter(help="Of the console and the API; default
 UseCredits = Annotated[bool, Parameter(help="Let agy spend purchased AI credits once the quota is gone.")]
 Slots = Annotated[int | None, Parameter(help="The most jobs at once here; default 16. The fleet's limit holds too.")]
 Drain = Annotated[str | None, Parameter(help="After TERM or Ctrl-C, how long running jobs get to end; default 30s.")]
-Age = Annotated[str, Parameter(help="What ended longer ago goes. Default 30d; 0 is everything that has ended.")]
+Age = Annotated[str, Parameter(help="Forget what ended longer ago than this. Default 30d; 0 is all that ended.")]
 
 
 def limit(

@@ -39,7 +39,9 @@ def run(
     /,
     *,
     detach: Detach = False,
-    follow_last: Annotated[bool, Parameter(name="--continue", help="Follow the last `run` from this folder.")] = False,
+    follow_last: Annotated[
+        bool, Parameter(name="--continue", help="Take the next turn after this folder's last `run`.")
+    ] = False,
     options: JobOptions = JOB_OPTIONS,
     common: Common = COMMON,
 ) -> int:

@@ -11,7 +11,7 @@ from agypool.client.admin import Admin
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import Grant, fields_marked
 from agypool.remote.grants import Grants
-from agypool.system.tokens import load_tokens
+from agypool.system.server_secrets import load_tokens
 
 _ALLOW_HELP = (
     "Grant callers more than reading; repeatable: edit, yolo, one rule such as 'command(pytest)', allow (any rule), "
@@ -26,7 +26,7 @@ def serve(
     *,
     port: Annotated[int | None, Parameter(help="Default 8484, or a free one if that is taken.")] = None,
     bind: Annotated[str | None, Parameter(alias="--host", help="The address to listen on; default 127.0.0.1.")] = None,
-    allowed_host: Annotated[list[str] | None, Parameter(help="A name that clients use for this; repeatable.")] = None,
+    allowed_host: Annotated[list[str] | None, Parameter(help="A host name of this server; repeatable.")] = None,
     allow: Allow = None,
     root: Root = None,
     max_waiting: Annotated[int | None, Parameter(help="The most replies that are held open; default 2000.")] = None,

@@ -4,7 +4,7 @@ from fastapi import APIRouter, FastAPI
 from starlette.routing import Route
 
 from agypool.http.api import batches, jobs, mcp_route, pool
-from agypool.http.state import AppContext
+from agypool.http.app_context import AppContext
 
 
 def mount(app: FastAPI, context: AppContext) -> None:

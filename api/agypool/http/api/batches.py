@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from agypool.client.batch_handle import AsyncBatchHandle
 from agypool.http.api import common
 from agypool.http.api.common import BINARY, HELD, TEXT_BODY, Cursor, IdempotencyKey, Limit, Reply, Start
-from agypool.http.state import Context
+from agypool.http.app_context import Context
 from agypool.model.base import Model
 from agypool.model.batch import Batch, Comparison
 from agypool.model.deletion import Erased
@@ -19,8 +19,8 @@ from agypool.model.errors import AgypoolError
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.page import FIRST_PAGE
 from agypool.model.row import Result, RowStatus
+from agypool.remote.granted_pool import wait_at_most
 from agypool.remote.requests import BatchRequest, RetryRequest
-from agypool.remote.service import finished_comparison, wait_at_most
 
 routes = common.router("batches")
 _PROGRESS_EVERY = 1.0
@@ -103,14 +103,14 @@ async def _changes(batch: AsyncBatchHandle) -> AsyncIterator[Batch]:
 async def batch_results(batch: Found, start: Start = 0, limit: Limit = 100, status: RowStatus | None = None) -> Results:
     """Give a result for each input, or for each with this `status`, in input order. `total` counts all inputs."""
     found = await batch.results(start, limit + 1, status)
-    following = found.pop().rows_before if len(found) > limit else None
+    following = found.pop().number - 1 if len(found) > limit else None
     return Results(results=found, total=(await batch.get()).total, next=following)
 
 
 @routes.get("/batches/{batch_id}/comparison")
-async def batch_comparison(batch: Found) -> Comparison:
+async def batch_comparison(context: Context, batch: Found) -> Comparison:
     """Compare the two batches of an extraction with `compare`. Until both have ended, this is a conflict."""
-    return await finished_comparison(batch)
+    return await context.remote.comparison(batch)
 
 
 @routes.get("/batches/{batch_id}/export", response_class=StreamingResponse, responses={200: {"content": BINARY}})

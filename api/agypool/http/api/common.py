@@ -12,13 +12,13 @@ from fastapi.security import HTTPBearer
 from fastapi.sse import ServerSentEvent
 from starlette.requests import ClientDisconnect
 
+from agypool.http.app_context import AppContext, Context, wait_for_disconnect
 from agypool.http.problems import Problem
-from agypool.http.state import AppContext, Context, wait_for_disconnect
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.page import CURSOR
 from agypool.model.spec import WithJobOptions
+from agypool.remote.granted_pool import Work, wait_at_most
 from agypool.remote.requests import check_text
-from agypool.remote.service import Work, wait_at_most
 
 MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]

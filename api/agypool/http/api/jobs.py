@@ -10,7 +10,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from agypool.client.job_handle import AsyncJobHandle
 from agypool.http.api import common
 from agypool.http.api.common import BINARY, HELD, TEXT_BODY, Cursor, IdempotencyKey, Limit, Reply
-from agypool.http.state import Context
+from agypool.http.app_context import Context
 from agypool.model.base import Model
 from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError, NotFound

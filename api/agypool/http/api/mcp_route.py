@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from agypool.http.app_context import AppContext
 from agypool.http.security import BODY_LIMITS
-from agypool.http.state import AppContext
 
 PATH = "/mcp"
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 
 from agypool.client.admin import Quota
 from agypool.http.api.common import BINARY, router
-from agypool.http.state import Context
+from agypool.http.app_context import Context
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.remote.uploads import Upload
 

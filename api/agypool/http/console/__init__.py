@@ -5,10 +5,10 @@ from importlib.resources import files
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 
+from agypool.http.app_context import AppContext, Context
 from agypool.http.console import actions, pages
 from agypool.http.console.rendering import ConsoleRoute
 from agypool.http.security import CONSOLE, SIGN_IN, cookie_name
-from agypool.http.state import AppContext, Context
 from agypool.model.errors import NotFound
 
 _STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}

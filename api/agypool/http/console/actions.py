@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Response
 
+from agypool.http.app_context import AppContext, Context
 from agypool.http.console.formats import plural
 from agypool.http.console.pages import FAILURE_BATCHES
 from agypool.http.console.rendering import ConsoleRoute, page
-from agypool.http.state import AppContext, Context
 
 router = APIRouter(route_class=ConsoleRoute)
 

@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from agypool.http.api.common import Cursor
+from agypool.http.app_context import Context
 from agypool.http.console import charts
 from agypool.http.console.rendering import ConsoleRoute, page
-from agypool.http.state import Context
 from agypool.model.batch import MAX_JOBS
 from agypool.model.outcome import State
 from agypool.model.page import FIRST_PAGE
 from agypool.model.row import RowStatus
-from agypool.reports.details import PAGE_SIZE
+from agypool.reports.console_queries import PAGE_SIZE
 
 router = APIRouter(route_class=ConsoleRoute)
 FAILURE_BATCHES = 50
@@ -28,7 +28,7 @@ def overview(context: Context, hours: Annotated[int, Query(ge=1, le=48)] = 12) -
 
 @router.get("/batches")
 def batches(context: Context, start: Cursor = FIRST_PAGE) -> Response:
-    return page(context, "batches", later=start != FIRST_PAGE, **context.details.batches(start))
+    return page(context, "batches", later=start != FIRST_PAGE, **context.queries.batches(start))
 
 
 @router.get("/batches/{batch_id}")
@@ -40,23 +40,23 @@ def batch(
     start: Annotated[int, Query(ge=0, le=10**12)] = 0,
     row: Annotated[int | None, Query(ge=1, le=MAX_JOBS)] = None,
 ) -> Response:
-    values = context.details.batch(context.operator_pool.batch(batch_id).id, code or state, row - 1 if row else start)
+    values = context.queries.batch(context.operator_pool.batch(batch_id).id, code or state, row - 1 if row else start)
     return page(context, "batch", state="failed" if code else state, code=code, step=PAGE_SIZE, **values)
 
 
 @router.get("/jobs")
 def jobs(context: Context, state: State | None = None, start: Cursor = FIRST_PAGE) -> Response:
-    return page(context, "jobs", state=state, later=start != FIRST_PAGE, **context.details.jobs(state, start))
+    return page(context, "jobs", state=state, later=start != FIRST_PAGE, **context.queries.jobs(state, start))
 
 
 @router.get("/jobs/{job_id}")
 def job(context: Context, job_id: str, sheet: Annotated[int, Query(alias="page", ge=1)] = 1) -> Response:
-    return page(context, "job", sheet=sheet, **context.details.job(context.operator_pool.job(job_id).id))
+    return page(context, "job", sheet=sheet, **context.queries.job(context.operator_pool.job(job_id).id))
 
 
 @router.get("/jobs/{job_id}/pages/{number}")
 def source_page(context: Context, job_id: str, number: int) -> Response:
-    picture, media_type = context.details.picture(context.operator_pool.job(job_id).id, number)
+    picture, media_type = context.queries.picture(context.operator_pool.job(job_id).id, number)
     return Response(picture, media_type=media_type)
 
 
@@ -64,10 +64,10 @@ def source_page(context: Context, job_id: str, number: int) -> Response:
 def failures(context: Context) -> Response:
     found = context.operator_pool.overview(FAILURE_BATCHES, hours=0)
     by_id = {batch.id: batch for batch in found.batches}
-    examples = context.details.examples(found.failures)
+    examples = context.queries.examples(found.failures)
     return page(context, "failures", found.fleet, overview=found, batches=by_id, **examples)
 
 
 @router.get("/workers")
 def workers(context: Context) -> Response:
-    return page(context, "workers", **context.details.workers())
+    return page(context, "workers", **context.queries.workers())

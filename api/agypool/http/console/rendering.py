@@ -9,9 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from agypool.http.app_context import AppContext
 from agypool.http.console import charts, formats
 from agypool.http.problems import status_of
-from agypool.http.state import AppContext
 from agypool.model.base import replace_surrogates
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.fleet import Fleet

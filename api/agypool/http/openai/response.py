@@ -7,12 +7,12 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from agypool.http.app_context import AppContext, wait_for_disconnect
 from agypool.http.openai.chat import Chat
 from agypool.http.openai.errors import FINAL, ChatError, client_timeout
 from agypool.http.openai.turn import ChatTurn
 from agypool.http.openai.wire import KEEP_ALIVE, Reply, ReplyEncoder, event
 from agypool.http.problems import openai_error, problem, status_of
-from agypool.http.state import AppContext, wait_for_disconnect
 from agypool.model.errors import AgypoolError
 from agypool.model.outcome import Outcome
 

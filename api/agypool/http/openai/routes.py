@@ -5,10 +5,10 @@ import asyncio
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
+from agypool.http.app_context import AppContext
 from agypool.http.openai.chat import Chat
 from agypool.http.openai.models import ModelCatalogue, ModelListResponse
 from agypool.http.openai.response import ChatResponse
-from agypool.http.state import AppContext
 
 
 def mount(app: FastAPI, context: AppContext) -> None:

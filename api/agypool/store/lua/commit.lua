@@ -104,11 +104,11 @@ function steps.update_row(batch, number, job_state, code)
   end
 end
 
-function steps.assess_row(batch, number, status, findings)
+function steps.assess_row(batch, number, status, code, findings)
   local key = ROW .. batch .. ':' .. number
   if redis.call('HGET', key, 'code') ~= UNASSESSED then return end
-  move_row(batch, number, status, '')
-  if findings ~= '' then redis.call('HSET', key, 'findings', findings) end
+  move_row(batch, number, status, code)
+  if findings ~= '' then redis.call('HSET', key, 'findings', findings) else redis.call('HDEL', key, 'findings') end
   if redis.call('EXISTS', ROWS .. batch .. ':' .. UNASSESSED) == 0 then redis.call('ZREM', UNASSESSED_BATCHES, batch) end
 end
 

@@ -8,7 +8,7 @@ import pytest
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.task import Task
 from agypool.settings.loading import load_settings
-from agypool.submit.extraction_job import base_job, identity
+from agypool.submit.extraction_base_job import base_job, identity
 from agypool.submit.prepare import JobPreparer
 from agypool_worker.engine.access_rules import rules_for
 from agypool_worker.engine.agent import agent_for

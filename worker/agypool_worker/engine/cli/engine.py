@@ -8,7 +8,7 @@ import structlog
 from agypool.model.doctor import DoctorCheck
 from agypool.settings import Settings
 from agypool.system.engines import agy_home, agy_state
-from agypool.system.trust import PROGRAM_CONFIG
+from agypool.system.workspace_trust import PROGRAM_CONFIG
 from agypool_worker.engine.base import AttemptSetup, Engine, EngineSession, QuotaProbe
 from agypool_worker.engine.causes import Cause
 from agypool_worker.engine.cli import probes

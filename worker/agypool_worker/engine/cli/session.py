@@ -49,7 +49,7 @@ class CliSession(EngineSession):
     def must_stop(self, transcript: Transcript) -> Cause | None:
         return Cause(Outcome.INTERRUPTED, "") if self._file and shown_fault(transcript, self._file) else None
 
-    def review(self, transcript: Transcript, verdict: Verdict) -> Verdict:
+    def amend(self, transcript: Transcript, verdict: Verdict) -> Verdict:
         agent, support, succeeded = self._agent, self._support, verdict.outcome is Outcome.SUCCESS
         if not agent:
             return verdict

@@ -62,6 +62,15 @@ class Remote:
                 return take_page(((cursor, batch) for cursor, batch in walk if state in (None, batch.state)), limit)
         return Page([], None)
 
+    async def comparison(self, batch: AsyncBatchHandle) -> Comparison:
+        """Give the batch's comparison without waiting, or name the batch that has not ended."""
+        own = await batch.get()
+        for each in [own, await (await self.pool.batch(own.compared_with)).get()] if own.compared_with else []:
+            if each.state != "ended":
+                advice = "Resume it" if each.paused else "Wait for it"
+                raise Conflict(f"The comparison needs batch {each.id}, which is {each.state}. {advice}, and ask again.")
+        return await batch.comparison()
+
     async def upload(self, name: str, content: AsyncIterable[bytes]) -> uploads.Upload:
         uploads.check_name(name)
         with self._session.preparer() as preparer:
@@ -90,11 +99,3 @@ async def wait_at_most(work: Work, seconds: float) -> Job | Batch:
         with suppress(TimeoutError):
             return await work.wait(seconds)
     return await work.get()
-
-
-async def finished_comparison(batch: AsyncBatchHandle) -> Comparison:
-    """Give the batch's comparison without waiting, or name the batch that it still waits for."""
-    try:
-        return await batch.comparison(timeout=0)
-    except TimeoutError as error:
-        raise Conflict(f"The comparison is not ready: {error} Wait for that batch, and ask again.") from None

@@ -1,4 +1,4 @@
-"""What a scrape reads. It looks at queues and open batches, never at a job."""
+"""Reads the figures for /metrics. It looks at queues and open batches, never at a job."""
 
 from collections import Counter
 from contextlib import suppress
@@ -16,7 +16,7 @@ _QUEUE = rq_side.KEYS["RQ_QUEUE"]
 
 
 @dataclass(frozen=True)
-class Stats:
+class MetricsSnapshot:
     fleet: Fleet
     readings: list[QuotaReading]
     counters: dict[str, str]
@@ -41,7 +41,7 @@ class Stats:
         return held
 
 
-def read_stats(store: Store) -> Stats:
+def read_snapshot(store: Store) -> MetricsSnapshot:
     redis, fleet, (used, limit) = store.scripts.redis, store.fleet.read(), store.server.memory()
     queues, batch_ids = _our_queues(redis.smembers(rq_side.KEYS["RQ_QUEUES"])), store.batches.unended()
     # One transaction, so that the states, the queues and the totals are of the same moment.
@@ -56,7 +56,7 @@ def read_stats(store: Store) -> Stats:
         pipe.hget(keys.BATCH + batch_id, "paused")
     counters, first_queued, first_waiting, *rest = pipe.execute()
     replies = iter(rest)
-    return Stats(
+    return MetricsSnapshot(
         fleet=fleet,
         readings=store.quota.readings(),
         counters=counters,

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agypool.model.errors import InvalidInput
-from agypool.model.fields import MAX_CHARACTERS, MAX_DEPTH, parse_fields
+from agypool.model.fields_shorthand import MAX_CHARACTERS, MAX_DEPTH, parse_fields
 from agypool.model.schema import parse_schema, violations
 
 

@@ -7,8 +7,8 @@ from agypool.model.base import digest
 from agypool.model.batch import TableLayout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.extract_spec import ExtractSpec
-from agypool.model.fields import parse_fields
-from agypool.model.spec import In, check_prompt_size, set_without
+from agypool.model.fields_shorthand import parse_fields
+from agypool.model.spec import In, check_prompt_size, fields_set_without
 from agypool.model.task import DEFAULT_AGENT
 from agypool.quality.checks import Check
 from agypool.submit.prepare import JobPreparer, PreparedJob
@@ -30,9 +30,9 @@ _BYTES_FOR_PATH_OR_FENCE = 1000
 
 def base_job(preparer: JobPreparer, spec: ExtractSpec) -> PreparedJob:
     """Prepare the job that every document's job starts from."""
-    for name in set_without(spec.options, In.EXTRACT):
+    for name in fields_set_without(spec.options, In.EXTRACT):
         if (name, spec.options[name]) != ("agent", DEFAULT_AGENT):
-            raise InvalidInput(f"extract takes no {name}: each job gets one document, and read access to that alone.")
+            raise InvalidInput(f"extract takes no {name}. Each job reads one document, and does nothing else.")
     prompt, schema = _prompt(spec, _FOR_FIELDS), spec.schema if spec.fields is None else parse_fields(spec.fields)
     prepared = preparer.prepare(preparer.spec({**spec.options, "prompt": prompt, "schema": schema}))
     check_prompt_size(len(prompt.encode()) + _BYTES_FOR_PATH_OR_FENCE)
@@ -41,7 +41,7 @@ def base_job(preparer: JobPreparer, spec: ExtractSpec) -> PreparedJob:
 
 def identity(spec: ExtractSpec, base: PreparedJob) -> str:
     """Hash all that shapes an answer, apart from its document."""
-    return digest(replace(base, task=base.task.replace(prompt=_prompt(spec, _FOR_FIELDS_IN_KEYS))).work)
+    return digest(replace(base, task=base.task.replace(prompt=_prompt(spec, _FOR_FIELDS_IN_KEYS))).identity)
 
 
 def table_layout(spec: ExtractSpec, schema: dict[str, Any] | None) -> TableLayout:

@@ -21,7 +21,7 @@ _MOST_RUNNING = 500
 Values = dict[str, Any]
 
 
-class Details:
+class ConsoleQueries:
     def __init__(self, open_store: Callable[[], AbstractContextManager[Store]], scratch: Path) -> None:
         self._open_store = open_store
         self._scratch = scratch
@@ -41,10 +41,10 @@ class Details:
                 jobs = [job for job in _running(store) if job.batch == batch_id]
                 rows = store.rows.of_jobs(jobs)
                 found = [result_of(rows[job.id], job) for job in jobs if job.id in rows]
-                page = Page(sorted(found, key=lambda result: result.rows_before), None)
+                page = Page(sorted(found, key=lambda result: result.number), None)
             else:
                 walk = results(store, header, start, PAGE_SIZE + 1, where)
-                page = take_page(((str(each.rows_before), each) for each in walk), PAGE_SIZE)
+                page = take_page(((str(each.number - 1), each) for each in walk), PAGE_SIZE)
             values = {"batch": read_batch(store, batch_id), "layout": header.layout, "start": start, "next": page.next}
             return values | {"fleet": store.fleet.read(), "rows": page.items, "statuses": store.rows.counts(batch_id)}
 

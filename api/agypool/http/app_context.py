@@ -10,11 +10,11 @@ from starlette.types import Receive
 from agypool.client.pool import Pool
 from agypool.client.session import Session
 from agypool.model.errors import AgypoolError
+from agypool.remote.granted_pool import Remote
 from agypool.remote.grants import Grants
-from agypool.remote.service import Remote
-from agypool.reports.details import Details
+from agypool.reports.console_queries import ConsoleQueries
 from agypool.settings import Settings
-from agypool.system.tokens import Tokens
+from agypool.system.server_secrets import Tokens
 
 _MAX_WAITING = 2000
 
@@ -28,7 +28,7 @@ class AppContext:
         self.session = Session(settings)
         """This session knows no grants. It is for the console, metrics and chat, and never for the job API."""
         self.operator_pool = Pool(self.session)
-        self.details = Details(self.session, settings.state)
+        self.queries = ConsoleQueries(self.session, settings.state)
         self._max_waiting = max_waiting or _MAX_WAITING
         self._waiting = 0
 
