@@ -16,7 +16,7 @@ from agypool.settings.loading import load_settings
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 Explode = Annotated[str | None, Parameter(help="Write a row for each item of this list field.")]
-ConsoleQueries = Annotated[bool, Parameter(help="Add each row's job id, tokens and attempts.")]
+Details = Annotated[bool, Parameter(help="Add each row's job id, tokens and attempts.")]
 Detach = Annotated[bool, Parameter(help="Print the id, and leave the work running.")]
 
 

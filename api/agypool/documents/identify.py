@@ -84,8 +84,6 @@ def split_pdf(path: Path, size: int, folder: Path) -> list[PdfPart]:
     """Write the PDF into `folder` in parts of `size` pages. The bytes of a part differ from one call to the next."""
     import pypdfium2
 
-    if size < 1:
-        raise InvalidInput(f"A part cannot have {size} pages. Give --pages a number of 1 or more.")
     parts = []
     with _reading(path), open_pdf(path) as pdf:
         try:

@@ -149,17 +149,17 @@ class BatchStore:
         write.step("mark_batch_ready", batch_id)
         self._scripts.commit(write)
 
-    def cancel(self, batch_id: str) -> int:
+    def cancel(self, batch_id: str) -> None:
         # It is paused first, so that nothing starts or runs on while a long batch is gone through.
         self.pause(batch_id, PauseReason.CANCEL)
         self.schedule_export(batch_id, None)
-        cancelled = sum(self._jobs.cancel(job_ids) for job_ids in self._rows.job_ids(batch_id, "pending"))
+        for job_ids in self._rows.job_ids(batch_id, "pending"):
+            self._jobs.cancel(job_ids)
         # A batch whose submitter died would otherwise never end.
         write = urgent_write()
         write.hset(keys.BATCH + batch_id, "total", str(self._stored_rows(batch_id)))
         write.step("update_batch_state", batch_id)
         self._scripts.commit(write)
-        return cancelled
 
     def set_budget(self, batch_id: str, max_tokens: int | None) -> None:
         write = Write()

@@ -88,9 +88,8 @@ class Eraser:
 
     def _forget_batch(self, batch_id: str) -> None:
         header, rows, key = self._store.batches.header(batch_id), self._store.rows, keys.BATCH + batch_id
-        # Its key first, so that no new run goes on with a batch that is half gone.
+        # Its key first, so that no new run resumes a batch that is half gone.
         self._commit(("unset_if", keys.BATCH_KEYS, header.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
-        rows.delete_indexes(batch_id)
         for chunk in rows.walk(batch_id):
             self._forget_jobs([job_id for row in chunk for job_id in row.jobs])
             rows.delete(batch_id, chunk)

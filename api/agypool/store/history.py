@@ -37,16 +37,13 @@ class HistoryStore:
             remaining=dict(pair for reading in self._quota.readings() for pair in _remaining(reading)),
         )
 
-    def latest(self, count: int) -> list[Sample]:
-        """Give the latest samples, oldest first."""
-        return [Sample.model_validate_json(text) for text in self._redis.lrange(keys.HISTORY, -count, -1)]
-
     def since(self, start: datetime) -> list[Sample]:
         """Give the samples since `start` and then the present, or nothing if no worker has taken one since."""
         present = self.present()
         # Samples come a little faster than their nominal pace.
         most = int((present.at - start).total_seconds() / SAMPLE_EVERY * 1.2) + 1
-        stored = [sample for sample in self.latest(most) if start <= sample.at < present.at]
+        latest = map(Sample.model_validate_json, self._redis.lrange(keys.HISTORY, -most, -1))
+        stored = [sample for sample in latest if start <= sample.at < present.at]
         stored.sort(key=lambda sample: sample.at)  # the clock may have been set back
         return [*stored, present] if stored else []
 

@@ -35,19 +35,16 @@ class JobStore:
         self._redis = scripts.redis
         self._fleet = fleet
 
-    def submit(self, record: JobRecord, task: Task, in_foreground: bool = False) -> bool:
-        """Store a single job, and tell whether it is new. A job that its key has already made stays as it is."""
+    def submit(self, record: JobRecord, task: Task, in_foreground: bool = False) -> None:
+        """Store a single job. One that its key has already made stays as it is."""
         loaded, write = LoadedJob(record, task), Write()
         write.skip_if_applied(loaded.key)
         write.expect(loaded.key, rev=None)
         transitions.create(write, loaded)
         if in_foreground:
             write.step("renew_foreground", loaded.id)
-        if self._scripts.commit(write).applied:
-            return True
-        if self.load(loaded.id).record.fingerprint != record.fingerprint:
+        if not self._scripts.commit(write).applied and self.load(loaded.id).record.fingerprint != record.fingerprint:
             raise Conflict(f"The key {record.job.key!r} belongs to another job, {loaded.id}. Choose a new key.")
-        return False
 
     def id_of(self, id_or_key: str) -> str | None:
         return next(filter(self.exists, (id_or_key, new_job_id(id_or_key))), None)

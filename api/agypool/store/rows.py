@@ -8,7 +8,6 @@ from pydantic_core import from_json, to_json
 from agypool.model.batch import MAX_JOBS
 from agypool.model.ids import row_number
 from agypool.model.job import Job
-from agypool.model.outcome import CODES
 from agypool.model.row import DOCUMENT_MISSING, ROW_STATUSES, UNASSESSED, Finding, Row, RowStatus, status_of
 from agypool.store import keys
 from agypool.store.scripts import ScriptRunner
@@ -85,12 +84,10 @@ class RowStore:
         )
 
     def delete(self, batch_id: str, chunk: Sequence[Row]) -> None:
-        if chunk:
-            self._redis.unlink(*(f"{keys.ROW}{batch_id}:{row.number}" for row in chunk))
-
-    def delete_indexes(self, batch_id: str) -> None:
-        self._redis.unlink(*(f"{keys.ROWS}{batch_id}:{name}" for name in (*ROW_STATUSES, *CODES, UNASSESSED)))
-        self._redis.zrem(keys.UNASSESSED_BATCHES, batch_id)
+        write = urgent_write()
+        for row in chunk:
+            write.step("delete_row", batch_id, row.number)
+        self._scripts.commit(write)
 
     def _numbers(self, batch_id: str, where: str | None, after: int, size: int) -> Sequence[int | str]:
         if where:
@@ -101,5 +98,5 @@ class RowStore:
         found = []
         for number, jobs, status, code, columns, findings in self._scripts.run("rows", *names) if names else ():
             parsed = [Finding(**finding) for finding in from_json(findings)] if findings else []
-            found.append(Row(number, jobs.split(), status, code, from_json(columns) if columns else {}, parsed))
+            found.append(Row(number, jobs.split(), status, code or None, from_json(columns) if columns else {}, parsed))
         return found

@@ -86,7 +86,7 @@ def new_header(submission: Submission, key: str | None) -> BatchHeader:
 
 
 def resume_existing(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
-    """Resume a batch that was submitted before, and retry the jobs that failed for a passing reason."""
+    """Resume a batch that was submitted before, and retry the jobs that failed for a transient reason."""
     timeout = submission.first.spec.timeout
     if transient := set(errors).difference(PERMANENT_ERRORS):
         for job_ids in store.rows.job_ids(batch_id, *transient):

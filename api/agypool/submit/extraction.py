@@ -1,6 +1,5 @@
 """Makes a batch from documents: one job for each, or for each part of a long PDF."""
 
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -155,8 +154,8 @@ class Extraction:
                 row["_pages"] = f"{first}-{last}" if last else ""
             try:
                 if piece.pages and split[0] != path:
-                    folder = Path(tempfile.mkdtemp(dir=self._scratch))
-                    split = (path, {part.first: part.path for part in split_pdf(path, self.spec.pages or 1, folder)})
+                    parts = split_pdf(path, self.spec.pages or 1, self._scratch)
+                    split = (path, {part.first: part.path for part in parts})
                 text = _text(piece)
                 prepared = self._prepare(piece, split[1][piece.pages[0]] if piece.pages else path, text)
                 text_to_pack = text if piece.packed else None

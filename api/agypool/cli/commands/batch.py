@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 from agypool.cli import views
-from agypool.cli.options import COMMON, Common, ConsoleQueries, Detach, Explode, Output, Text
+from agypool.cli.options import COMMON, Common, Detach, Details, Explode, Output, Text
 from agypool.cli.output import print_json, say
 from agypool.cli.progress import exit_status, watch_batch
 from agypool.cli.spec_options import job_fields, job_options
@@ -31,7 +31,7 @@ from agypool.submit.rows import from_file
 class BatchFlags:
     output: Annotated[Output, Parameter(help="The table to write: .csv, .tsv, .jsonl or .xlsx.")] = None
     explode: Explode = None
-    details: ConsoleQueries = False
+    details: Details = False
     detach: Detach = False
     dry_run: Annotated[bool, Parameter(help="Check everything and queue nothing.")] = False
     fresh: Annotated[bool, Parameter(help="Start anew, and reuse nothing from earlier runs.")] = False
@@ -123,8 +123,8 @@ class BatchRunner:
         parts += [f"{reused:,} reused"] if reused else []
         parts += [f"{views.tokens(ended.usage)} in this batch"] if ended.usage else []
         say("; ".join(parts) + (f". Wrote {flags.output}." if flags.output else "."))
-        if passing := {code: count for code, count in ended.errors.items() if code not in PERMANENT_ERRORS}:
-            say(f"Failed: {views.counted(passing)} (the same command retries these).")
+        if transient := {code: count for code, count in ended.errors.items() if code not in PERMANENT_ERRORS}:
+            say(f"Failed: {views.counted(transient)} (the same command retries these).")
         if permanent := {code: count for code, count in ended.errors.items() if code in PERMANENT_ERRORS}:
             say(f"Failed: {views.counted(permanent)} (left as they are by a second run).")
         return statuses

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from agypool.cli import views
-from agypool.cli.options import COMMON, Common, ConsoleQueries, Explode
+from agypool.cli.options import COMMON, Common, Details, Explode
 from agypool.cli.output import plain, print_json, say
 from agypool.cli.progress import exit_status, print_answer, watch_batch, watch_job
 from agypool.client.batch_handle import BatchHandle
@@ -80,7 +80,7 @@ def export(
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"], help=_OUTPUT_HELP)],
     explode: Explode = None,
-    details: ConsoleQueries = False,
+    details: Details = False,
     common: Common = COMMON,
 ) -> None:
     found = find_handle(common.pool(), name)

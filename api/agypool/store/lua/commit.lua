@@ -75,22 +75,27 @@ end
 
 -- Rows
 
--- Sets a row's status and code, and moves it between their indexes.
+-- Takes a row out of the indexes of its status and code, and tells whether the row exists.
+local function unindex_row(batch, number)
+  local was = redis.call('HMGET', ROW .. batch .. ':' .. number, 'status', 'code')
+  if not was[1] then return false end
+  redis.call('ZREM', ROWS .. batch .. ':' .. was[1], number)
+  if was[2] and was[2] ~= '' then redis.call('ZREM', ROWS .. batch .. ':' .. was[2], number) end
+  if was[2] == UNASSESSED and redis.call('EXISTS', ROWS .. batch .. ':' .. UNASSESSED) == 0 then
+    redis.call('ZREM', UNASSESSED_BATCHES, batch)
+  end
+  return true
+end
+
 local function move_row(batch, number, status, code)
-  local key, index = ROW .. batch .. ':' .. number, ROWS .. batch .. ':'
-  local was = redis.call('HMGET', key, 'status', 'code')
-  if not was[1] then return end
-  redis.call('ZREM', index .. was[1], number)
-  redis.call('ZADD', index .. status, number, number)
-  redis.call('HSET', key, 'status', status)
-  if was[2] then
-    redis.call('ZREM', index .. was[2], number)
-    redis.call('HDEL', key, 'code')
-  end
-  if code ~= '' then
-    redis.call('ZADD', index .. code, number, number)
-    redis.call('HSET', key, 'code', code)
-  end
+  if not unindex_row(batch, number) then return end
+  redis.call('HSET', ROW .. batch .. ':' .. number, 'status', status, 'code', code)
+  redis.call('ZADD', ROWS .. batch .. ':' .. status, number, number)
+  if code ~= '' then redis.call('ZADD', ROWS .. batch .. ':' .. code, number, number) end
+end
+
+function steps.delete_row(batch, number)
+  if unindex_row(batch, number) then redis.call('DEL', ROW .. batch .. ':' .. number) end
 end
 
 function steps.update_row(batch, number, job_state, code)
@@ -109,7 +114,6 @@ function steps.assess_row(batch, number, status, code, findings)
   if redis.call('HGET', key, 'code') ~= UNASSESSED then return end
   move_row(batch, number, status, code)
   if findings ~= '' then redis.call('HSET', key, 'findings', findings) else redis.call('HDEL', key, 'findings') end
-  if redis.call('EXISTS', ROWS .. batch .. ':' .. UNASSESSED) == 0 then redis.call('ZREM', UNASSESSED_BATCHES, batch) end
 end
 
 -- Batches
