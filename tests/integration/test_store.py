@@ -12,6 +12,7 @@ from agypool.model.errors import Conflict, NotFound, PoolUnavailable
 from agypool.model.fleet import GateClosure, PaceChange
 from agypool.model.outcome import CODES, Outcome
 from agypool.model.quota import QuotaReading, QuotaWindow
+from agypool.model.retry import Retry
 from agypool.store import Store, keys
 from agypool.store.connection import connect
 from agypool.store.leases import Cancelled, LeaseLost
@@ -364,7 +365,7 @@ def test_counters_equal_the_jobs_own_records_through_a_retry(driver):
     driver.batches.cancel(batch)
     ended = driver.batches.get(batch)
     assert (ended.state, ended.errors, ended.usage.total_tokens) == ("ended", {"DENIED": 1, "CANCELLED": 2}, 30)
-    assert driver.jobs.retry([bad.loaded.id, good.loaded.id], CODES, None, None) == 1
+    assert driver.jobs.retry([bad.loaded.id, good.loaded.id], Retry(CODES)) == 1
     assert worker.drain() == [bad.loaded.id]
     expected = {"queued": 0, "waiting": 0, "running": 0, "succeeded": 2, "failed": 0, "cancelled": 2}
     assert driver.fleet.counts() == driver.batches.get(batch).counts == expected

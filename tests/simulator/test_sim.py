@@ -280,6 +280,7 @@ def test_each_failure_has_its_exit_code_and_words(sim):
         "capacity": (3, "No capacity available"),
         "eligibility": (1, "Eligibility check failed"),
         "rate_limit": (3, "Resets in 0s."),
+        "paid_error": (3, "code 500"),
         "offline": (3, "network is unreachable"),
         "auth": (1, "authentication failed or timed out"),
         "blocked": (3, "Terms of Service"),

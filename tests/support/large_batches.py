@@ -93,6 +93,6 @@ def store_finished(pool, submission, data=None):
             yield NewJob(record.with_job(**ended, **spent, data=data), item.prepared.task, item.row)
 
     with pool._session() as store:
-        store.batches.begin(header)
-        store.batches.fill(header, 0, jobs())
+        store.drafts.begin(header)
+        store.drafts.fill(header, jobs())
     return header.id

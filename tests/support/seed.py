@@ -38,8 +38,8 @@ def stock_batch(pool, name, total, fate):
         return NewJob(record, prepared.task, row)
 
     with pool._session() as store:
-        store.batches.begin(header)
-        store.batches.fill(header, 0, map(job, range(total)))
+        store.drafts.begin(header)
+        store.drafts.fill(header, map(job, range(total)))
     return header.id
 
 

@@ -39,9 +39,9 @@ class StoreDriver:
         header = BatchHeader(
             id=name, kind="jobs", fingerprint="", total=total, group="gemini", created_at=now(), layout=TableLayout()
         )
-        self.batches.begin(header)
+        self.store.drafts.begin(header)
         jobs = (NewJob(prepared.record(row_job_id(name, row + 1), name), prepared.task) for row in range(total))
-        self.batches.fill(header, 0, jobs)
+        self.store.drafts.fill(header, jobs)
         return name
 
     def worker(self, host="h-a", sign_in="login", lease=60):

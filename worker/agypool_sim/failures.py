@@ -43,6 +43,12 @@ def capacity(turn: Turn) -> None:
     turn.fail(error, "UNAVAILABLE", 503, retryable=True, short=cause)
 
 
+def paid_error(turn: Turn) -> None:
+    turn.open_files()
+    turn.call_model()
+    turn.fail("INTERNAL (code 500): Internal error encountered.", "INTERNAL", 500, retryable=True)
+
+
 def eligibility(turn: Turn) -> None:
     turn.fail(ELIGIBILITY_ERROR, "UNAVAILABLE", 503, retryable=True)
 

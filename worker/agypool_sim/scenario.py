@@ -91,6 +91,7 @@ ACTION_OPTIONS: dict[str, dict[str, Check]] = {
     "quota": {"resets_in": _RESET},
     "quota_as_timeout": {"resets_in": _RESET, "wait": _SWITCH},
     "rate_limit": {},
+    "paid_error": {},
     "read": {"path": _TEXT},
     "recovered": _FORCED,
     "replace": {"old": _TEXT, "new": _TEXT},

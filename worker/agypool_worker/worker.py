@@ -32,7 +32,7 @@ from agypool_worker.execution.slot import Slot
 from agypool_worker.guard import TAG, Guard
 from agypool_worker.services.account_monitor import AccountMonitor
 from agypool_worker.services.assessor import ASSESS_EVERY, assess_rows
-from agypool_worker.services.cleaner import CLEAN_EVERY, clean
+from agypool_worker.services.cleaner import CLEAN_EVERY, DISCARD_EVERY, clean, discard_abandoned
 from agypool_worker.services.heartbeat import RENEW_EVERY, Heartbeat, Run
 from agypool_worker.services.rescuer import RESCUE_EVERY, rescue
 from agypool_worker.services.sampler import take_sample
@@ -161,6 +161,7 @@ class Worker:
         self._start_service("rescuer", partial(rescue, context), RESCUE_EVERY * scale, heartbeat.leases_have_lapsed)
         self._start_service("scheduler", partial(process_due, context), None, heartbeat.jobs_are_due)
         self._start_service("cleaner", partial(clean, context), CLEAN_EVERY * scale)
+        self._start_service("draft-cleaner", partial(discard_abandoned, context), DISCARD_EVERY)
         self._start_service("sampler", partial(take_sample, context), SAMPLE_EVERY * scale / 2)
         self._start_service("assessor", partial(assess_rows, context), ASSESS_EVERY * scale)
 

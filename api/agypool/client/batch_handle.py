@@ -13,16 +13,19 @@ from pydantic import BaseModel, ValidationError
 from agypool.client.handle import AsyncHandle, Handle, in_thread, in_thread_as
 from agypool.client.session import Session
 from agypool.client.waiting import BatchCompletions, BatchEnd, Timeout
-from agypool.model.batch import Batch, Comparison, ExportTarget, Forecast, check_budget
+from agypool.model.base import now
+from agypool.model.batch import Batch, Comparison, ExportTarget, Forecast
+from agypool.model.budget import parse_budget
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
-from agypool.model.reasons import PauseReason
+from agypool.model.outcome import State
 from agypool.model.row import ROW_STATUSES, UNASSESSED, Result, RowStatus
 from agypool.reports.comparison import compare
 from agypool.reports.export import Tabulator, export
 from agypool.reports.overview import forecast_more, read_batch
 from agypool.reports.results import results
 from agypool.store import Store
+from agypool.store.deletion import Eraser
 
 
 class BatchHandle(Handle):
@@ -91,19 +94,26 @@ class BatchHandle(Handle):
             store.batches.pause(self.id)
             return read_batch(store, self.id)
 
-    def resume(self, max_tokens: int | None = None) -> Batch:
-        """Resume the batch with `max_tokens` as its budget. Without one, a budget that is spent is lifted."""
-        check_budget(max_tokens)
+    def resume(self, max_tokens: int | str | None = None) -> Batch:
+        """End the batch's pause. A spent budget keeps it paused, until `max_tokens` is more or is "none"."""
+        budget = parse_budget(max_tokens)
         with self._store() as store:
-            if max_tokens or store.batches.get(self.id).paused is PauseReason.BUDGET:
-                store.batches.set_budget(self.id, max_tokens)
+            if budget:
+                store.batches.set_budget(self.id, budget)
             store.foreground.release(self.id)
             store.batches.resume(self.id)
             return read_batch(store, self.id)
 
     def cancel(self) -> Batch:
-        """Cancel the jobs that have not ended, here and in the other batch of a comparison."""
+        """Cancel the jobs that have not ended, here and in the other batch of a comparison.
+
+        A batch that is still being submitted is removed, and its submit fails.
+        """
         with self._store(starts_work=False) as store:
+            before = store.batches.get(self.id)
+            if Eraser(store, self._session.settings).discard_draft(self.id):
+                counts = dict.fromkeys(State, 0) | {State.CANCELLED: before.total}
+                return before.replace(state="ended", counts=counts, waiting=None, paused=None, ended_at=now())
             for batch_id in store.batches.with_compared(self.id):
                 store.batches.cancel(batch_id)
         try:
@@ -113,10 +123,6 @@ class BatchHandle(Handle):
 
     def _job_ids(self, store: Store, *where: str) -> Iterable[list[str]]:
         return store.rows.job_ids(self.id, *where)
-
-    def _after_retry(self, store: Store) -> None:
-        if (reason := store.batches.get(self.id).paused) and reason.ends_with_retry:
-            store.batches.resume(self.id)
 
     def _compared_ids(self) -> Sequence[str]:
         with self._store(starts_work=False) as store:

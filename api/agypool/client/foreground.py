@@ -1,12 +1,14 @@
 """Stops work that would otherwise spend quota unseen after the command that started it has gone."""
 
-import threading
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
 
 from agypool.client.session import Session
 from agypool.model.errors import AgypoolError
 from agypool.model.ids import is_batch_id
 from agypool.model.reasons import PauseReason
+from agypool.store import Store
+from agypool.system.threads import repeating
 
 _RENEW_EVERY = 1.0
 
@@ -17,6 +19,7 @@ class Foreground(AbstractContextManager["Foreground"]):
     def __init__(self, session: Session) -> None:
         self._session = session
         self._id: str | None = None
+        self._renewals = ExitStack()
 
     def __exit__(self, kind: type | None, *error: object) -> None:
         self.release(abandon=kind is not None)
@@ -24,17 +27,14 @@ class Foreground(AbstractContextManager["Foreground"]):
     def hold(self, work_id: str) -> None:
         """Renew the lease on this job or batch from now on, and release the one before."""
         self.release(abandon=False)
-        self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._renew, args=(work_id, self._released), daemon=True)
-        self._renewer.start()
+        self._renewals.enter_context(renewing(self._session, lambda store: store.foreground.renew(work_id)))
         self._id = work_id
 
     def release(self, abandon: bool) -> None:
         work_id, self._id = self._id, None
         if not work_id:
             return
-        self._released.set()
-        self._renewer.join(2)
+        self._renewals.close()
         # If Redis is away, the lease lapses to the same effect.
         with suppress(AgypoolError), self._session() as store:
             if abandon and is_batch_id(work_id):
@@ -43,7 +43,12 @@ class Foreground(AbstractContextManager["Foreground"]):
                 store.jobs.cancel([work_id])
             store.foreground.release(work_id)
 
-    def _renew(self, work_id: str, released: threading.Event) -> None:
-        while not released.wait(_RENEW_EVERY):
-            with suppress(AgypoolError), self._session() as store:
-                store.foreground.renew(work_id)
+
+def renewing(session: Session, renew: Callable[[Store], None]) -> AbstractContextManager[None]:
+    """Renew a lease for as long as the block lasts, and through any outage of Redis."""
+
+    def step() -> None:
+        with suppress(AgypoolError), session() as store:
+            renew(store)
+
+    return repeating(step, _RENEW_EVERY)

@@ -8,10 +8,13 @@ from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from agypool.client.session import Session
+from agypool.model.budget import parse_budget
 from agypool.model.duration import parse_timeout
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
+from agypool.model.ids import is_batch_id
 from agypool.model.outcome import CODES, parse_codes
+from agypool.model.retry import Retry
 from agypool.model.tier import resolve_model
 from agypool.store import Store
 
@@ -37,20 +40,22 @@ class Handle:
         model: str | None = None,
         effort: str | None = None,
         timeout: timedelta | str | int | None = None,
+        max_tokens: int | str | None = None,
     ) -> int:
-        """Give fresh attempts to the jobs that failed (with one of `codes`) or were cancelled, and count them."""
+        """Give fresh attempts to the jobs that failed (with one of `codes`) or were cancelled, and count them.
+
+        `max_tokens` is each job's new budget, without which one that has spent its own stays failed. A pause stays.
+        """
         if effort and not (tier or model):
             raise InvalidInput("An effort needs the model that it is for. Give that too, or a tier.")
-        wanted = parse_codes(codes)
-        choice = resolve_model(tier, model, effort, self._session.settings.all_tiers) if tier or model else None
+        wanted, budget, tiers = parse_codes(codes), parse_budget(max_tokens), self._session.settings.all_tiers
+        choice = resolve_model(tier, model, effort, tiers) if tier or model else None
         seconds = None if timeout is None else parse_timeout(timeout)
         with self._store() as store:
             if choice and (refusal := store.fleet.refusal([Requirement(choice.model, choice.effort)])):
                 raise refusal
-            chunks = self._job_ids(store, *(wanted or ["failed"]))
-            count = sum(store.jobs.retry(job_ids, wanted or CODES, choice, seconds) for job_ids in chunks)
-            self._after_retry(store)
-        return count
+            retry = Retry(wanted or CODES, choice, seconds, budget, tiers, self._reuse_task(store) if choice else None)
+            return sum(store.jobs.retry(job_ids, retry) for job_ids in self._job_ids(store, *(wanted or ["failed"])))
 
     def _store(self, starts_work: bool = True) -> AbstractContextManager[Store]:
         """Open the store for an operation. Unless that starts no work, check a remote caller's grants first."""
@@ -63,8 +68,9 @@ class Handle:
         """Give, in chunks, the jobs that may have one of these row statuses or error codes."""
         return [[self.id]]
 
-    def _after_retry(self, store: Store) -> None:
-        pass
+    def _reuse_task(self, store: Store) -> str | None:
+        batch_id = self.id if is_batch_id(self.id) else store.jobs.get(self.id).batch
+        return store.batches.header(batch_id).reuse_task if batch_id else None
 
 
 def in_thread_as(

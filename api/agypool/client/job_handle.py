@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,21 @@ class JobHandle(Handle):
             store.jobs.cancel([self.id])
             return store.jobs.wait(self.id, 3)
 
+    def resume(self) -> Job:
+        """Move a job that waits for the sign-in that it was submitted under to the local pool's present one."""
+        with self._store() as store:
+            if batch_id := store.jobs.get(self.id).batch:
+                raise InvalidInput(f"Job {self.id} is a row of batch {batch_id}. Resume the batch.")
+            store.payer.release([self.id])
+            return store.jobs.get(self.id)
+
     def output(self, name: str) -> bytes:
         """Read one of the files that the job wrote."""
         with self._store(starts_work=False) as store:
             for file in store.jobs.get(self.id).outputs:
                 if file.name == name:
-                    return store.files.read(file.sha256)
+                    with self._naming_lost(name):
+                        return store.files.read(file.sha256)
         raise NotFound(f"Job {self.id} has no output {name!r}.")
 
     def patch(self) -> bytes:
@@ -60,13 +70,23 @@ class JobHandle(Handle):
             for target, file in targets.items():
                 if not target.resolve().is_relative_to(Path(folder).resolve()):
                     raise InvalidInput(f"{target} leads out of {folder}. Choose an empty folder.")
-                store.files.get(file, target)
+                with self._naming_lost(file.name):
+                    store.files.get(file, target)
         return list(targets)
+
+    @contextmanager
+    def _naming_lost(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            message = f"The file store has lost the output {name!r} of job {self.id}. Restore it, or run the job again."
+            raise NotFound(message, "FILE_NOT_FOUND") from None
 
 
 class AsyncJobHandle(AsyncHandle[JobHandle]):
     get = in_thread(JobHandle.get)
     cancel = in_thread(JobHandle.cancel)
+    resume = in_thread(JobHandle.resume)
     output = in_thread(JobHandle.output)
     patch = in_thread(JobHandle.patch)
     raw_events = in_thread(JobHandle.raw_events)

@@ -77,7 +77,13 @@ class Pool(AbstractContextManager["Pool"]):
         return JobHandle(self._session, self._submitter.review(Path(repo), fields | diff))
 
     def submit_many(
-        self, /, jobs: Iterable[JobLike], *, key: str | None = None, max_tokens: int | None = None, **defaults: Any
+        self,
+        /,
+        jobs: Iterable[JobLike],
+        *,
+        key: str | None = None,
+        max_tokens: int | str | None = None,
+        **defaults: Any,
     ) -> BatchHandle:
         """Submit one batch. All jobs are checked first, and one that is wrong queues nothing."""
         from agypool.submit.rows import from_jobs  # it loads the readers of tables

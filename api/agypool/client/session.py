@@ -1,5 +1,6 @@
 """Connects to the store: the operator's Redis, or the local pool, started on demand."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -11,6 +12,12 @@ from agypool.store import Store
 from agypool.store.connection import connect, wrap_redis_errors
 from agypool.store.migration import OldWorkersRunning
 from agypool.submit.prepare import JobPreparer
+
+log = logging.getLogger("agypool")
+_HELD = (
+    "%d unfinished job(s) or batch(es) were submitted under %s, and are held. `agypool resume ID` moves one to this "
+    "sign-in: %s"
+)
 
 
 class Session:
@@ -30,10 +37,11 @@ class Session:
     @contextmanager
     def __call__(self, starts_work: bool = False) -> Iterator[Store]:
         """Open the store, and raise Redis's errors as PoolUnavailable. `starts_work` also starts the local worker."""
-        if starts_work and self.local:
-            self.local.ensure(starts_work=True)
+        has_started = starts_work and self.local and self.local.ensure(starts_work=True)
         with wrap_redis_errors(self.url):
             store = self.store()
+            if has_started and (held := store.payer.held()):
+                log.warning(_HELD, len(held), ", ".join(sorted(set(held.values()))), ", ".join(sorted(held)[:3]))
             if starts_work:
                 store.check_files()
             # A local worker that was already up has not seen this command's settings.

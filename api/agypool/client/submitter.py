@@ -2,19 +2,25 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agypool.client.foreground import Foreground
+from agypool.client.foreground import Foreground, renewing
 from agypool.client.session import Session
 from agypool.model.base import now
-from agypool.model.batch import ExportTarget, check_budget
-from agypool.model.errors import InvalidInput
+from agypool.model.batch import BatchHeader, ExportTarget
+from agypool.model.budget import parse_budget
+from agypool.model.errors import Conflict, InvalidInput
 from agypool.model.ids import new_job_id
 from agypool.model.outcome import State
+from agypool.model.reasons import PauseReason
 from agypool.reports.export import check_target
-from agypool.submit.batch import Submission, check_runnable, new_header, new_jobs, resume_existing
+from agypool.store import Store
+from agypool.store.connection import StoreError
+from agypool.store.deletion import Eraser
+from agypool.submit.batch import Submission, check_runnable, new_header, new_jobs, retry_transient
 from agypool.submit.code_review import NO_CHANGES, prepare_review
 from agypool.submit.prepare import JobLike, PreparedJob
 
@@ -28,10 +34,12 @@ class BatchOptions:
 
     key: str | None = None
     rerun: bool = False
-    """The same jobs, with or without a key, resume their batch, and its transient failures are retried.
-    Otherwise a key only makes a repeated request harmless, and undoes no cancel, pause or budget."""
+    """The same jobs, with or without a key, go on with their batch, and its transient failures are retried.
+    Otherwise a key only makes a repeated request harmless."""
+    ends_interruption: bool = False
+    """This is the command whose interruption paused the batch, so it ends that pause. It ends no other."""
     fresh: bool = False
-    max_tokens: int | None = None
+    max_tokens: int | str | None = None
     target: ExportTarget | None = None
     """The local pool writes the batch there when it ends."""
 
@@ -70,14 +78,16 @@ class Submitter:
             if prepared.requirement.cli_option and (refusal := store.fleet.refusal([prepared.requirement])):
                 raise refusal
             store.attach(prepared.uploads)
-            store.jobs.submit(record, prepared.task, in_foreground=bool(self._foreground))
+            earlier = store.jobs.submit(record, prepared.task, in_foreground=bool(self._foreground))
+        if earlier and not prepared.repeats(earlier):
+            raise Conflict(f"The key {key!r} belongs to another job, {job_id}. Choose a new key.")
         if self._foreground:
             self._foreground.hold(job_id)
         return job_id
 
     def start_batch(self, submission: Submission, options: BatchOptions) -> StartedBatch:
         """Queue a batch, or give the stored one that its key or, for a rerun, its jobs name."""
-        check_budget(options.max_tokens)
+        budget = parse_budget(options.max_tokens)
         if options.key and options.fresh:
             raise InvalidInput("A key names one batch, and `fresh` always starts another. Give one of them.")
         if options.target:
@@ -85,39 +95,39 @@ class Submitter:
         key = options.key or (submission.fingerprint if options.rerun else None)
         with self._session(starts_work=True) as store:
             check_runnable(store, submission, key, options.fresh)
-            wanted, already_done = new_header(submission, key), 0
-            header, stored_rows = store.batches.begin(wanted, options.fresh)
-            if self._foreground:
-                store.foreground.renew(header.id)
-                self._foreground.hold(header.id)
-            else:
-                store.foreground.release(header.id)
-            if header is wanted or options.rerun:
-                store.batches.set_budget(header.id, options.max_tokens)
-            if header is not wanted and options.rerun:
-                earlier = store.batches.get(header.id)
-                already_done = earlier.counts[State.SUCCEEDED] - earlier.reused
-                resume_existing(store, submission, header.id, earlier.errors)
-            store.batches.fill(header, stored_rows, new_jobs(store, header, stored_rows, submission, options.fresh))
-            if self._session.local and options.target:
-                store.batches.schedule_export(header.id, options.target)
-        return StartedBatch(header.id, submission.total, already_done)
+            header, options = new_header(submission, key), replace(options, max_tokens=budget)
+            earlier = self._begin(store, header, options)
+            if earlier:
+                return self._go_on(store, earlier, submission, options)
+            attached: set[str] = set()
+            try:
+                with renewing(self._session, lambda store: store.drafts.renew(header.id)):
+                    self._attend(store, header.id, options)
+                    store.drafts.fill(header, new_jobs(store, header, 0, submission, options.fresh, attached))
+            except BaseException:
+                with suppress(StoreError):  # a worker erases it once its lease has lapsed
+                    Eraser(store, self._session.settings).discard_draft(header.id, attached)
+                raise
+        return StartedBatch(header.id, submission.total, 0)
 
     def start_extraction(
-        self, extraction: "Extraction", rerun: bool = False, target: ExportTarget | None = None
+        self, extraction: "Extraction", from_command: bool = False, target: ExportTarget | None = None
     ) -> Iterator[StartedBatch]:
         """Start the extraction's batch and, when the caller asks for the next, the other batch of a comparison.
 
-        An extraction without a key is always a rerun. The batches of a comparison share the budget.
+        One from a command, or without a key, is a rerun. The batches of a comparison share the budget.
         """
         spec, key, ids = extraction.spec, extraction.spec.key, {}
-        rerun = rerun or not key
-        budget = spec.max_tokens and math.ceil(spec.max_tokens / len(extraction.submissions))
+        rerun, budget = from_command or not key, spec.max_tokens
+        if isinstance(budget, int):
+            budget = math.ceil(budget / len(extraction.submissions))
         for read, submission in extraction.submissions.items():
             if read != spec.read:
                 key = None if rerun else f"{key}/{read}"
                 target = None
-            options = BatchOptions(key=key, rerun=rerun, fresh=spec.fresh, max_tokens=budget, target=target)
+            options = BatchOptions(
+                key=key, rerun=rerun, ends_interruption=from_command, fresh=spec.fresh, max_tokens=budget, target=target
+            )
             started = self.start_batch(submission, options)
             ids[read] = started.id
             if len(ids) == 2:
@@ -128,4 +138,41 @@ class Submitter:
     def unschedule_export(self, batch_id: str) -> None:
         """Tell the local pool not to write the batch when it ends."""
         with self._session() as store:
-            store.batches.schedule_export(batch_id, None)
+            store.exports.schedule(batch_id, None)
+
+    def _begin(self, store: Store, header: BatchHeader, options: BatchOptions) -> BatchHeader | None:
+        """Create the batch's draft, or give the whole batch that its key names."""
+        budget = options.max_tokens if isinstance(options.max_tokens, int) else None
+        while (batch_id := store.drafts.begin(header, options.fresh, budget)) != header.id:
+            store.drafts.await_rival(batch_id)
+            Eraser(store, self._session.settings).discard_abandoned()
+            if not store.drafts.is_draft(batch_id) and store.batches.exists(batch_id):
+                earlier = store.batches.header(batch_id)
+                if earlier.fingerprint != header.fingerprint:
+                    raise Conflict(f"That key belongs to another batch, {batch_id}. Choose a new key.")
+                return earlier
+        return None
+
+    def _go_on(self, store: Store, header: BatchHeader, submission: Submission, options: BatchOptions) -> StartedBatch:
+        """Take up a batch that was submitted before."""
+        if options.rerun and (budget := parse_budget(options.max_tokens)):
+            store.batches.set_budget(header.id, budget)
+        earlier = store.batches.get(header.id)
+        if options.ends_interruption:
+            store.foreground.release(header.id)
+        self._attend(store, header.id, options)
+        if options.ends_interruption:
+            store.batches.resume(header.id, only=PauseReason.UNATTENDED)
+        if options.rerun:
+            retry_transient(store, submission, header.id, earlier.errors)
+        if (stored := store.drafts.stored_rows(header.id)) < header.total:  # a killed submit of format 1
+            store.drafts.fill(header, new_jobs(store, header, stored, submission, False, set()), stored)
+        return StartedBatch(header.id, header.total, earlier.counts[State.SUCCEEDED] - earlier.reused)
+
+    def _attend(self, store: Store, batch_id: str, options: BatchOptions) -> None:
+        """Tie the batch to its foreground command and its output, before any of it can run."""
+        if self._foreground:
+            store.foreground.renew(batch_id)
+            self._foreground.hold(batch_id)
+        if self._session.local and options.target:
+            store.exports.schedule(batch_id, options.target)

@@ -27,8 +27,8 @@ class LocalPool:
         self._settings = settings
         self.paths = LocalPaths(settings)
 
-    def ensure(self, starts_work: bool = False, keep: bool = False) -> None:
-        """Have the server up and, only for a caller that `starts_work`, a worker."""
+    def ensure(self, starts_work: bool = False, keep: bool = False) -> bool:
+        """Have the server up and, only for a caller that `starts_work`, a worker. Tell whether they were started."""
         worker_setup = self._worker_setup() if starts_work else None
         self._settings.make_home()
         self.paths.make()
@@ -53,6 +53,7 @@ class LocalPool:
                     "are kept.",
                     "POOL_DIFFERS",
                 )
+            return not running
 
     def address(self) -> str:
         """Wait for the `serve` of a pool that is kept up, and give its address."""

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from contextlib import ExitStack, suppress
 from datetime import timedelta
@@ -52,7 +51,7 @@ class Supervisor:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._stopping = False
         self._busy_at = time.time()
-        self._exporter: threading.Thread | None = None
+        self._exporter: subprocess.Popen[bytes] | None = None
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, self._ask_to_stop)
@@ -71,6 +70,9 @@ class Supervisor:
             end_leftovers(last)
         self._spawn("server")
         store = self._await_server()
+        # The last run's payer first, since format 1 recorded it nowhere else.
+        for worker_setup in filter(None, (last.worker_setup if last else None, self._worker_setup)):
+            store.payer.switch_to(_payer(worker_setup))
         if self._worker_setup:
             worker = self._spawn("worker")
             while worker.pid not in (info.pid for info in store.fleet.read().workers):
@@ -139,16 +141,18 @@ class Supervisor:
 
     def _idle(self, store: Store) -> bool:
         limit = self._settings.idle.total_seconds()
-        exporting = self._exporter and self._exporter.is_alive()
+        exporting = self._exporter and self._exporter.poll() is None
         if self._paths.keep.exists() or exporting or (self._worker_setup and has_work(store)):
             self._busy_at = time.time()
         quiet = time.time() - max(self._busy_at, self._paths.startup_lock.stat().st_mtime)
         return quiet > limit and not store.server.has_active_client(CALLER, limit)
 
     def _export(self, store: Store) -> None:
-        if not (self._exporter and self._exporter.is_alive()) and store.batches.due_exports():
-            self._exporter = threading.Thread(target=_write_due_exports, args=(store,), daemon=True)
-            self._exporter.start()
+        """Have the due outputs written, in a process of its own, which an export may crash or hold up."""
+        if not (self._exporter and self._exporter.poll() is None) and store.exports.due():
+            own = self._settings.replace(redis_url=self._paths.url)
+            command, env = own.child_command("agypool.reports.scheduled_exports")
+            self._exporter = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=sys.stderr)
 
     def _trim_log(self) -> None:
         if self._paths.log.stat().st_size > _LOG_BYTES:
@@ -177,15 +181,9 @@ class Supervisor:
             shutil.rmtree(self._paths.socket.parent, ignore_errors=True)
 
 
-def _write_due_exports(store: Store) -> None:
-    from agypool.reports.export import write_scheduled_export
-
-    for batch_id in store.batches.due_exports():
-        try:
-            write_scheduled_export(store, batch_id)
-        except (AgypoolError, OSError) as error:
-            log.error("export_failed", batch=batch_id, error=str(error))
-            store.batches.schedule_export(batch_id, None)
+def _payer(worker_setup: dict[str, str]) -> str:
+    extra = " with use_credits" if worker_setup.get("use_credits setting") == "true" else ""
+    return f"the sign-in {worker_setup['sign-in']}{extra}"
 
 
 def _answer(line: str) -> None:

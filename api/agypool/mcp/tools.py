@@ -13,6 +13,7 @@ from agypool.mcp import paging
 from agypool.mcp.paging import Cursor, Reply
 from agypool.model.base import Input, Model
 from agypool.model.batch import Batch
+from agypool.model.budget import Budget
 from agypool.model.errors import InvalidInput
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import Job
@@ -184,7 +185,7 @@ class Tools:
     async def resume(
         self,
         id: Id,  # noqa: A002
-        max_tokens: Annotated[int | None, Field(description="The new budget, in all. Ask the user first.")] = None,
+        max_tokens: Annotated[Budget | None, Field(description="The new budget, in all. Ask the user first.")] = None,
     ) -> Reply:
         """Resume a paused batch. One that has spent its budget then has none, unless you give a new one."""
         return _whole(await (await self._pool.batch(id)).resume(max_tokens))

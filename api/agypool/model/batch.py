@@ -6,13 +6,13 @@ from typing import Any, Literal
 from pydantic import Field
 
 from agypool.model.base import Model
-from agypool.model.errors import InvalidInput
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason, WaitReason
 
 MAX_JOBS = 1_000_000
-MAX_FAILURES_IN_A_ROW = 10
+MAX_EXCESS_FAILURES = 10
+"""A batch pauses itself once its latest jobs hold so many more failures than successes."""
 
 ReadMode = Literal["file", "text"]
 """How a PDF reaches the model."""
@@ -44,6 +44,8 @@ class BatchHeader(Model):
     """The quota group of its first job, for the forecast."""
     created_at: datetime
     layout: TableLayout
+    reuse_task: str | None = None
+    """For an extraction, the part of its reuse keys that is the same for every document and model."""
 
     @property
     def needs_assessment(self) -> bool:
@@ -112,6 +114,8 @@ class Batch(Model):
     denials: dict[str, int] = Field(default_factory=dict)
     usage: Usage | None = None
     max_tokens: int | None = None
+    export_errors: dict[str, str] = Field(default_factory=dict)
+    """By path, why the local pool could not write an output."""
     reused: int = 0
     ran: int = 0
     """Jobs that ended after a launch."""
@@ -134,18 +138,18 @@ class Batch(Model):
         )
 
 
-def check_budget(max_tokens: int | None) -> None:
-    if max_tokens is not None and max_tokens < 1:
-        raise InvalidInput("max_tokens must be 1 or more.")
-
-
-def pause_notice(batch_id: str, reason: str) -> Waiting:
-    kind, _, code = reason.partition(":")
-    why = {
-        PauseReason.UNATTENDED: ", because the command that ran it stopped",
-        PauseReason.BUDGET: ", because it has reached its token budget",
-        PauseReason.FAILURES: f", because {MAX_FAILURES_IN_A_ROW} jobs in a row failed with {code}",
-    }.get(PauseReason(kind), "")
-    return Waiting(
-        reason=WaitReason.PAUSED, message=f"The batch is paused{why}. `agypool resume {batch_id}` resumes it."
-    )
+def pause_notice(work_id: str, reason: str) -> Waiting:
+    """Explain a stored pause, which is a PauseReason and, after a colon, perhaps an error code or a payer."""
+    kind, _, detail = reason.partition(":")
+    resume = f"`agypool resume {work_id}` resumes it."
+    message = {
+        PauseReason.UNATTENDED: f"The batch is paused, because the command that ran it stopped. {resume}",
+        PauseReason.BUDGET: "The batch is paused, because it has reached its token budget. "
+        f"`agypool resume {work_id} --max-tokens N` sets a new total, and `--max-tokens none` lifts it.",
+        PauseReason.FAILURES: f"The batch is paused, because most of its latest jobs failed, the last with {detail}. "
+        + resume,
+        PauseReason.CANCEL: f"The batch is being cancelled. If that has stopped, `agypool cancel {work_id}` ends it.",
+        PauseReason.PAYER: f"It was submitted under {detail}, and the pool now runs under another sign-in or "
+        f"use_credits setting. Start the pool as before, or move the work with `agypool resume {work_id}`.",
+    }.get(PauseReason(kind), f"The batch is paused. {resume}")
+    return Waiting(reason=WaitReason.PAUSED, message=message)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from agypool.model.base import option
 from agypool.model.batch import ReadMode
+from agypool.model.budget import BUDGET_HELP, Budget
 from agypool.model.errors import InvalidInput
 from agypool.model.pack import MAX_PACK
 from agypool.model.spec import WithJobOptions
@@ -59,7 +60,7 @@ class ExtractSpec(WithJobOptions):
         "Read a sample both as files and as text (packed, if asked), and compare answers, tokens and time.", False
     )
     fresh: bool = option("Pay again, and reuse no earlier answer.", False)
-    max_tokens: int | None = option("Pause the batch once it has used so many tokens, until `resume`.", ge=1, le=10**15)
+    max_tokens: Budget | None = option(BUDGET_HELP)
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:

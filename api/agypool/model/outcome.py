@@ -41,13 +41,20 @@ class State(StrEnum):
 
 
 # Error codes of jobs that ended for another reason than an attempt's outcome.
+BUDGET = "BUDGET"
 CANCELLED = "CANCELLED"
 DEADLINE = "DEADLINE"
 UNREADABLE = "UNREADABLE"
 
 PERMANENT_ERRORS = (Outcome.DENIED, Outcome.CONTENT_BLOCKED, Outcome.INVALID_REQUEST, UNREADABLE)
 """The same job would fail with these errors again."""
-CODES = (*(outcome.value for outcome in Outcome if outcome is not Outcome.SUCCESS), CANCELLED, DEADLINE, UNREADABLE)
+CODES = (
+    *(outcome.value for outcome in Outcome if outcome is not Outcome.SUCCESS),
+    BUDGET,
+    CANCELLED,
+    DEADLINE,
+    UNREADABLE,
+)
 
 
 def parse_codes(given: str | Iterable[str]) -> set[str]:

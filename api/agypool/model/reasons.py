@@ -44,18 +44,14 @@ class PauseReason(StrEnum):
     BUDGET = "budget"
     FAILURES = "failures"
     CANCEL = "cancel"  # a cancel is under way
+    PAYER = "payer"  # the local pool has another sign-in or use_credits setting than the work was submitted under
 
     @property
     def is_automatic(self) -> bool:
         """Tell whether the batch paused itself, which ends a wait for it."""
-        return self in (PauseReason.BUDGET, PauseReason.FAILURES)
+        return self in (PauseReason.BUDGET, PauseReason.FAILURES, PauseReason.PAYER)
 
     @property
     def interrupts_runs(self) -> bool:
         """Tell whether running jobs are stopped, and not left to finish."""
         return self is not PauseReason.FAILURES
-
-    @property
-    def ends_with_retry(self) -> bool:
-        """Tell whether `retry` ends the pause. An operator's pause and a spent budget need `resume`."""
-        return self not in (PauseReason.OPERATOR, PauseReason.BUDGET)

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from agypool.model.base import Stored
 from agypool.model.job import Job, JobError, StoredFile, Waiting
-from agypool.model.outcome import CANCELLED, DEADLINE, PERMANENT_ERRORS, State
+from agypool.model.outcome import BUDGET, CANCELLED, DEADLINE, PERMANENT_ERRORS, Outcome, State
 from agypool.model.pack import Unpacked
+from agypool.model.reuse import request_hash, reuse_key
 from agypool.model.spec import Priority
 from agypool.model.task import Task
 from agypool.model.tier import Choice, quota_group
@@ -52,6 +53,7 @@ class JobRecord(Stored):
     next_attempt: NextAttempt = Field(alias="turn")
     effort: str | None = None
     max_attempts: int = 3
+    max_tokens: int | None = None
     deadline: datetime | None = None
     host: str | None = None
     """Where the job's conversation lives."""
@@ -70,14 +72,20 @@ class JobRecord(Stored):
     """How many back-offs came in a row. Each is longer than the last."""
     free_retries: int = Field(default=0, alias="strikes")
     """How many retries used no attempt although other jobs succeeded meanwhile."""
+    paid_retries: int = 0
+    """How many attempts paid for a model call and then met an error that uses no attempt."""
     successes_seen: int | None = None
     workers_lost: int = 0
     fingerprint: str | None = None
     """A hash of the request, which tells a repeated key from a conflicting one."""
+    ref: str | None = None
+    """The `ref` that the request named. A repeated key is the same request, wherever that has moved since."""
     files: list[str] = Field(default_factory=list)
     """Hashes of the stored files that the task uses."""
     reuse: str | None = None
     """For an extraction, a hash of the document and of every option that shapes the answer."""
+    reuse_document: list[Any] | None = None
+    """The document's part of that hash, from which a retry on another model makes its own."""
     fresh: bool = False
     """The job may reuse only the answers of its own batch."""
     leads_pack: bool = Field(default=False, alias="packing")
@@ -87,6 +95,10 @@ class JobRecord(Stored):
     @property
     def stored_files(self) -> list[str]:
         return [*self.files, *(file.sha256 for file in (*self.inherited, *self.job.outputs))]
+
+    def is_over_budget(self, more_tokens: int = 0) -> bool:
+        used = self.job.usage.total_tokens if self.job.usage else 0
+        return self.max_tokens is not None and used + more_tokens >= self.max_tokens
 
     def with_job(self, **changes: Any) -> Self:
         return self.replace(job=self.job.replace(**changes))
@@ -107,12 +119,22 @@ class JobRecord(Stored):
     def cancelled(self, at: datetime) -> Self:
         return self.failed(JobError(code=CANCELLED, message="The job was cancelled."), at)
 
+    def without_worker(self) -> Self:
+        """Close the running attempt, if there is one, of a job whose worker has died."""
+        if self.job.state is not State.RUNNING:
+            return self
+        *earlier, attempt = self.job.attempts
+        return self.with_job(attempts=[*earlier, attempt.replace(outcome=Outcome.WORKER_LOST)])
+
     def ended_early(self, cancel: bool, at: datetime) -> Self | None:
-        """Give the ended record if a cancellation or the deadline forbids going on, and otherwise None."""
+        """Give the ended record if a cancellation, the deadline or the budget forbids going on."""
         if cancel:
             return self.cancelled(at)
         if self.deadline and at >= self.deadline:
             return self.failed(JobError(code=DEADLINE, message="The job was not done by its deadline."), at)
+        if self.is_over_budget():
+            message = f"The job has used its budget of {self.max_tokens:,} tokens. Retry it with a larger max_tokens."
+            return self.failed(JobError(code=BUDGET, message=message), at)
         return None
 
     def started_again(self, host: str | None) -> Self:
@@ -126,20 +148,29 @@ class JobRecord(Stored):
         kept = {name: getattr(other, name) for name in ("state", "response", "data", "error")}
         return self.with_job(**kept, waiting=None, reused_from=other.reused_from or other.id, ended_at=at)
 
-    def retried(self, task: Task, choice: Choice | None, timeout: float | None) -> Self:
+    def on_model(self, choice: Choice, reuse_task: str | None) -> Self:
+        """Move the job to another model, under whose reuse key its answer will be found."""
+        reuse = None
+        if reuse_task and self.reuse_document:
+            reuse = reuse_key(request_hash(reuse_task, choice.model, choice.effort), self.reuse_document)
+        queue = self.queue.replace(group=quota_group(choice.model))
+        moved = self.with_job(tier=choice.tier, model=choice.model)
+        return moved.replace(effort=choice.effort, queue=queue, reuse=reuse)
+
+    def with_timeout(self, seconds: float) -> Self:
+        return self.with_job(timeout_seconds=seconds).with_next_attempt(timeout=seconds)
+
+    def with_fresh_attempts(self) -> Self:
+        return self.replace(attempts_used=0, backoffs=0, free_retries=0, paid_retries=0, workers_lost=0)
+
+    def retried(self, task: Task, starts_again: bool) -> Self:
         """Queue the job again with fresh attempts. What was cut short is resumed; what was refused starts again."""
         record, code = self, self.job.error_code
-        if choice:
-            record = self.with_job(tier=choice.tier, model=choice.model)
-            queue = self.queue.replace(group=quota_group(choice.model))
-            record = record.replace(effort=choice.effort, queue=queue, reuse=None)
-        if timeout:
-            record = record.with_job(timeout_seconds=timeout).with_next_attempt(timeout=timeout)
-        if not task.continues and (choice or code in PERMANENT_ERRORS or not record.next_attempt.conversation):
+        if not task.continues and (starts_again or code in PERMANENT_ERRORS or not record.next_attempt.conversation):
             record = record.started_again(task.host)
         elif record.host:
             record = record.replace(queue=record.queue.replace(host=record.host))
-        record = record.replace(attempts_used=0, backoffs=0, free_retries=0, workers_lost=0, deadline=None)
+        record = record.with_fresh_attempts().replace(deadline=None)
         return record.with_job(error=None, ended_at=None, reused_from=None).queued()
 
 

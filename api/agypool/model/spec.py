@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from agypool.model.base import Input, option
+from agypool.model.budget import Tokens
 from agypool.model.duration import format_duration, parse_duration, parse_timedelta, parse_timeout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.schema import MAX_DEPTH, nesting, parse_schema
@@ -162,6 +163,9 @@ class JobSpec(Input):
     max_attempts: Annotated[int, To.RECORD, Grant.NONE, In.ALL] = option(
         "Default 3. Waiting for quota or capacity spends none.", 3, ge=1, le=100
     )
+    max_tokens: Annotated[Tokens | None, To.RECORD, Grant.NONE, In.ALL] = option(
+        "Stop the job, with the error BUDGET, once its attempts have used so many tokens."
+    )
     deadline: Annotated[Deadline | None, To.RECORD, Grant.NONE, In.ALL] = option(
         "Fail if not done by then, waiting included: a duration or an ISO time."
     )
@@ -260,7 +264,8 @@ class WithJobOptions(Input):
                 raise InvalidInput(f"{str(name)[:80]!r} is not a known name.{did_you_mean(str(name), known)}")
             if name in own and name not in cls.model_fields:
                 raise InvalidInput(f"{name!r} is a job field. Give it in `options`.")
-            if name in options and name in ("prompt", *cls.model_fields):
+            # Among the options, `max_tokens` is each job's own budget.
+            if name in options and name in ("prompt", *cls.model_fields) and name != "max_tokens":
                 where = "one level up" if name in cls.model_fields else "in each job"
                 raise InvalidInput(f"{name!r} is not an option here. Give it {where}.")
         return given

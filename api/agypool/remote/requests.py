@@ -8,9 +8,11 @@ from agypool.client.async_pool import AsyncPool
 from agypool.client.batch_handle import AsyncBatchHandle
 from agypool.client.job_handle import AsyncJobHandle
 from agypool.model.base import Input, has_surrogates, option
+from agypool.model.budget import BUDGET_HELP, Budget
 from agypool.model.errors import InvalidInput
 from agypool.model.spec import Argument, JobSpec, WithJobOptions
 from agypool.model.tier import Effort
+from agypool.submit.prepare import own_fields
 
 JobFields = Annotated[dict[str, Any], WithJsonSchema(JobSpec.model_json_schema())]
 
@@ -26,10 +28,13 @@ def check_text(request: Any) -> None:
 
 class BatchRequest(WithJobOptions):
     jobs: list[JobFields | str] = Field(min_length=1, description="Each a job, or only its prompt.")
-    max_tokens: int | None = option("Pause the batch once it has used so many tokens, until `resume`.", ge=1, le=10**15)
+    max_tokens: Budget | None = option(BUDGET_HELP)
 
     async def submit(self, pool: AsyncPool) -> AsyncBatchHandle:
-        return await pool.submit_many(self.jobs, key=self.key, max_tokens=self.max_tokens, **self.options)
+        jobs, defaults = self.jobs, dict(self.options)
+        if (job_budget := defaults.pop("max_tokens", None)) is not None:  # as a keyword, it is the batch's
+            jobs = [{"max_tokens": job_budget, **own_fields(job)} for job in jobs]
+        return await pool.submit_many(jobs, key=self.key, max_tokens=self.max_tokens, **defaults)
 
 
 class ReviewRequest(WithJobOptions):
@@ -49,3 +54,4 @@ class RetryRequest(Input):
     model: Argument | None = None
     effort: Effort | None = None
     timeout: str | int | None = None
+    max_tokens: Budget | None = option("Each job's new budget. Without it, a job that has spent its own stays failed.")

@@ -108,9 +108,9 @@ def export(store: Store, header: BatchHeader, target: ExportTarget) -> Counter[s
 
 def write_scheduled_export(store: Store, batch_id: str) -> None:
     """Write a detached batch where its command asked, if it has ended and that is still to do."""
-    if target := store.batches.due_exports().get(batch_id):
+    if target := store.exports.due().get(batch_id):
         export(store, store.batches.header(batch_id), target)
-        store.batches.schedule_export(batch_id, None)
+        store.exports.schedule(batch_id, None)
 
 
 def _tokens(job: Job) -> int | str | None:

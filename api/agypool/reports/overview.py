@@ -36,7 +36,7 @@ CAUSES = {
     "UNREAD": "The model answered without opening the document",
     "CRASH": "agy ended without a result",
     "QUOTA": "The job kept meeting quota errors while others succeeded",
-    "CAPACITY": "The job kept meeting server errors while others succeeded",
+    "CAPACITY": "The job kept meeting server errors, after paid calls or while others succeeded",
     "AUTH": "The job kept meeting sign-in errors while others succeeded",
     "ACCOUNT_BLOCKED": "The account was refused",
     "INTERRUPTED": "Something outside the pool kept stopping agy",
@@ -46,6 +46,7 @@ CAUSES = {
     "CONTENT_BLOCKED": "The safety filter blocked the answer",
     "INVALID_MODEL": "agy does not know the model",
     "INVALID_REQUEST": "agy or the model's server refused the request",
+    "BUDGET": "The job used up its own max_tokens",
     "DEADLINE": "The job was not done by its deadline",
     "UNREADABLE": "The document could not be read",
 }

@@ -11,13 +11,16 @@ from agypool.model.errors import PoolUnavailable
 from agypool.model.job import StoredFile
 from agypool.store.batches import BatchStore
 from agypool.store.chats import ChatStore
+from agypool.store.drafts import DraftStore
 from agypool.store.events import EventStore
+from agypool.store.exports import ExportStore
 from agypool.store.files import FileStore
 from agypool.store.fleet import FleetStore
 from agypool.store.foreground import ForegroundLeases
 from agypool.store.history import HistoryStore
 from agypool.store.jobs import JobStore
 from agypool.store.migration import FORMAT, upgrade
+from agypool.store.payer import PayerStore
 from agypool.store.quota import QuotaStore
 from agypool.store.reuse import ReuseStore
 from agypool.store.rows import RowStore
@@ -40,6 +43,9 @@ class Store:
         self.jobs = JobStore(self.scripts, self.fleet)
         self.reuse = ReuseStore(self.scripts, self.jobs)
         self.batches = BatchStore(self.scripts, self.jobs, self.rows, self.fleet)
+        self.drafts = DraftStore(self.scripts)
+        self.exports = ExportStore(self.scripts)
+        self.payer = PayerStore(self.scripts)
         self.events = EventStore(self.scripts, self.jobs)
         self.history = HistoryStore(self.scripts, self.fleet, self.quota)
         self._files_url = files_url
@@ -69,9 +75,9 @@ class Store:
         if self._identity.get("files_url") != self._files_url:
             _ = self.files
 
-    def attach(self, files: Mapping[Path, StoredFile]) -> None:
-        """Put files in the store. They are safe from `forget` and `prune` until a job uses them, or for an hour."""
-        while files and not self.scripts.run("files", "pin", *{file.sha256 for file in files.values()}):
+    def attach(self, files: Mapping[Path, StoredFile], draft_id: str = "") -> None:
+        """Put files in the store. Until a job uses them, they are kept for an hour, or for as long as their draft."""
+        while files and not self.scripts.run("files", "pin", draft_id, *{file.sha256 for file in files.values()}):
             time.sleep(0.05)
         for path, file in files.items():
             self.files.put(path, file)

@@ -1,26 +1,29 @@
 """Forgets jobs and batches, with the stored files that nothing else uses and the conversations that they left."""
 
-import shutil
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import islice
 
 from redis import ResponseError
 
+from agypool.model.batch import BatchHeader
 from agypool.model.deletion import Erased
 from agypool.model.errors import Conflict
+from agypool.model.fleet import from_epoch_ms
 from agypool.model.ids import is_job_id, row_number
+from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.settings import Settings
 from agypool.store import Store, keys, pagination, rq_side
+from agypool.store.drafts import ERASING, STORING
 from agypool.store.rows import CHUNK
 from agypool.store.transitions import LoadedJob
-from agypool.store.write import Write
+from agypool.store.write import Write, urgent_write
 from agypool.system.engines import agy_state, erase_conversation, host_id
+from agypool.system.scratch import remove_abandoned_scratch
 
-_SCRATCH_SECONDS = 3600
+_REWRITE_SECONDS = 600
 _OUTBOX_SECONDS = 7 * 86400
 
 
@@ -37,7 +40,7 @@ class Eraser:
             raise Conflict(f"Job {job_id} is a row of batch {job.batch}. Forget the batch.")
         if not job.state.ended:
             raise Conflict(f"Job {job_id} is {job.state}. Cancel it first.")
-        self._forget_jobs([job_id])
+        self._forget_jobs([job_id], lambda job: job.state.ended)
         return self._finish()
 
     def forget_batch(self, batch_id: str) -> Erased:
@@ -47,20 +50,34 @@ class Eraser:
             if batch.state != "ended":
                 raise Conflict(f"Batch {batch.id} has not ended. Cancel it first.")
         for batch in reversed(batches):
-            self._forget_batch(batch.id)
+            self._erase_batch(batch.id, ended_at=self._redis.hget(keys.BATCH + batch.id, "ended_at") or "never")
+        if not self._counts["batches"]:
+            raise Conflict(f"Batch {batch_id} has just been retried. Cancel it first.")
         return self._finish()
+
+    def discard_draft(self, batch_id: str, files: Iterable[str] = ()) -> bool:
+        """Erase a batch unless it has started, and tell whether it was. `files` may have been stored for it."""
+        erased = self._erase_batch(batch_id, draft=STORING)
+        self._remove_unused(files)
+        return erased
+
+    def discard_abandoned(self) -> None:
+        """Erase the batches whose submit or `forget` was killed."""
+        for batch_id in self._store.drafts.abandoned():
+            if self.discard_draft(batch_id) or self._erase_batch(batch_id, draft=ERASING):
+                self._rewrite_log()
 
     def prune(self, ended_before: datetime) -> Erased:
         store, cursor = self._store, str(max(int(ended_before.timestamp() * 1000) + 1, 1))
         for batch_id in store.batches.latest(0):
-            if (ended_at := store.batches.get(batch_id).ended_at) and ended_at <= ended_before:
-                self._forget_batch(batch_id)
+            ended_at = self._redis.hget(keys.BATCH + batch_id, "ended_at")
+            if ended_at and from_epoch_ms(ended_at) <= ended_before:
+                self._erase_batch(batch_id, ended_at=ended_at)
         ended = pagination.job_ids(store, [state for state in State if state.ended], cursor)
         old = (job_id for _, job_id in ended if not row_number(job_id))
         while job_ids := list(islice(old, CHUNK)):
-            self._forget_jobs(job_ids, ended_before)
+            self._forget_jobs(job_ids, lambda job: bool(job.ended_at and job.ended_at <= ended_before))
         self._remove_unused(store.files.hashes())
-        self._remove_scratch()
         return self._finish()
 
     def erase_conversations(self) -> None:
@@ -78,36 +95,73 @@ class Eraser:
         self._redis.xtrim(keys.OUTBOX, minid=(seconds - _OUTBOX_SECONDS) * 1000, approximate=False)
 
     def _finish(self) -> Erased:
+        self.discard_abandoned()
         self.erase_conversations()
+        remove_abandoned_scratch(self._settings.state)
         if self._counts["jobs"]:
-            # The log of writes still holds the text. A server may forbid this, or be at it already.
-            with suppress(ResponseError):
-                if self._redis.info("persistence").get("aof_enabled"):
-                    self._redis.bgrewriteaof()
+            self._rewrite_log()
         return Erased(**self._counts)
 
-    def _forget_batch(self, batch_id: str) -> None:
-        header, rows, key = self._store.batches.header(batch_id), self._store.rows, keys.BATCH + batch_id
-        # Its key first, so that no new run resumes a batch that is half gone.
-        self._commit(("unset_if", keys.BATCH_KEYS, header.key or "", batch_id), ("HDEL", keys.EXPORTS, batch_id))
-        for chunk in rows.walk(batch_id):
-            self._forget_jobs([job_id for row in chunk for job_id in row.jobs])
-            rows.delete(batch_id, chunk)
-        self._commit(("UNLINK", key, key + keys.BATCH_QUEUES, f"{key}:ended"), ("ZREM", keys.BATCHES, batch_id))
-        self._counts["batches"] += 1
+    def _rewrite_log(self) -> None:
+        """Have Redis rewrite its log of writes, which still holds the text. A server may forbid that."""
+        until = time.monotonic() + _REWRITE_SECONDS
+        while time.monotonic() < until:
+            try:
+                if self._redis.info("persistence").get("aof_enabled"):
+                    self._redis.bgrewriteaof()
+                return
+            except ResponseError as error:
+                # A rewrite that began before the deletion copies the text into the new log.
+                if "in progress" not in str(error):
+                    return
+                time.sleep(0.05)
 
-    def _forget_jobs(self, job_ids: Sequence[str], ended_before: datetime | None = None) -> None:
+    def _erase_batch(self, batch_id: str, **expected: str) -> bool:
+        """Erase the batch if its hash has these values. It is hidden first, and a worker finishes a killed erasure."""
+        store, key = self._store, keys.BATCH + batch_id
+        if not (header := self._redis.hget(key, "header")):
+            return False
+        write = urgent_write()
+        write.expect(key, **expected)
+        write.hset(key, "draft", ERASING)
+        write.step("renew_draft", batch_id)
+        write.step("unset_if", keys.BATCH_KEYS, BatchHeader.model_validate_json(header).key or "", batch_id)
+        _unlist(write, batch_id)
+        if not store.scripts.commit(write).applied:
+            return False
+        store.exports.forget(batch_id)
+        for chunk in store.rows.walk(batch_id):
+            self._forget_jobs([job_id for row in chunk for job_id in row.jobs], lambda _: True)
+            store.rows.delete(batch_id, chunk)
+            store.drafts.renew(batch_id)
+        while files := store.drafts.release_files(batch_id):
+            self._remove_unused(files)
+        write = urgent_write()
+        for queue in self._redis.smembers(key + keys.BATCH_QUEUES):
+            write.step("delete_queue", queue)
+        write.unlink(key, key + keys.BATCH_QUEUES, f"{key}:ended")
+        write.zrem(keys.DRAFTS, batch_id)
+        _unlist(write, batch_id)
+        store.scripts.commit(write)
+        self._counts["batches"] += 1
+        return True
+
+    def _forget_jobs(self, job_ids: Sequence[str], may_go: Callable[[Job], bool]) -> None:
         gone: dict[str, LoadedJob] = {}
 
         def forgetting(loaded: LoadedJob) -> Write | None:
-            record, ended_at = loaded.record, loaded.record.job.ended_at
+            record = loaded.record
             gone.pop(loaded.id, None)
-            if not ended_at or (ended_before and ended_at > ended_before):
+            if not may_go(record.job):
                 return None
             write = loaded.guarded()
             rq_side.delete(write, record)
             write.delete(loaded.key, keys.EVENTS + loaded.id)
             write.zrem(keys.JOBS + record.job.state, loaded.id)
+            if not record.job.state.ended:  # a job of a draft
+                write.zrem(keys.DUE, loaded.id)
+                for lock in record.locks:
+                    write.step("leave_lock_queue", lock, loaded.id)
             write.step("restore_reuse", record.reuse or "", loaded.id, record.job.reused_from or "")
             for sha256 in record.stored_files:
                 write.count(keys.FILES, sha256, by=-1)
@@ -127,23 +181,17 @@ class Eraser:
     def _remove_unused(self, hashes: Iterable[str]) -> None:
         pending = iter(hashes)
         while chunk := list(islice(pending, CHUNK)):
-            if unused := self._store.scripts.run("files", "mark_for_deletion", *chunk):
+            if unused := self._store.scripts.run("files", "mark_for_deletion", "", *chunk):
                 self._store.files.remove(unused)
                 self._redis.zrem(keys.FILES_DELETING, *unused)
                 self._counts["files"] += len(unused)
 
-    def _remove_scratch(self) -> None:
-        """Delete the parts of PDFs that a killed command had split."""
-        for folder in self._settings.state.glob("scratch-*"):
-            with suppress(OSError):
-                if folder.stat().st_mtime < time.time() - _SCRATCH_SECONDS:
-                    shutil.rmtree(folder)
 
-    def _commit(self, *steps: tuple[str, ...]) -> None:
-        write = Write()
-        for step in steps:
-            write.step(*step)
-        self._store.scripts.commit(write)
+def _unlist(write: Write, batch_id: str) -> None:
+    write.zrem(keys.BATCHES, batch_id)
+    write.zrem(keys.FOREGROUND_LEASES, batch_id)
+    write.srem(keys.OPEN_BATCHES, batch_id)
+    write.hdel(keys.HELD, batch_id)
 
 
 def _conversations(loaded: LoadedJob) -> set[tuple[str, str]]:

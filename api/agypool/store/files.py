@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -74,14 +74,26 @@ class FileStore:
             return bytes(self._fs.cat_file(self._content(sha256)))
 
     def hashes(self) -> list[str]:
+        """Name every stored file, whole or not. Format 1 kept unfinished copies beside the whole ones: these go now."""
         with self._wrap_errors():
-            return [name for path in self._fs.find(self._path("content")) if "." not in (name := path[-64:])]
+            paths = self._fs.find(self._path("content"))
+            self._delete(path for path in paths if path.endswith(".part"))
+            return list({*(Path(path).name[:64] for path in paths), *self._unfinished().values()})
 
-    def remove(self, hashes: Iterable[str] = (), events: Iterable[tuple[str, int]] = ()) -> None:
+    def remove(self, hashes: Collection[str] = (), events: Iterable[tuple[str, int]] = ()) -> None:
+        """Delete stored files, with any copy of them that a killed upload left, and the events of attempts."""
         with self._wrap_errors():
-            for path in (*map(self._content, hashes), *(self._events(*attempt) for attempt in events)):
-                with suppress(FileNotFoundError):
-                    self._fs.rm_file(path)
+            unfinished = [path for path, sha256 in self._unfinished().items() if sha256 in hashes] if hashes else []
+            self._delete((*unfinished, *map(self._content, hashes), *(self._events(*attempt) for attempt in events)))
+
+    def _unfinished(self) -> dict[str, str]:
+        """Give the hash of each file that is being uploaded, or whose upload was killed, by its path."""
+        return {path: Path(path).name.partition(".")[0] for path in self._fs.find(self._path("incoming"))}
+
+    def _delete(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with suppress(FileNotFoundError):
+                self._fs.rm_file(path)
 
     @cached_property
     def _fs(self) -> Any:
@@ -110,7 +122,7 @@ class FileStore:
     @contextmanager
     def _writing(self, target: str) -> Iterator[IO[bytes]]:
         """Open a file under another name until it is whole. Unlike `system.files.replacing`, this works on S3."""
-        temporary = f"{target}.{secrets.token_hex(4)}.part"
+        temporary = self._path("incoming", f"{Path(target).name}.{secrets.token_hex(4)}.part")
         try:
             with self._fs.open(temporary, "wb") as file:
                 yield file

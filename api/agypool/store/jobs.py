@@ -1,18 +1,18 @@
 """Submits, reads, cancels and retries jobs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from agypool.model.base import now
 from agypool.model.batch import pause_notice
-from agypool.model.errors import Conflict, NotFound
+from agypool.model.errors import NotFound
 from agypool.model.ids import is_job_id, new_job_id
 from agypool.model.job import Job, Waiting
 from agypool.model.outcome import State
-from agypool.model.reasons import WaitReason
+from agypool.model.reasons import PauseReason, WaitReason
 from agypool.model.record import JobRecord
+from agypool.model.retry import Retry
 from agypool.model.task import Task
-from agypool.model.tier import Choice
 from agypool.store import keys, rq_side, transitions
 from agypool.store.fleet import FleetStore
 from agypool.store.scripts import ScriptRunner
@@ -35,16 +35,15 @@ class JobStore:
         self._redis = scripts.redis
         self._fleet = fleet
 
-    def submit(self, record: JobRecord, task: Task, in_foreground: bool = False) -> None:
-        """Store a single job. One that its key has already made stays as it is."""
+    def submit(self, record: JobRecord, task: Task, in_foreground: bool = False) -> LoadedJob | None:
+        """Store a single job. If its key has already made one, that stays as it is, and is returned."""
         loaded, write = LoadedJob(record, task), Write()
         write.skip_if_applied(loaded.key)
         write.expect(loaded.key, rev=None)
         transitions.create(write, loaded)
         if in_foreground:
             write.step("renew_foreground", loaded.id)
-        if not self._scripts.commit(write).applied and self.load(loaded.id).record.fingerprint != record.fingerprint:
-            raise Conflict(f"The key {record.job.key!r} belongs to another job, {loaded.id}. Choose a new key.")
+        return None if self._scripts.commit(write).applied else self.load(loaded.id)
 
     def id_of(self, id_or_key: str) -> str | None:
         return next(filter(self.exists, (id_or_key, new_job_id(id_or_key))), None)
@@ -91,35 +90,32 @@ class JobStore:
 
     def cancel(self, job_ids: Sequence[str]) -> int:
         """Cancel the jobs, and count them. A running one is flagged, and ends when its worker has stopped it."""
+        seconds, _ = self._redis.time()
+        # With no worker left, nobody would adopt a lapsed lease and act on the flag.
+        has_workers = self._redis.zcount(keys.WORKER_LEASES, seconds * 1000, "+inf")
+        lapsed = () if has_workers else self._redis.zrangebyscore(keys.LEASES, 0, seconds * 1000)
 
         def cancelling(loaded: LoadedJob) -> Write | None:
             if loaded.record.job.state.ended:
                 return None
             write = loaded.guarded()
-            if loaded.token:
+            if loaded.token and loaded.id not in lapsed:
                 write.hset(loaded.key, "stop", "cancel")
             else:
-                transitions.change(write, loaded, loaded.record.cancelled(now()))
+                transitions.change(write, loaded, loaded.record.without_worker().cancelled(now()))
             return write
 
         return self.update(job_ids, cancelling)
 
-    def retry(
-        self,
-        job_ids: Sequence[str],
-        codes: Collection[str],
-        choice: Choice | None,
-        timeout: float | None,
-        only_longer: bool = False,
-    ) -> int:
-        """Queue again the jobs that ended with one of these error codes, and count them."""
+    def retry(self, job_ids: Sequence[str], retry: Retry) -> int:
+        """Queue again the jobs that `retry` picks, and count them."""
 
         def retrying(loaded: LoadedJob) -> Write | None:
-            error = loaded.record.job.error
-            if not (error and loaded.task and error.code in codes):
+            if not (after := loaded.task and retry.apply(loaded.record, loaded.task)):
                 return None
-            shortens = only_longer and (timeout or 0) < loaded.record.next_attempt.timeout
-            write, after = loaded.guarded(), loaded.record.retried(loaded.task, choice, None if shortens else timeout)
+            write = loaded.guarded()
+            if loaded.record.reuse not in (None, after.reuse):
+                write.step("unset_if", keys.REUSE, loaded.record.reuse, loaded.id)
             after = after.replace(locks=list(dict.fromkeys([loaded.conversation_key, *after.locks])))
             # The model would take "carry on" to mean the later turn.
             if after.next_attempt.message and self._has_later_turn(loaded):
@@ -171,7 +167,9 @@ class JobStore:
         holds = {queue: self._batch_pause(queue.batch) or (fleet and fleet.holds(queue)) for queue in queues}
         records = []
         for record, parked, _ in found:
-            why = record.job.state in idle and (holds[record.queue] or (parked and _LOCKED_OUT))
+            is_idle = record.job.state in idle
+            held = is_idle and not record.job.batch and self._held_for_payer(record.job.id)
+            why = is_idle and (held or holds[record.queue] or (parked and _LOCKED_OUT))
             # The pace is the least of reasons: a job that backs off keeps its own.
             keeps_own = why and why.reason is WaitReason.PACE and record.job.waiting
             records.append(record.waiting(why) if why and not keeps_own else record)
@@ -179,7 +177,11 @@ class JobStore:
 
     def _batch_pause(self, batch_id: str | None) -> Waiting | None:
         reason = batch_id and self._redis.hget(keys.BATCH + batch_id, "paused")
-        return pause_notice(batch_id, reason) if batch_id and reason else None
+        return pause_notice(batch_id, reason) if batch_id and reason else self._held_for_payer(batch_id)
+
+    def _held_for_payer(self, work_id: str | None) -> Waiting | None:
+        payer = work_id and self._redis.hget(keys.HELD, work_id)
+        return pause_notice(work_id, f"{PauseReason.PAYER}:{payer}") if work_id and payer else None
 
 
 def _only(found: list[_Found], job_id: str) -> _Found:

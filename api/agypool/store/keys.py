@@ -3,7 +3,7 @@
 A stored name never changes without a migration, so some constants have a plainer name than their value.
 """
 
-FLEET = "agypool:fleet"  # hash: format, id, file store, limits, reserve
+FLEET = "agypool:fleet"  # hash: format, id, file store, limits, reserve, payer
 FULL = "agypool:full"  # exists briefly after a claim was refused for want of memory
 JOB = "agypool:job:"  # + id; hash: record, rev, state, and while they apply lease, gate, stop, parked, JOB_LOCKS
 JOBS = "agypool:jobs:"  # + state; job ids by creation time
@@ -13,11 +13,13 @@ DUE = "agypool:due"  # job ids by the time of their next check: a back-off, a de
 LOCK_QUEUE = "agypool:line:"  # + a conversation's or folder's lock; list of job ids, and the first one has the lock
 FOLDER_LOCKS = "agypool:folders"  # set: the locks of folders, whose names start with d-
 FOREGROUND_LEASES = "agypool:attended"  # job and batch ids by the end of their foreground command's lease
+HELD = "agypool:held"  # hash: job or batch id -> the payer that it waits for
 CONVERSATIONS = "agypool:conversations"  # hash: conversation id -> the latest job to run in it
 CHATS = "agypool:chat:answered:"  # + hash of a chat's messages; list of the conversations that have them
-BATCH = "agypool:batch:"  # + id; hash: header, counts, paused. With :ended, a stream of job ids
+BATCH = "agypool:batch:"  # + id; hash: header, counts, paused, draft. With :ended, a stream of job ids
 BATCHES = "agypool:batches:created"  # batch ids by creation time
 OPEN_BATCHES = "agypool:batches:open"  # set
+DRAFTS = "agypool:batches:drafts"  # batches that are being stored or erased, by the end of that process's lease
 UNASSESSED_BATCHES = "agypool:batches:unassessed"  # batch ids by since when some rows have waited for their findings
 BATCH_KEYS = "agypool:batches:keys"  # hash: key -> the latest batch submitted under it
 EXPORTS = "agypool:batches:exports"  # hash: batch id -> where the local pool writes it when it ends
@@ -44,6 +46,8 @@ CHANGED = "agypool:changed"  # channel: the ids of a job that changed and of its
 WAKE = "agypool:wake"  # channel: a claim may now succeed
 
 BATCH_QUEUES = ":lanes"  # after a batch's key; set of its queues
+BATCH_FILES = ":files"  # after a batch's key; set of the stored files that it uses until its jobs do
+EXPORT_ERROR = "export_error|"  # + path; field of a batch: why that output could not be written
 JOB_LOCKS, JOB_IN_FOLDER_QUEUE = "lines", "in_line"  # fields of a job
 GATE_TRIAL_JOB, GATE_CLOSURES = "scout", "strikes"  # fields of a gate
 FLEET_CLAIMS = "turn"  # field of the fleet that counts claims

@@ -62,6 +62,8 @@ class Renewal:
     due: bool
     lapsed: bool
     """Some lease of the fleet has lapsed."""
+    unbroken: bool
+    """By Redis's clock, this renewal came soon after the last one."""
 
 
 class LeaseStore:
@@ -140,7 +142,7 @@ class LeaseStore:
             held += (lease.loaded.id, lease.loaded.token, lease.loaded.record.job.batch or "", lease.tokens)
         me = self._worker
         reply = self._scripts.run("renew", me.name, me.model_dump_json(), me.host, self._ms, int(contact * 1000), *held)
-        return Renewal(reply[0], bool(reply[1]), bool(reply[2]))
+        return Renewal(reply[0], *map(bool, reply[1:]))
 
     def announce(self, **changes: Any) -> None:
         """Change what the fleet knows of this worker."""

@@ -18,7 +18,7 @@ from agypool.store import keys, rq_side
 from agypool.store.replicas import has_replicas
 from agypool.store.write import Write
 
-_FOREGROUND_LEASE_MS = 5000
+_LEASES_MS = {"FOREGROUND_LEASE_MS": 5000, "DRAFT_LEASE_MS": 10_000}
 _REPLICA_WAIT_MS = 750
 """This is below any socket timeout, so that a stalled replica slows writes and does not stop them."""
 _REPLICAS_KNOWN_FOR = 2.0
@@ -99,7 +99,7 @@ def _script(name: str) -> tuple[str, str]:
     """Give a script's source, with the constants and the prelude before it, and its SHA-1."""
     constants = {name: value for name, value in vars(keys).items() if name.isupper()} | rq_side.KEYS
     constants |= {f"PAUSE_{reason.name}": reason for reason in PauseReason} | {"UNASSESSED": UNASSESSED}
-    constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, "FOREGROUND_LEASE_MS": _FOREGROUND_LEASE_MS}
+    constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, **_LEASES_MS}
     body = "\n".join((files(__package__) / "lua" / f"{part}.lua").read_text() for part in ("prelude", name))
     lines = [f"local {name} = {str(value)!r}" for name, value in constants.items() if name in body]
     interrupting = (f"{reason} = true" for reason in PauseReason if reason.interrupts_runs)

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Self
 
 from agypool.model.base import now
-from agypool.model.batch import MAX_FAILURES_IN_A_ROW
+from agypool.model.batch import MAX_EXCESS_FAILURES
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import JobRecord, NewJob
@@ -150,8 +150,10 @@ def _write(
 def _end(write: Write, before: JobRecord | None, after: JobRecord) -> None:
     job = after.job
     write.step("XADD", keys.OUTBOX, "*", "id", job.id, "state", job.state.value, "code", job.error_code)
-    if before:
+    if before and not job.batch:
         write.zrem(keys.FOREGROUND_LEASES, job.id)
+        write.hdel(keys.HELD, job.id)
+    if before:
         for lock in {job.id, *after.locks}:
             write.step("leave_lock_queue", lock, job.id)
     elif job.reused_from and after.reuse:
@@ -173,7 +175,7 @@ def _index(write: Write, was: State | None, job: Job) -> None:
     if job.state.ended:
         write.step("XADD", f"{batch}:ended", "*", "job", job.id)
     if was is State.RUNNING and job.state in (State.SUCCEEDED, State.FAILED):
-        write.step("count_failure_streak", job.batch, job.error_code, MAX_FAILURES_IN_A_ROW)
+        write.step("count_excess_failures", job.batch, job.error_code, MAX_EXCESS_FAILURES)
     if job.state is not State.RUNNING:
         write.at_end("update_batch_state", job.batch)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -11,13 +12,14 @@ from agypool.model.base import digest, now
 from agypool.model.batch import BatchHeader, TableLayout
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
-from agypool.model.ids import new_batch_id, row_job_id
+from agypool.model.ids import new_batch_id, row_job_id, row_number
 from agypool.model.job import Job, JobError, StoredFile
 from agypool.model.outcome import PERMANENT_ERRORS, UNREADABLE, State
 from agypool.model.record import NewJob
+from agypool.model.retry import Retry
 from agypool.model.tier import quota_group
 from agypool.store import Store
-from agypool.store.batches import AT_A_TIME
+from agypool.store.drafts import AT_A_TIME
 from agypool.submit.packing import assign_packs
 from agypool.submit.prepare import PreparedJob
 
@@ -27,6 +29,7 @@ class BatchItem:
     prepared: PreparedJob
     row: dict[str, Any] | None = None
     reuse: str | None = None
+    reuse_document: list[Any] | None = None
     problem: str | None = None
     """Says why its document cannot be read. The job is then stored as failed."""
     text_to_pack: str | None = None
@@ -53,6 +56,9 @@ class Submission:
     notes: Sequence[str] = ()
     """The caller should read these before the batch runs."""
     pack: int = 1
+    reuse_task: str | None = None
+    timeout_of: Callable[[int], timedelta | None] | None = None
+    """Gives the timeout of the job at an index, where the jobs may differ in it."""
 
 
 def check_runnable(store: Store, submission: Submission, key: str | None, fresh: bool) -> None:
@@ -82,26 +88,31 @@ def new_header(submission: Submission, key: str | None) -> BatchHeader:
         group=quota_group(submission.first.choice.model),
         created_at=now(),
         layout=submission.layout,
+        reuse_task=submission.reuse_task,
     )
 
 
-def resume_existing(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
-    """Resume a batch that was submitted before, and retry the jobs that failed for a transient reason."""
-    timeout = submission.first.spec.timeout
+def retry_transient(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
+    """Retry the jobs of a batch that was submitted before, if they failed for a transient reason."""
+    timeout_of = submission.timeout_of or (lambda _: submission.first.spec.timeout)
     if transient := set(errors).difference(PERMANENT_ERRORS):
         for job_ids in store.rows.job_ids(batch_id, *transient):
-            store.jobs.retry(job_ids, transient, None, timeout.total_seconds() if timeout else None, only_longer=True)
-    store.batches.resume(batch_id)
+            timeouts = {job_id: timeout_of((row_number(job_id) or 1) - 1) for job_id in job_ids}
+            seconds = {job_id: timeout.total_seconds() for job_id, timeout in timeouts.items() if timeout}
+            store.jobs.retry(job_ids, Retry(transient, least_timeouts=seconds))
 
 
-def new_jobs(store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool) -> Iterator[NewJob]:
-    """Make the batch's jobs from an index on, store their files, and give them the answers that can be reused."""
+def new_jobs(
+    store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool, attached: set[str]
+) -> Iterator[NewJob]:
+    """Make the batch's jobs from an index on, with the answers that can be reused. Their files go into `attached`."""
     items, pack = submission.items(index), submission.pack
     while chunk := list(islice(items, math.ceil(AT_A_TIME / pack) * pack)):
         uploads: dict[Path, StoredFile] = {}
         for item in chunk:
             uploads |= item.prepared.uploads
-        store.attach(uploads)
+        attached.update(file.sha256 for file in uploads.values())
+        store.attach(uploads, header.id)
         known = {} if fresh else store.reuse.find([item.reuse for item in chunk if item.reuse])
         jobs = [_job(header, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
         if pack > 1:
@@ -111,7 +122,8 @@ def new_jobs(store: Store, header: BatchHeader, index: int, submission: Submissi
 
 
 def _job(header: BatchHeader, index: int, item: BatchItem, earlier: Job | None, fresh: bool) -> NewJob:
-    record = item.prepared.record(row_job_id(header.id, index + 1), header.id, reuse=item.reuse, fresh=fresh)
+    job_id = row_job_id(header.id, index + 1)
+    record = item.prepared.record(job_id, header.id, reuse=item.reuse, reuse_document=item.reuse_document, fresh=fresh)
     if item.problem:
         return NewJob(record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None, item.row)
     # A refusal is as sure to come again as an answer, and would be paid for again.

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from agypool.documents.discover import SourceFile
 from agypool.documents.identify import Document, inspect, page_texts, read_text, split_pdf
@@ -15,11 +15,12 @@ from agypool.model.batch import MAX_JOBS, ReadMode
 from agypool.model.errors import InvalidInput
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import StoredFile
+from agypool.model.reuse import request_hash, reuse_key
 from agypool.model.spec import MAX_PROMPT_BYTES
 from agypool.model.task import with_document
 from agypool.store.files import hash_file
 from agypool.submit.batch import BatchItem, Submission
-from agypool.submit.extraction_base_job import base_job, identity, table_layout
+from agypool.submit.extraction_base_job import base_job, reuse_task, table_layout
 from agypool.submit.packing import SMALL
 from agypool.submit.prepare import JobPreparer, PreparedJob
 
@@ -46,7 +47,8 @@ class Extraction:
         self.spec, self._scratch = spec, preparer.scratch
         self._base = base_job(preparer, spec)
         self._layout = table_layout(spec, self._base.spec.schema)
-        self._identity = identity(spec, self._base)
+        self._reuse_task = reuse_task(spec, self._base)
+        self._identity = request_hash(self._reuse_task, self._base.choice.model, self._base.choice.effort)
         # The parts of a PDF come one after another.
         self._page_texts = lru_cache(maxsize=1)(page_texts)
         self._read = cache(self._pieces_for_mode)
@@ -82,6 +84,7 @@ class Extraction:
             items=partial(self._items, pieces),
             notes=list(self._notes(pieces, read)),
             pack=self.spec.pack,
+            reuse_task=self._reuse_task,
         )
 
     def _notes(self, pieces: Sequence[_Piece], read: ReadMode) -> Iterator[str]:
@@ -139,11 +142,13 @@ class Extraction:
     def _with_layer(self, text: str) -> str:
         return with_document(f"{self._base.task.prompt}\n{_IS_TEXT_LAYER}", text)
 
-    def _reuse_key(self, piece: _Piece) -> str | None:
-        if not piece.file:
-            return None
+    def _reuse_document(self, piece: _Piece) -> list[Any] | None:
         pack = piece.packed and self.spec.pack
-        return digest([self._identity, piece.file.sha256, piece.pages, bool(piece.layer), pack], 32)
+        return [piece.file.sha256, piece.pages, bool(piece.layer), pack] if piece.file else None
+
+    def _reuse_key(self, piece: _Piece) -> str | None:
+        document = self._reuse_document(piece)
+        return reuse_key(self._identity, document) if document else None
 
     def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[BatchItem]:
         split: tuple[Path | None, dict[int, Path]] = (None, {})
@@ -159,7 +164,8 @@ class Extraction:
                 text = _text(piece)
                 prepared = self._prepare(piece, split[1][piece.pages[0]] if piece.pages else path, text)
                 text_to_pack = text if piece.packed else None
-                yield BatchItem(prepared, row, self._reuse_key(piece), piece.document.problem, text_to_pack)
+                reuse = (self._reuse_key(piece), self._reuse_document(piece))
+                yield BatchItem(prepared, row, *reuse, piece.document.problem, text_to_pack)
             except InvalidInput as error:  # it is too large, or has changed or gone since it was inspected
                 yield BatchItem(self._base, row, problem=error.message)
 

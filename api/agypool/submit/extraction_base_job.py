@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from agypool.model.base import digest
 from agypool.model.batch import TableLayout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.extract_spec import ExtractSpec
@@ -39,9 +38,9 @@ def base_job(preparer: JobPreparer, spec: ExtractSpec) -> PreparedJob:
     return prepared
 
 
-def identity(spec: ExtractSpec, base: PreparedJob) -> str:
-    """Hash all that shapes an answer, apart from its document."""
-    return digest(replace(base, task=base.task.replace(prompt=_prompt(spec, _FOR_FIELDS_IN_KEYS))).identity)
+def reuse_task(spec: ExtractSpec, base: PreparedJob) -> str:
+    """Give the task as the reuse keys hash it."""
+    return replace(base, task=base.task.replace(prompt=_prompt(spec, _FOR_FIELDS_IN_KEYS))).task_json
 
 
 def table_layout(spec: ExtractSpec, schema: dict[str, Any] | None) -> TableLayout:

@@ -2,10 +2,9 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -27,6 +26,7 @@ from agypool.store.files import hash_file
 from agypool.store.transitions import LoadedJob
 from agypool.submit.repository import Repository
 from agypool.system.engines import host_id
+from agypool.system.scratch import scratch_folder
 from agypool.system.workspace_trust import check_trusted
 
 _ALWAYS_HASHED = {"timeout", "priority", "max_attempts", "deadline", "metadata"}
@@ -46,11 +46,14 @@ class PreparedJob:
     left_out: Sequence[str] = ()
 
     @property
+    def task_json(self) -> str:
+        # The caller's PATH and host differ between two shells, or two callers, that mean the same job.
+        return self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host"})
+
+    @property
     def identity(self) -> list[Any]:
         """Give all that shapes the answer, as JSON."""
-        # The caller's PATH and host differ between two shells, or two callers, that mean the same job.
-        task = self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host"})
-        return [task, self.choice.model, self.choice.effort]
+        return [self.task_json, self.choice.model, self.choice.effort]
 
     @cached_property
     def requirement(self) -> Requirement:
@@ -62,6 +65,14 @@ class PreparedJob:
         # A later field counts only when it is set, so that the keys of stored jobs still match.
         hashed = self.spec.model_dump(mode="json", include=fields, exclude_defaults=True)
         return digest([self.identity, hashed | self.spec.model_dump(mode="json", include=_ALWAYS_HASHED)])
+
+    def repeats(self, earlier: LoadedJob) -> bool:
+        """Tell whether a stored job came from the same request. The repository may have moved on since."""
+        own, theirs = self.task.checkout, earlier.task and earlier.task.checkout
+        if own and theirs and self.spec.ref == earlier.record.ref:
+            as_then = self.task.replace(checkout=own.replace(commit=theirs.commit))
+            return replace(self, task=as_then).fingerprint == earlier.record.fingerprint
+        return self.fingerprint == earlier.record.fingerprint
 
     def record(self, job_id: str, batch: str | None = None, **more: Any) -> JobRecord:
         spec, choice, task, at = self.spec, self.choice, self.task, now()
@@ -87,6 +98,8 @@ class PreparedJob:
             next_attempt=next_attempt,
             effort=choice.effort,
             max_attempts=spec.max_attempts,
+            max_tokens=spec.max_tokens,
+            ref=spec.ref,
             deadline=at + spec.deadline if isinstance(spec.deadline, timedelta) else spec.deadline,
             locks=locks,
             files=[file.sha256 for file in self.uploads.values()],
@@ -114,7 +127,7 @@ class JobPreparer:
     def scratch(self) -> Path:
         """Make a folder that lasts until `close`, outside the system's temporary one, which agy opens to every run."""
         self._settings.make_home()
-        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory("", "scratch-", self._settings.state)))
+        return self._cleanup.enter_context(scratch_folder(self._settings.state))
 
     def documents(self, paths: Sequence[str], exclude: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
         """Give the name to show for the first path, and the documents that the paths lead to."""
@@ -203,6 +216,10 @@ class JobPreparer:
         task = earlier.task or Task(prompt="")
         inherits = (task.dir or task.checkout) and not spec.dir
         folder = {name: getattr(task, name) for name in ("dir", "checkout", "host", "path")} if inherits else {}
+        # A reply to a `delegate` goes on with its work, which touches nothing but the pool's own clone.
+        if inherits and task.checkout and task.access != "read" and "access" not in spec.model_fields_set:
+            rights = (name for name in ("allow", "sandbox", "trust_workspace") if name not in spec.model_fields_set)
+            folder |= {"access": "edit"} | {name: getattr(task, name) for name in rights}
         return {"conversation_key": earlier.conversation_key, "follow": spec.follow and earlier.id, **folder}
 
     def _inherited(self, spec: JobSpec, earlier: JobRecord) -> Choice:

@@ -43,19 +43,23 @@ def from_jobs(preparer: JobPreparer, jobs: Iterable[JobLike], defaults: Mapping[
     return _checked(preparer, rows, defaults, "", [])
 
 
-def from_file(preparer: JobPreparer, path: Path, template: str | None, defaults: Mapping[str, Any]) -> Submission:
+def from_file(
+    preparer: JobPreparer,
+    path: Path,
+    template: str | None,
+    defaults: Mapping[str, Any],
+    option_columns: Sequence[str] = (),
+) -> Submission:
+    """Make a job of each row. With a template the columns are data, apart from `key` and the `option_columns`."""
+    if option_columns and template is None:
+        raise InvalidInput("--option-columns goes with --prompt. Without it, every column named like an option is one.")
     placeholders = [name.strip() for name in _PLACEHOLDER.findall(template or "") if name]
     if template is not None and not placeholders:
         raise InvalidInput("The --prompt template names no column, so every job would be the same. Write {column}.")
     table = read_table(path, placeholders or ["prompt"])
-    used = set(map(normalize_name, placeholders))
     by_name = {normalize_name(column): column for column in table.columns}
-    fields = {column: _FIELDS[name] for name, column in by_name.items() if name in _FIELDS}
-    if template is not None:
-        allowed = {column: name for column, name in fields.items() if name in fields_marked(In.TEMPLATE)}
-        fields = {
-            column: name for column, name in allowed.items() if name == "key" or normalize_name(column) not in used
-        }
+    like_options = {column: _FIELDS[name] for name, column in by_name.items() if name in _FIELDS}
+    fields = like_options if template is None else _option_columns(option_columns, by_name)
     kept = [column for column in table.columns if column not in _RESULT_COLUMNS]
     cells = _Cells(path.parent)
     column_of = {
@@ -73,9 +77,12 @@ def from_file(preparer: JobPreparer, path: Path, template: str | None, defaults:
     rows = _Rows(len(table.rows), job, lambda at: table.rows[at].values, lambda at: f"line {table.rows[at].line}")
     confined = template is not None and not (defaults.get("conversation") or defaults.get("follow"))
     submission = _checked(preparer, replace(rows, confined=confined), defaults, path.name, kept)
-    # A column of cars' models, say, must not become agy's model unseen.
-    options = [column for column, name in fields.items() if template is not None and name != "key"]
-    notes = [f"Columns taken as job options: {', '.join(options)}."] if options else []
+    as_data = [
+        column
+        for column, name in like_options.items()
+        if name in fields_marked(In.TEMPLATE) and column not in (*fields, *column_of.values())
+    ]
+    notes = [f"Kept as data: {', '.join(as_data)}. --option-columns makes a column a job option."] if as_data else []
     # Such a row may be a total or a line of units, and nothing else would show it.
     if gaps := [row.line for row in table.rows if any(row.values[name] in ("", None) for name in column_of.values())]:
         lines = ", ".join(map(str, gaps[:5])) + (f" and {len(gaps) - 5:,} more" if len(gaps) > 5 else "")
@@ -129,7 +136,20 @@ def _checked(
         raise row_error(follows[key], problem)
     layout = TableLayout(columns=columns or (["key"] if keys else []), fields=fields, text=text)
     first = next(items(0)).prepared
-    return Submission("jobs", name, rows.total, identity.hexdigest(), layout, first, requirements, items)
+    submission = Submission("jobs", name, rows.total, identity.hexdigest(), layout, first, requirements, items)
+    return replace(submission, timeout_of=lambda index: split(index)[0].prepared.spec.timeout)
+
+
+def _option_columns(names: Sequence[str], by_name: Mapping[str, str]) -> dict[str, str]:
+    """Give the job field of `key` and of each column that the user named as an option, by the column."""
+    allowed, fields = fields_marked(In.TEMPLATE), {by_name["key"]: "key"} if "key" in by_name else {}
+    for name in filter(None, map(str.strip, ",".join(names).split(","))):
+        if _FIELDS.get(normalize_name(name)) not in allowed:
+            raise InvalidInput(f"--option-columns cannot take {name[:80]!r}. It takes {', '.join(allowed)}.")
+        if normalize_name(name) not in by_name:
+            raise InvalidInput(f"--option-columns names {name!r}, and the file has no such column.")
+        fields[by_name[normalize_name(name)]] = _FIELDS[normalize_name(name)]
+    return fields
 
 
 def _filled(match: re.Match[str], values: Mapping[str, Any], column_of: Mapping[str, str]) -> str:

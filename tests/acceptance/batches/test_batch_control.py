@@ -47,7 +47,7 @@ def test_ten_failures_of_one_kind_pause_the_batch_and_status_says_why(fleet, poo
     assert batch.wait(120).paused == "failures"
     assert 10 <= len(fleet.launches()) <= 14
     shown = fleet.cli("status", batch.id).stdout
-    assert "10 jobs in a row failed with INVALID_REQUEST" in shown
+    assert "most of its latest jobs failed, the last with INVALID_REQUEST" in shown
     assert f"{batch.get().done} INVALID_REQUEST" in shown
     cancelled = batch.cancel()
     assert (cancelled.state, cancelled.done) == ("ended", 500)

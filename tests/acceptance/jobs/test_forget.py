@@ -3,6 +3,7 @@ import os
 import pytest
 
 from agypool import Conflict, NotFound
+from agypool.system.scratch import scratch_folder
 from support.documents import FIELDS, invoices, put, rule
 from support.environment import until
 
@@ -61,10 +62,10 @@ def test_prune_takes_what_ended_long_enough_ago_and_what_a_killed_command_left(f
     pool.submit_many([SECRET]).wait(120)
     pool.pause()
     waiting = pool.extract(invoices(fleet.folder / "in", [1]), fields=FIELDS)
-    stale, in_use = (put(fleet.home / f"scratch-{it}/part.pdf", "pages").parent for it in ("old", "new"))
-    os.utime(stale, (0, 0))
-    assert pool.prune().jobs == 0
-    assert (stale.exists(), in_use.exists()) == (False, True)
+    abandoned = put(fleet.home / "scratch-old/part.pdf", "pages").parent
+    with scratch_folder(fleet.home) as in_use:
+        assert pool.prune().jobs == 0
+        assert (abandoned.exists(), in_use.exists()) == (False, True)
 
     assert fleet.json("prune", "--older-than", "1ms") == {"batches": 1, "jobs": 2, "files": 1, "conversations": 2}
     with pytest.raises(NotFound):

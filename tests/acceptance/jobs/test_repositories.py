@@ -173,3 +173,23 @@ def test_reading_a_repository_runs_none_of_its_programs(fleet, repo, tmp_path):
     fleet.pool().review(repo, unstaged=True)
     fleet.pool().delegate("Edit", repo)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_keyed_delegate_is_the_same_job_after_head_has_moved(fleet, repo):
+    pool = fleet.pool()
+    first = pool.delegate("Fix it", repo, key="fix")
+    git(repo, "commit", "-m", "Second")
+    assert pool.delegate("Fix it", repo, key="fix").id == first.id
+    for prompt, ref in (("Fix that", None), ("Fix it", "HEAD")):
+        with pytest.raises(InvalidInput, match="belongs to another job"):
+            pool.delegate(prompt, repo, key="fix", ref=ref and git(repo, "rev-parse", ref).decode().strip())
+
+
+def test_a_reply_to_a_delegate_goes_on_editing_and_one_that_only_reads_keeps_the_patch(fleet, pool, repo):
+    writes = {name: [{"do": "write", "path": f"{name}.txt", "text": name}] for name in ("one", "two")}
+    fleet.scenario(rules=[{"match": f"^Write {name}", "script": script} for name, script in writes.items()])
+    second = pool.delegate("Write one", repo).reply("Write two")
+    assert second.wait(60).raise_for_error().changed_files == ["one.txt", "two.txt"]
+    third = second.reply("Explain", access="read")
+    assert third.wait(60).raise_for_error().changed_files == ["one.txt", "two.txt"]
+    assert third.patch() == second.patch()

@@ -25,9 +25,7 @@ def after_run(decided: JobRecord, task: Task, now: datetime) -> JobRecord:
     own = job.usage
     for _ in task.pack.ids[1:]:
         own = own - unpacked.share if own and unpacked.share else None
-    alone = decided.replace(
-        leads_pack=False, unpacked=unpacked, attempts_used=0, free_retries=0, workers_lost=0
-    ).started_again(task.host)
+    alone = decided.replace(leads_pack=False, unpacked=unpacked).with_fresh_attempts().started_again(task.host)
     alone = alone.with_job(error=None, response=None, data=None, ended_at=None, usage=own, usage_is_share=True).queued()
     return _answered(alone, unpacked, task.pack_member.id, now)
 

@@ -16,6 +16,8 @@ from agypool_worker.decisions.verdict import Verdict
 MAX_WORKERS_LOST = 3
 MAX_FREE_RETRIES = 20
 """The bound on one job's free retries while others succeed. Luck alone must fail no job when 40% of calls do."""
+MAX_PAID_RETRIES = 5
+"""The bound on attempts that paid for a model call and then met an error, whatever other jobs do."""
 SIGN_IN_ERRORS_TO_CONFIRM = 3
 _WAITS_FOR_A_TOKEN = (2, 8)
 """Seconds after the first sign-in errors. While one run renews a token, the others are refused."""
@@ -59,7 +61,7 @@ def _decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) 
         return record.with_job(state=State.SUCCEEDED, ended_at=at.now, response=verdict.response, data=verdict.data)
     if ended_early := record.ended_early(at.cancel, at.now):
         return ended_early
-    record = _count_attempt(record, outcome, at)
+    record = _count_attempt(record, verdict, at)
     if outcome in FINAL or (outcome is Outcome.CONVERSATION_LOST and task.continues):
         return _fail(record, verdict, at)
     # Planned before the job may fail, so that `retry` goes on from the same place.
@@ -67,6 +69,7 @@ def _decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) 
     if (
         record.attempts_used >= record.max_attempts
         or record.free_retries >= MAX_FREE_RETRIES
+        or record.paid_retries >= MAX_PAID_RETRIES
         or record.workers_lost >= MAX_WORKERS_LOST
     ):
         return _fail(record, verdict, at)
@@ -145,7 +148,8 @@ def may_move(record: JobRecord, task: Task | None) -> bool:
     return bool(record.queue.host and task and not task.host and not task.continues)
 
 
-def _count_attempt(record: JobRecord, outcome: Outcome, at: PolicyContext) -> JobRecord:
+def _count_attempt(record: JobRecord, verdict: Verdict, at: PolicyContext) -> JobRecord:
+    outcome, has_paid = verdict.outcome, verdict.progress.reached_model
     if outcome not in FREE:
         return record.replace(attempts_used=record.attempts_used + 1)
     if outcome is Outcome.WORKER_LOST:
@@ -153,9 +157,13 @@ def _count_attempt(record: JobRecord, outcome: Outcome, at: PolicyContext) -> Jo
     # Any job in flight meets a wall. Only one that went first through the gate may itself be the cause.
     if at.stopped_by_pool or (outcome is Outcome.QUOTA and not at.quota_closures):
         return record
-    # In an outage nothing succeeds, and nothing is held against the job.
+    if has_paid and outcome is not Outcome.QUOTA:
+        return record.replace(paid_retries=record.paid_retries + 1)
+    # In an outage nothing succeeds or is paid for, and nothing is held against the job.
     others_succeeded = record.successes_seen is not None and at.successes > record.successes_seen
-    return record.replace(free_retries=record.free_retries + others_succeeded, successes_seen=at.successes)
+    return record.replace(
+        free_retries=record.free_retries + (has_paid or others_succeeded), successes_seen=at.successes
+    )
 
 
 def _plan_next_attempt(record: JobRecord, task: Task, verdict: Verdict) -> JobRecord:

@@ -42,6 +42,7 @@ _STOP_MESSAGES = {
     "shutdown": "The worker was shut down.",
     "lapsed": "The worker could not renew its lease.",
     "lost": "Another worker took the job over.",
+    "budget": "The job reached its token budget.",
     "deadline": "The job's deadline came.",
 }
 
@@ -157,6 +158,9 @@ class AttemptRunner:
 
     def _must_stop(self, transcript: Transcript) -> Cause | None:
         self._run.lease.tokens = transcript.step_usage.total_tokens if transcript.step_usage else 0
+        # An answer that has been paid for is let through.
+        if transcript.last != "answer" and self._record.is_over_budget(self._run.lease.tokens):
+            self._run.stop = self._run.stop or "budget"
         if wrong_conversation(transcript, self._asked):
             return Cause(Outcome.CONVERSATION_LOST, "")
         return summarised(transcript, self._asked) or self._pool_says_stop() or self._session.must_stop(transcript)

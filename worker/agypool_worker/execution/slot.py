@@ -10,7 +10,7 @@ import structlog
 from agypool.model.base import now
 from agypool.model.errors import AgypoolError, InvalidInput, PoolUnavailable
 from agypool.model.fleet import AccountUpdate
-from agypool.model.job import JobError
+from agypool.model.job import PATCH, JobError
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import JobRecord
 from agypool.model.task import Task
@@ -106,7 +106,9 @@ class Slot:
         context, lease = self._context, self._lease
         record = record_attempt.note(lease.loaded.record, verdict.progress, context.me.host)
         # After every attempt, since a job can also end while it waits for its next.
-        keeps_outputs = task.may_write and not task.dir
+        # A turn that only reads still reports the patch of the turns before it.
+        has_patch = task.checkout and any(file.name == PATCH for file in record.inherited)
+        keeps_outputs = (task.may_write or has_patch) and not task.dir
         try:
             record = record.with_job(**self._collect(attempt)) if keeps_outputs else record
         except InvalidInput as error:

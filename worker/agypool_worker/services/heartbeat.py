@@ -24,7 +24,7 @@ _SHOW_EVERY = 2.0
 class Run:
     lease: Lease
     stop: str | None = None
-    """Why the attempt must stop: cancel, pause, shutdown, lapsed, lost or deadline."""
+    """Why the attempt must stop: cancel, pause, shutdown, lapsed, lost, deadline or budget."""
 
 
 class Heartbeat:
@@ -79,6 +79,7 @@ class Heartbeat:
         if self.lapsed:
             # Before the renewal counts: the guard may already have ended these runs.
             self.stop_all("lapsed")
+        if self.lapsed or not renewal.unbroken:
             self._lose_contact()
         for run, stop in zip(runs, renewal.stops, strict=True):
             if stop == "cancel":

@@ -18,8 +18,9 @@ from agypool.client.batch_handle import BatchHandle
 from agypool.client.foreground import Foreground
 from agypool.client.submitter import BatchOptions, StartedBatch, Submitter
 from agypool.model.batch import Batch, ExportTarget
+from agypool.model.budget import BUDGET_HELP
 from agypool.model.errors import InvalidInput, PoolUnavailable
-from agypool.model.outcome import PERMANENT_ERRORS
+from agypool.model.outcome import BUDGET, PERMANENT_ERRORS
 from agypool.model.row import ROW_STATUSES
 from agypool.reports.export import check_target
 from agypool.submit.batch import Submission
@@ -35,27 +36,42 @@ class BatchFlags:
     detach: Detach = False
     dry_run: Annotated[bool, Parameter(help="Check everything and queue nothing.")] = False
     fresh: Annotated[bool, Parameter(help="Start anew, and reuse nothing from earlier runs.")] = False
-    max_tokens: Annotated[int | None, Parameter(help="Pause when the batch has used so many tokens.")] = None
+    max_tokens: Annotated[str | None, Parameter(help=BUDGET_HELP)] = None
+    max_job_tokens: Annotated[int | None, Parameter(help="Fail a job once it has used so many tokens.")] = None
     key: Annotated[Text, Parameter(help="Your id for the batch, by which other commands find it.")] = None
 
+    @property
+    def job_budget(self) -> dict[str, int]:
+        return {} if self.max_job_tokens is None else {"max_tokens": self.max_job_tokens}
 
-SharedOptions: Any = job_options("key")
+
+SharedOptions: Any = job_options("key", "max_tokens")
 BATCH_FLAGS, SHARED_OPTIONS = BatchFlags(), SharedOptions()
 
 
 def batch(
-    path: Annotated[Path, Parameter(help="JSONL, CSV, TSV or XLSX. A column named like a job option sets it.")],
+    path: Annotated[Path, Parameter(help="JSONL, CSV, TSV or XLSX. Without --prompt, columns are job options.")],
     /,
     *,
     prompt: Annotated[Text, Parameter(help="A template, such as 'Summarise {title}', filled from each row.")] = None,
+    option_columns: Annotated[
+        list[str] | None, Parameter(help="With --prompt, the columns that are job options, not data: tier,timeout.")
+    ] = None,
     flags: BatchFlags = BATCH_FLAGS,
     options: SharedOptions = SHARED_OPTIONS,
     common: Common = COMMON,
 ) -> int:
     runner = BatchRunner([path], flags, common)
-    how = BatchOptions(key=flags.key, rerun=True, fresh=flags.fresh, max_tokens=flags.max_tokens, target=runner.target)
+    how = BatchOptions(
+        key=flags.key,
+        rerun=True,
+        ends_interruption=True,
+        fresh=flags.fresh,
+        max_tokens=flags.max_tokens,
+        target=runner.target,
+    )
     with runner.session.preparer() as preparer:
-        submission = from_file(preparer, path, prompt, job_fields(options))
+        submission = from_file(preparer, path, prompt, job_fields(options) | flags.job_budget, option_columns or ())
         return runner.run(submission, lambda: runner.submitter.start_batch(submission, how))
 
 
@@ -81,6 +97,8 @@ class BatchRunner:
             return self._dry_run(submission)
         if flags.detach:
             batch_id = start().id
+            if (started := BatchHandle(self.session, batch_id).get()).paused and started.waiting:
+                say(started.waiting.message)
             if output and not self.session.local:
                 say(f"Only the local pool writes -o by itself. Later, run: agypool export {batch_id} -o {output}")
             self._common.show({"id": batch_id}, batch_id)
@@ -123,9 +141,10 @@ class BatchRunner:
         parts += [f"{reused:,} reused"] if reused else []
         parts += [f"{views.tokens(ended.usage)} in this batch"] if ended.usage else []
         say("; ".join(parts) + (f". Wrote {flags.output}." if flags.output else "."))
-        if transient := {code: count for code, count in ended.errors.items() if code not in PERMANENT_ERRORS}:
+        lasting = (*PERMANENT_ERRORS, BUDGET)
+        if transient := {code: count for code, count in ended.errors.items() if code not in lasting}:
             say(f"Failed: {views.counted(transient)} (the same command retries these).")
-        if permanent := {code: count for code, count in ended.errors.items() if code in PERMANENT_ERRORS}:
+        if permanent := {code: count for code, count in ended.errors.items() if code in lasting}:
             say(f"Failed: {views.counted(permanent)} (left as they are by a second run).")
         return statuses
 

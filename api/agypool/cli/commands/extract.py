@@ -23,7 +23,7 @@ from agypool.submit.extraction import Extraction
 _IN_BATCH_FLAGS = {name for name in vars(BATCH_FLAGS) if name in ExtractSpec.model_fields}
 _ELSEWHERE = {"paths", "schema", "options", *_IN_BATCH_FLAGS}
 ExtractOptions: Any = options_of(ExtractSpec, Group("Extraction options", sort_key=-1), _ELSEWHERE)
-JobOptions: Any = job_options("key", only=In.EXTRACT)
+JobOptions: Any = job_options("key", "max_tokens", only=In.EXTRACT)
 _EXTRACT_OPTIONS, _JOB_OPTIONS = ExtractOptions(), JobOptions()
 
 
@@ -35,7 +35,9 @@ def extract(
     common: Common = COMMON,
 ) -> int:
     from_flags = {name: getattr(flags, name) for name in _IN_BATCH_FLAGS}
-    spec = ExtractSpec.from_keywords({"paths": paths} | given(own) | from_flags | job_fields(options))
+    spec = ExtractSpec.from_keywords(
+        {"paths": paths, "options": flags.job_budget} | given(own) | from_flags | job_fields(options)
+    )
     if not (flags.output or spec.sample or flags.detach or flags.dry_run):
         raise InvalidInput("Say where the result goes, such as -o out.csv.")
     if spec.sample and flags.detach:
@@ -43,7 +45,7 @@ def extract(
     runner = BatchRunner(paths, flags, common)
     with runner.session.preparer() as preparer:
         extraction = Extraction(preparer, spec, exclude=[flags.output] if flags.output else [])
-        batches = runner.submitter.start_extraction(extraction, rerun=True, target=runner.target)
+        batches = runner.submitter.start_extraction(extraction, from_command=True, target=runner.target)
         if spec.sample and not flags.dry_run:
             return _sample(runner, extraction, lambda: next(batches), flags.explode, common.json)
         return runner.run(extraction.submissions[spec.read], lambda: next(batches))

@@ -15,6 +15,8 @@ from agypool.client.pool import Pool, find_handle
 from agypool.model.batch import Batch
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
+from agypool.model.outcome import BUDGET
+from agypool.model.reasons import WaitReason
 from agypool.tables.write import write_text
 
 _ID = Parameter(name="ID", help="The id or key of a job or batch.")
@@ -107,12 +109,18 @@ def retry(
     model: Annotated[str | None, Parameter(help="Start them again on this model.")] = None,
     effort: Annotated[str | None, Parameter(help="For --model.")] = None,
     timeout: Annotated[str | None, Parameter(help="The new timeout.")] = None,
+    max_tokens: Annotated[str | None, Parameter(help="Each job's new budget, in all, or none.")] = None,
     common: Common = COMMON,
 ) -> None:
     found = find_handle(common.pool(runs_agy=True), name)
-    count = found.retry(codes=code or (), tier=tier, model=model, effort=effort, timeout=timeout)
+    count = found.retry(codes=code or (), tier=tier, model=model, effort=effort, timeout=timeout, max_tokens=max_tokens)
     text = f"Queued {count:,} job(s) again. `agypool wait {found.id}` follows them."
     common.show({"id": found.id, "retried": count}, text if count else "There is nothing to retry.")
+    work = found.get()
+    if work.waiting and work.waiting.reason is WaitReason.PAUSED:
+        say(work.waiting.message)
+    if BUDGET in (work.errors if isinstance(work, Batch) else [work.error_code]):
+        say("A job that has spent its budget is retried only with a larger --max-tokens, or --max-tokens none.")
 
 
 def cancel(name: Id, /, *, common: Common = COMMON) -> None:
@@ -132,14 +140,17 @@ def resume(
     name: OptionalId = None,
     /,
     *,
-    max_tokens: Annotated[int | None, Parameter(help="The batch's new budget, in all.")] = None,
+    max_tokens: Annotated[str | None, Parameter(help="The batch's new budget, in all, or none.")] = None,
     common: Common = COMMON,
 ) -> None:
     pool = common.pool(runs_agy=True)
-    if name:
-        _show(pool.batch(name).resume(max_tokens), common)
+    found = find_handle(pool, name) if name else None
+    if isinstance(found, BatchHandle):
+        _show(found.resume(max_tokens), common)
     elif max_tokens is not None:
         raise InvalidInput("--max-tokens is a batch's budget. Name the batch.")
+    elif found:
+        _show(found.resume(), common)
     else:
         pool.resume()
         common.show({"paused": False}, "Resumed the pool.")

@@ -14,6 +14,7 @@ from agypool.http.api.common import BINARY, HELD, TEXT_BODY, Cursor, Idempotency
 from agypool.http.app_context import Context
 from agypool.model.base import Model
 from agypool.model.batch import Batch, Comparison
+from agypool.model.budget import Budget
 from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError
 from agypool.model.extract_spec import ExtractSpec
@@ -143,8 +144,8 @@ async def pause_batch(batch: Found) -> Batch:
 
 
 @routes.post("/batches/{batch_id}/resume")
-async def resume_batch(batch: Found, max_tokens: Annotated[int | None, Query(ge=1, le=10**15)] = None) -> Batch:
-    """Resume the batch with `max_tokens` as its budget. Without one, a budget that is spent is lifted."""
+async def resume_batch(batch: Found, max_tokens: Annotated[Budget | None, Query()] = None) -> Batch:
+    """End the batch's pause. A spent budget keeps it paused, until `max_tokens` is more or is `none`."""
     return await batch.resume(max_tokens)
 
 

@@ -42,6 +42,7 @@ end
 local function unattended(id) return tonumber(redis.call('ZSCORE', FOREGROUND_LEASES, id) or now) < now end
 
 local function take_locks(id, locks)
+  if redis.call('HEXISTS', HELD, id) == 1 then return false end
   for lock in string.gmatch(locks or '', '%S+') do
     if is_folder(lock) and redis.call('HSETNX', JOB .. id, JOB_IN_FOLDER_QUEUE, 1) == 1 then
       redis.call('RPUSH', LOCK_QUEUE .. lock, id)
@@ -80,7 +81,7 @@ for step = 1, 500 do
   -- The first write, and one that a full Redis refuses: no job starts whose result might not fit.
   local claims = redis.call('HINCRBY', FLEET, FLEET_CLAIMS, 1)
   local batch = batch_of(queue.name)
-  local paused = batch and (redis.call('HEXISTS', BATCH .. batch, 'paused') == 1 or unattended(batch))
+  local paused = batch and (is_stopped(batch) or unattended(batch))
   local id = not paused and redis.call('LPOP', RQ_QUEUE .. queue.name)
   if id and redis.call('EXISTS', RQ_QUEUE .. queue.name) == 1 then
     redis.call('ZADD', queue.ready_key, rank_of(queue.name) + claims, queue.name)

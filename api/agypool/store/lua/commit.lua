@@ -68,7 +68,18 @@ function steps.renew_foreground(id)
   redis.call('ZADD', FOREGROUND_LEASES, now + FOREGROUND_LEASE_MS, id)
   if before and tonumber(before) >= now then return end
   -- The command is alive after all: its machine slept, or Redis was away.
-  if redis.call('HGET', BATCH .. id, 'paused') == PAUSE_UNATTENDED then redis.call('HDEL', BATCH .. id, 'paused') end
+  unpark(id)
+  end_pause(id, PAUSE_UNATTENDED)
+end
+
+function steps.hold_for_payer(id, payer)
+  if redis.call('SISMEMBER', OPEN_BATCHES, id) == 1 or OPEN[redis.call('HGET', JOB .. id, 'state')] then
+    redis.call('HSETNX', HELD, id, payer)
+  end
+end
+
+function steps.release_from_payer(id)
+  if redis.call('HDEL', HELD, id) == 0 then return end
   unpark(id)
   mark_batch_ready(id)
 end
@@ -118,19 +129,25 @@ end
 
 -- Batches
 
-steps.mark_batch_ready = mark_batch_ready
+steps.mark_batch_ready, steps.end_pause = mark_batch_ready, end_pause
 
--- Failures of one kind in a row mean that the batch is at fault, not its rows.
-function steps.count_failure_streak(batch, code, most)
+function steps.renew_draft(batch)
+  if redis.call('HEXISTS', BATCH .. batch, 'draft') == 1 then redis.call('ZADD', DRAFTS, now + DRAFT_LEASE_MS, batch) end
+end
+
+-- Each failure adds one and each success takes one away, so the count grows only while most jobs fail.
+function steps.count_excess_failures(batch, code, most)
   local key = BATCH .. batch
-  local s = redis.call('HMGET', key, 'streak_code', 'streak')
-  if code == '' then
-    if s[1] then redis.call('HDEL', key, 'streak_code', 'streak') end
-    return
-  end
-  local length = s[1] == code and s[2] + 1 or 1
-  redis.call('HSET', key, 'streak_code', code, 'streak', length)
-  if length >= tonumber(most) then redis.call('HSETNX', key, 'paused', PAUSE_FAILURES .. ':' .. code) end
+  local before = tonumber(redis.call('HGET', key, 'streak') or 0)
+  local excess = math.max(before + (code == '' and -1 or 1), 0)
+  if excess ~= before then redis.call('HSET', key, 'streak', excess) end
+  if excess >= tonumber(most) and code ~= '' then redis.call('HSETNX', key, 'paused', PAUSE_FAILURES .. ':' .. code) end
+end
+
+function steps.delete_queue(queue)
+  redis.call('UNLINK', RQ_QUEUE .. queue)
+  redis.call('SREM', RQ_QUEUES, RQ_QUEUE .. queue)
+  redis.call('ZREM', ready_key_of(queue), queue)
 end
 
 function steps.update_batch_state(batch)
@@ -145,11 +162,9 @@ function steps.update_batch_state(batch)
   if redis.call('HSETNX', key, 'ended_at', now) == 1 then
     redis.call('XADD', OUTBOX, '*', 'id', batch, 'state', 'ended', 'code', '')
   end
-  redis.call('HDEL', key, 'paused')
-  for _, queue in ipairs(redis.call('SMEMBERS', key .. BATCH_QUEUES)) do
-    redis.call('SREM', RQ_QUEUES, RQ_QUEUE .. queue)
-    redis.call('ZREM', ready_key_of(queue), queue)
-  end
+  redis.call('HDEL', key, 'paused', 'streak')
+  redis.call('HDEL', HELD, batch)
+  for _, queue in ipairs(redis.call('SMEMBERS', key .. BATCH_QUEUES)) do steps.delete_queue(queue) end
 end
 
 -- Gates. `prefix` is sign-in|group|

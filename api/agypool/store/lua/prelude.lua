@@ -52,3 +52,16 @@ local function pause_if_over_budget(batch, live)
   local b = redis.call('HMGET', BATCH .. batch, 'max_tokens', 'tokens|total_tokens')
   if b[1] and (b[2] or 0) + live >= tonumber(b[1]) then redis.call('HSETNX', BATCH .. batch, 'paused', PAUSE_BUDGET) end
 end
+
+-- Ends a batch's pause if it has this reason, or any pause if `reason` is nil. A spent budget pauses it again at once.
+local function end_pause(batch, reason)
+  if not reason or redis.call('HGET', BATCH .. batch, 'paused') == reason then redis.call('HDEL', BATCH .. batch, 'paused') end
+  pause_if_over_budget(batch, 0)
+  mark_batch_ready(batch)
+end
+
+-- Tells whether a batch is paused, is a draft, or is held for another payer.
+local function is_stopped(batch)
+  local b = redis.call('HMGET', BATCH .. batch, 'paused', 'draft')
+  return b[1] or b[2] or redis.call('HEXISTS', HELD, batch) == 1
+end

@@ -2,6 +2,17 @@
 local worker, info, host, lease_ms, contact_ms = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 
 allow_over_maxmemory()
+
+-- Renewals come twice a second. After a gap, the clock may have been set forward, and then every lease looks lapsed.
+local renewed_at = tonumber(redis.call('ZSCORE', WORKER_LEASES, worker) or 0) - lease_ms
+local unbroken = now - renewed_at < FOREGROUND_LEASE_MS / 2
+-- A clock that was set back would keep the leases of the dead for as long.
+if renewed_at > now + 1000 then
+  for key, ms in pairs({ [LEASES] = lease_ms, [WORKER_LEASES] = lease_ms, [FOREGROUND_LEASES] = FOREGROUND_LEASE_MS, [DRAFTS] = DRAFT_LEASE_MS }) do
+    for _, id in ipairs(redis.call('ZRANGE', key, 0, -1)) do redis.call('ZADD', key, 'LT', now + ms, id) end
+  end
+end
+
 redis.call('ZADD', WORKER_LEASES, now + lease_ms, worker)
 if redis.call('HGET', WORKERS, worker) ~= info then redis.call('HSET', WORKERS, worker, info) end
 redis.call('ZADD', HOSTS, now, host)
@@ -11,7 +22,7 @@ for _, gone in ipairs(redis.call('ZRANGEBYSCORE', WORKER_LEASES, 0, now - 1)) do
 end
 
 -- After an outage, a foreground command gets time to renew before it is given up.
-if contact_ms >= tonumber(FOREGROUND_LEASE_MS) then
+if unbroken and contact_ms >= tonumber(FOREGROUND_LEASE_MS) then
   for _, id in ipairs(redis.call('ZRANGEBYSCORE', FOREGROUND_LEASES, 0, now - 1)) do
     redis.call('ZREM', FOREGROUND_LEASES, id)
     if redis.call('SISMEMBER', OPEN_BATCHES, id) == 1 then
@@ -27,8 +38,8 @@ end
 local pauses = {}
 local function is_paused(id)
   local batch = 'b-' .. (string.match(id, '^j%-(%w+)%-') or '')
-  pauses[batch] = pauses[batch] or redis.call('HEXISTS', BATCH .. batch, 'paused')
-  return pauses[batch] == 1
+  if pauses[batch] == nil then pauses[batch] = is_stopped(batch) end
+  return pauses[batch] or redis.call('HEXISTS', HELD, id) == 1
 end
 for _, lock in ipairs(redis.call('SMEMBERS', FOLDER_LOCKS)) do
   local head = redis.call('LINDEX', LOCK_QUEUE .. lock, 0)
@@ -63,4 +74,4 @@ for i = 6, #ARGV, 4 do
 end
 
 local function any_before_now(key) return #redis.call('ZRANGEBYSCORE', key, 0, now, 'LIMIT', 0, 1) end
-return { stops, any_before_now(DUE), any_before_now(LEASES) }
+return { stops, any_before_now(DUE), any_before_now(LEASES), unbroken and 1 or 0 }
