@@ -8,7 +8,7 @@ import fakeredis
 import pytest
 
 from agypool.model.base import now
-from agypool.model.errors import Conflict, NotFound, PoolUnavailable
+from agypool.model.errors import NotFound, PoolUnavailable
 from agypool.model.fleet import GateClosure, PaceChange
 from agypool.model.outcome import CODES, Outcome
 from agypool.model.quota import QuotaReading, QuotaWindow
@@ -63,8 +63,8 @@ def test_a_job_goes_from_submit_to_its_whole_answer(driver):
 def test_one_key_is_one_job_however_many_submit_it(driver):
     with ThreadPoolExecutor(8) as threads:
         (job_id,) = set(threads.map(lambda _: driver.submit(key="k"), range(20)))
-    with pytest.raises(Conflict):
-        driver.submit("Another prompt", key="k")
+    assert driver.submit("Another prompt", key="k") == job_id
+    assert driver.jobs.load(job_id).task.prompt == "Hello"
     assert driver.worker().drain() == [job_id]
 
 

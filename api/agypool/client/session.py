@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 
 from agypool.client.notifier import Notifier
 from agypool.local.control import LocalPool
@@ -38,7 +38,7 @@ class Session:
     def __call__(self, starts_work: bool = False) -> Iterator[Store]:
         """Open the store, and raise Redis's errors as PoolUnavailable. `starts_work` also starts the local worker."""
         has_started = starts_work and self.local and self.local.ensure(starts_work=True)
-        with wrap_redis_errors(self.url):
+        with self._wrap_errors():
             store = self.store()
             if has_started and (held := store.payer.held()):
                 log.warning(_HELD, len(held), ", ".join(sorted(set(held.values()))), ", ".join(sorted(held)[:3]))
@@ -52,14 +52,14 @@ class Session:
     @contextmanager
     def preparer(self) -> Iterator[JobPreparer]:
         """Give a preparer for one request. Store its jobs within the block, since their files may be temporary."""
-        with wrap_redis_errors(self.url), closing(self._make_preparer(self.settings, self.store)) as preparer:
+        with self._wrap_errors(), closing(self._make_preparer(self.settings, self.store)) as preparer:
             yield preparer
 
     def store(self) -> Store:
         with self._lock:
             if not self._store:
                 self.settings.make_home()
-                client = connect(self.url, revive=self.local.ensure if self.local else None)
+                client = connect(self.url, revive=self.local.revive if self.local else None)
                 try:
                     self._store = Store(client, self.settings.file_store)
                 except OldWorkersRunning:
@@ -72,3 +72,6 @@ class Session:
     def close(self) -> None:
         if self._store:
             self._store.close()
+
+    def _wrap_errors(self) -> AbstractContextManager[None]:
+        return wrap_redis_errors(self.url, self.local.paths.log if self.local else None)

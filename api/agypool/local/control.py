@@ -13,13 +13,14 @@ from agypool.model.errors import PoolUnavailable
 from agypool.settings import Settings
 from agypool.settings.loading import require_sign_in
 from agypool.store import Store
-from agypool.store.connection import connect
+from agypool.store.connection import StoreError, connect
 from agypool.system.engines import agy_home, find_engine, sign_in_id
 from agypool.system.files import locked
 from agypool.version import VERSION
 
 _ACCOUNT_VARIABLES = ("AGY_SIM_", "GOOGLE_", "CLOUDSDK_CONFIG")
 """Variables that decide whose account agy uses, or what the simulator does."""
+_RESTART_SECONDS = 5
 
 
 class LocalPool:
@@ -39,7 +40,7 @@ class LocalPool:
             if running and worker_setup and running.worker_setup != worker_setup:
                 self._refuse_if_busy(running, worker_setup)
                 serving = serving or self.paths.kept()
-                self._stop(running)
+                self._stop()
                 running = None
             if not running:
                 self.paths.keep.unlink(missing_ok=True)
@@ -55,11 +56,26 @@ class LocalPool:
                 )
             return not running
 
+    def revive(self) -> None:
+        """Have the server up, and wait a while for one that the supervisor is restarting."""
+        until = time.monotonic() + _RESTART_SECONDS
+        with closing(connect(self.paths.url)) as client:
+            while not self.ensure() and time.monotonic() < until:
+                with suppress(StoreError):
+                    client.ping()
+                    return
+                time.sleep(0.05)
+
     def address(self) -> str:
         """Wait for the `serve` of a pool that is kept up, and give its address."""
         for _ in range(1000):
             if self.paths.address.exists() and (address := self.paths.address.read_text()):
                 return address
+            if self.paths.serve_error.exists() and not self.paths.keep.exists():
+                code, _, message = self.paths.serve_error.read_text().strip().partition(" ")
+                if message:
+                    raise PoolUnavailable(message, code)
+                break
             time.sleep(0.02)
         raise PoolUnavailable(f"The local pool is up, but its `serve` did not start. See {self.paths.log}.")
 
@@ -69,7 +85,7 @@ class LocalPool:
             return False
         with locked(self.paths.startup_lock):
             if running := self.paths.running():
-                self._stop(running)
+                self._stop()
             elif last := self.paths.last_run():
                 from agypool.local.supervisor import end_leftovers
 
@@ -98,7 +114,7 @@ class LocalPool:
             running = self.paths.running()
             if not running or self.paths.keep.exists() or self._is_busy(running):
                 return False
-            self._stop(running)
+            self._stop()
             return True
 
     def _is_busy(self, running: SupervisorRecord) -> bool:
@@ -142,8 +158,11 @@ class LocalPool:
         if code != "ready":
             raise PoolUnavailable(message or f"The local pool did not start. See {self.paths.log}.", code or None)
 
-    def _stop(self, running: SupervisorRecord) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(running.pid, signal.SIGTERM)
-        with locked(self.paths.supervisor_lock):
-            pass
+    def _stop(self) -> None:
+        """Tell the supervisor to end, and also any that takes the place of a killed one meanwhile."""
+        told = None
+        while running := self.paths.running():
+            if running.pid != told:
+                with suppress(ProcessLookupError):
+                    os.kill(told := running.pid, signal.SIGTERM)
+            time.sleep(0.01)

@@ -38,6 +38,7 @@ class LocalPaths:
         self.keep = self.folder / "keep"
         self.address = self.folder / "address"
         """This file says where `serve` listens, once `up` has asked for it."""
+        self.serve_error = self.folder / "serve-error"
         self.log = self.folder / "pool.log"
         self.socket = self.folder / "redis.sock"
         if len(os.fsencode(self.socket)) > _LONGEST_SOCKET:
@@ -54,6 +55,7 @@ class LocalPaths:
 
     def keep_up(self, settings: Settings) -> None:
         """Ask the supervisor to stay, and to run `serve` with these settings."""
+        self.serve_error.unlink(missing_ok=True)
         with replacing(self.keep, mode=0o600) as file:
             file.write(settings.replace(redis_url=self.url).model_dump_json().encode())
 

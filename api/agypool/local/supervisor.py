@@ -1,6 +1,8 @@
 """The local pool's supervisor: keeps a server and a worker running until there has been no work for a while."""
 
+import fcntl
 import json
+import math
 import os
 import shutil
 import signal
@@ -10,11 +12,13 @@ import time
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from importlib.resources import files
+from typing import BinaryIO
 
 import psutil
 import structlog
 
 from agypool.local.paths import CALLER, LocalPaths, SupervisorRecord, has_work
+from agypool.local.torn_log import trim_torn_log
 from agypool.model.errors import AgypoolError, PoolUnavailable
 from agypool.settings import Settings
 from agypool.store import Store
@@ -27,6 +31,8 @@ log = structlog.get_logger()
 _SLOTS = 256
 """Slots cost nothing until they are used; `agypool limit` is what bounds the local pool."""
 _LOG_BYTES = 20 << 20
+_STARTING_SECONDS, _SILENT_SECONDS = 120, 3
+"""A worker counts as stuck if it takes so long to start, or stays silent for so long after its lease has lapsed."""
 
 
 def end_leftovers(last: SupervisorRecord) -> None:
@@ -51,11 +57,12 @@ class Supervisor:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._stopping = False
         self._busy_at = time.time()
+        self._worker_is_stuck_at = math.inf
         self._exporter: subprocess.Popen[bytes] | None = None
 
-    def run(self) -> None:
+    def run(self, lock: BinaryIO) -> None:
         signal.signal(signal.SIGTERM, self._ask_to_stop)
-        with ExitStack() as held, locked(self._paths.supervisor_lock):
+        with ExitStack() as held:
             try:
                 store = self._start()
                 _answer("ready")
@@ -64,6 +71,8 @@ class Supervisor:
                 _answer(f"{error.code} {error.message}")
             finally:
                 self._stop_children()
+                # For the parent too, and before the start-up lock, so that no caller finds the ended pool up.
+                fcntl.flock(lock, fcntl.LOCK_UN)
 
     def _start(self) -> Store:
         if last := self._paths.last_run():
@@ -89,19 +98,24 @@ class Supervisor:
             with suppress(StoreError):  # not listening yet, or still loading
                 return Store(client, self._settings.file_store)
             time.sleep(0.01)
-        raise PoolUnavailable(f"{self._server} did not start. See {self._paths.log}.", "REDIS_UNAVAILABLE")
+        last_line = self._paths.log.read_bytes()[-2000:].decode(errors="replace").strip().rpartition("\n")[2]
+        said = last_line.rpartition(" # ")[2].rstrip(".")
+        message = f"The local pool's server did not start: {said}. See {self._paths.log}."
+        raise PoolUnavailable(message, "REDIS_UNAVAILABLE")
 
     def _spawn(self, role: str) -> "subprocess.Popen[bytes]":
         if role == "server":
             self._paths.make()
+            trim_torn_log(self._paths.folder)
             command = [self._server, str(files(__package__) / "redis.conf"), "--port", "0", "--loglevel", "warning"]
             command += ["--unixsocket", str(self._paths.socket), "--unixsocketperm", "600"]
             # Not the caller's locale, which the server refuses to start with if it is not installed.
             child = subprocess.Popen(command, env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL, stdout=sys.stderr)
         elif role == "serve":
             command, env = (self._paths.kept() or self._settings).child_command("agypool.http.server")
-            child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=sys.stderr)
+            child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         else:
+            self._worker_is_stuck_at = time.monotonic() + _STARTING_SECONDS
             own = self._settings.replace(redis_url=self._paths.url, slots=_SLOTS, drain=timedelta(0))
             command, env = own.child_command("agypool_worker", "work-locally")
             child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -121,11 +135,14 @@ class Supervisor:
             if "serve" not in self._children and self._paths.keep.exists():
                 self._spawn("serve")
             for role, child in list(self._children.items()):
-                if child.poll() is not None and self._pause(1):
+                if child.poll() is not None and role == "serve" and not self._paths.address.exists():
+                    self._give_up_serving()
+                elif child.poll() is not None and self._pause(1):
                     log.warning("restarting", role=role, status=child.returncode)
                     self._spawn(role)
             try:
                 self._trim_log()
+                self._end_stuck_worker(store)
                 self._export(store)
                 # The start-up lock is held to the end, so that no caller hands work to a pool that is leaving.
                 if (
@@ -137,7 +154,24 @@ class Supervisor:
                     return
             except (StoreError, AgypoolError, OSError) as error:
                 log.warning("pool_unwell", error=str(error))
+                self._worker_is_stuck_at = time.monotonic() + _STARTING_SECONDS  # it may only have lost Redis
             held.close()
+
+    def _give_up_serving(self) -> None:
+        """Leave word for `up` of why `serve` could not start."""
+        with replacing(self._paths.serve_error) as file:
+            file.write(self._children.pop("serve").communicate()[0])
+        self._paths.keep.unlink(missing_ok=True)
+
+    def _end_stuck_worker(self, store: Store) -> None:
+        """Kill a worker that lives but no longer renews its lease. It is then restarted like any that died."""
+        if not (worker := self._children.get("worker")):
+            return
+        if any(info.pid == worker.pid for info in store.fleet.read().workers):
+            self._worker_is_stuck_at = time.monotonic() + _SILENT_SECONDS
+        elif time.monotonic() > self._worker_is_stuck_at:
+            log.warning("worker_stuck", pid=worker.pid)
+            worker.kill()
 
     def _idle(self, store: Store) -> bool:
         limit = self._settings.idle.total_seconds()
@@ -193,10 +227,21 @@ def _answer(line: str) -> None:
     os.dup2(2, 1)
 
 
-if __name__ == "__main__":
-    # The caller may live long; this leaves it no child to reap.
-    if os.fork():
-        os._exit(0)
-    handed = Settings.from_parent()
-    logs.configure(handed)
-    Supervisor(handed, sys.argv[1], json.loads(sys.argv[2])).run()
+def main() -> None:
+    """Run the supervisor as a child, and again whenever it is killed. Both hold the lock, so the pool counts as up."""
+    settings = Settings.from_parent()
+    logs.configure(settings)
+    with LocalPaths(settings).supervisor_lock.open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        while child := os.fork():
+            os.dup2(2, 1)  # the caller reads until the child alone has the pipe, and closes it
+            if not os.WIFSIGNALED(status := os.waitpid(child, 0)[1]):
+                return
+            log.warning("restarting", role="supervisor", signal=os.WTERMSIG(status))
+            time.sleep(0.2)
+        Supervisor(settings, sys.argv[1], json.loads(sys.argv[2])).run(lock)
+
+
+# The caller may live long; the first fork leaves it no child to reap.
+if __name__ == "__main__" and not os.fork():
+    main()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -47,14 +48,16 @@ def connect(url: str, timeout: float = 30, revive: Callable[[], object] | None =
 
 
 @contextmanager
-def wrap_redis_errors(url: str) -> Iterator[None]:
-    """Raise Redis's errors as PoolUnavailable."""
+def wrap_redis_errors(url: str, local_log: Path | None = None) -> Iterator[None]:
+    """Raise Redis's errors as PoolUnavailable. The local pool's server has a `local_log`."""
     try:
         yield
     except redis.OutOfMemoryError:
         raise PoolUnavailable(REDIS_IS_FULL, "REDIS_FULL") from None
     except StoreError as error:
-        message = f"Redis at {url} cannot be used: {str(error).rstrip('.')}. Check the server and AGYPOOL_REDIS_URL."
+        server = "The local pool's server" if local_log else f"Redis at {url}"
+        advice = f"See {local_log}" if local_log else "Check the server and AGYPOOL_REDIS_URL"
+        message = f"{server} cannot be used: {str(error).rstrip('.')}. {advice}."
         raise PoolUnavailable(Redactor()(message), "REDIS_UNAVAILABLE") from None
 
 

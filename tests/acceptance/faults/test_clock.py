@@ -3,7 +3,6 @@
 import pytest
 
 from support.environment import until
-from support.faults import logged
 
 _STEP = """
 for _, key in ipairs(KEYS) do
@@ -42,7 +41,7 @@ def test_a_clock_that_is_set_forward_cancels_no_live_job(fleet):
     for _ in range(4):
         renewed(fleet, "agypool:leases")
     assert (job.get().state, len(job.get().attempts), command.poll()) == ("running", 1, None)
-    assert not logged(worker, "lease_adopted")
+    assert "lease_adopted" not in worker.log.read_text()
 
 
 @pytest.mark.long

@@ -11,15 +11,7 @@ import psutil
 import pytest
 
 from support.environment import alive, free_port, until
-
-
-def supervisor(environment, state=""):
-    return json.loads((environment.home / state / "pool/supervisor.json").read_text())
-
-
-def processes(environment):
-    record = supervisor(environment)
-    return [record["pid"], *map(int, record["children"])]
+from support.local_pool import processes, supervisor
 
 
 def test_commands_that_start_at_once_share_one_private_pool(local):
@@ -80,16 +72,6 @@ def test_a_command_that_differs_restarts_an_idle_pool_and_names_the_difference_t
     assert "a-secret-key" not in json.dumps(supervisor(local))
     refusal = local.cli("run", "Three", status=3).stderr
     assert all(word in refusal for word in ("sign-in", "api-key", "login", "agypool down"))
-
-
-def test_a_killed_supervisor_is_replaced_without_two_servers_on_one_store(local):
-    job = local.json("run", "One")
-    first, *children = processes(local)
-    os.kill(first, signal.SIGKILL)
-    until(lambda: not alive(first))
-    local.cli("run", "Two")
-    assert not any(map(alive, children))
-    assert local.json("status", job["id"]) == job
 
 
 def test_the_supervisor_restarts_a_killed_server(local):

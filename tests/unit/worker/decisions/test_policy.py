@@ -85,12 +85,30 @@ def test_no_sequence_spends_more_than_it_may(outcomes: list[tuple[Outcome, bool]
 
 
 @seeded
-@given(st.lists(st.sampled_from(OUTAGE), min_size=25, max_size=30), st.booleans())
-def test_an_outage_never_fails_a_job(outcomes: list[Outcome], began: bool) -> None:
+@given(st.lists(st.sampled_from(OUTAGE), min_size=25, max_size=30))
+def test_an_outage_that_costs_nothing_never_fails_a_job(outcomes: list[Outcome]) -> None:
     record = new(max_attempts=1)
     for outcome in outcomes:
-        record = attempt(record, outcome, replace(CALM, successes=7), began=began)
+        record = attempt(record, outcome, replace(CALM, successes=7), began=False)
         assert (record.job.state.ended, record.attempts_used, record.free_retries) == (False, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "at", "attempts"),
+    [
+        (Outcome.CAPACITY, CALM, 5),
+        (Outcome.AUTH, CALM, 5),
+        (Outcome.INTERRUPTED, CALM, 5),
+        (Outcome.QUOTA, replace(CALM, quota_closures=1), 20),
+        (Outcome.QUOTA, CALM, None),
+        (Outcome.INTERRUPTED, replace(CALM, stopped_by_pool=True), None),
+    ],
+)
+def test_paid_attempts_are_bounded_unless_a_wall_or_the_pool_ended_them(outcome, at, attempts) -> None:
+    record = new()
+    while not record.job.state.ended and len(record.job.attempts) < 30:
+        record = attempt(record, outcome, at)
+    assert (len(record.job.attempts) if record.job.error else None) == attempts
 
 
 @pytest.mark.parametrize("stopped_by_pool", [False, True])
@@ -98,9 +116,8 @@ def test_free_retries_are_bounded_while_others_succeed_unless_the_pool_caused_th
     record = new()
     for successes in range(policy.MAX_FREE_RETRIES + 1):
         assert not record.job.state.ended
-        record = attempt(
-            record, Outcome.INTERRUPTED, replace(CALM, successes=successes, stopped_by_pool=stopped_by_pool)
-        )
+        at = replace(CALM, successes=successes, stopped_by_pool=stopped_by_pool)
+        record = attempt(record, Outcome.INTERRUPTED, at, began=stopped_by_pool)
     assert record.job.state is (State.QUEUED if stopped_by_pool else State.FAILED)
 
 
