@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NoReturn
 
+from pydantic_core import from_json
 from redis import Redis
 from rq import Queue, suspension, worker_registration
 from rq.exceptions import DeserializationError, NoSuchJobError
@@ -137,7 +138,7 @@ def results_key(job_id: str) -> str:
 
 def answer(return_value: str) -> Any:
     """Decode a result's `response` and `data`. RQ's `Result.restore` would take a third of an export's time."""
-    return json.loads(b64decode(return_value).decode())
+    return from_json(b64decode(return_value))
 
 
 def suspend(write: Any, suspended: bool) -> None:
