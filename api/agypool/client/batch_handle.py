@@ -11,17 +11,18 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from agypool.client.handle import AsyncHandle, Handle, in_thread, in_thread_as
+from agypool.client.outputs import Outputs, export_target
 from agypool.client.session import Session
 from agypool.client.waiting import BatchCompletions, BatchEnd, Timeout
 from agypool.model.base import now
-from agypool.model.batch import Batch, Comparison, ExportTarget, Forecast
+from agypool.model.batch import Batch, Comparison, Forecast
 from agypool.model.budget import parse_budget
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.row import ROW_STATUSES, UNASSESSED, Result, RowStatus
 from agypool.reports.comparison import compare
-from agypool.reports.export import Tabulator, export
+from agypool.reports.export import Tabulator
 from agypool.reports.overview import forecast_more, read_batch
 from agypool.reports.results import results
 from agypool.store import Store
@@ -77,10 +78,11 @@ class BatchHandle(Handle):
             yield from Tabulator(header.layout, explode, details).rows(results(store, header))
 
     def export(self, path: str | Path, explode: str | None = None, details: bool = False) -> Counter[str]:
-        """Write CSV, TSV, JSONL or XLSX, atomically and at any time, and count the inputs in each status."""
-        target = ExportTarget(path=str(path), explode=explode, details=details)
-        with self._store(starts_work=False) as store:
-            return export(store, store.batches.header(self.id), target)
+        """Write CSV, TSV, JSONL or XLSX, atomically and at any time, and count the inputs in each status.
+
+        A file that the pool did not write, or that has been edited, is first renamed: out.csv to out.1.csv.
+        """
+        return Outputs(self._session).export(self.id, export_target(path, explode, details))
 
     def comparison(self, timeout: Timeout = None) -> Comparison:
         """Compare the two batches of an extraction with `compare`, once `wait` would return for both."""

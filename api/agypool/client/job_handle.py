@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from agypool.client.handle import AsyncHandle, Handle, in_thread
+from agypool.client.outputs import Outputs
 from agypool.client.submitter import Submitter
 from agypool.client.waiting import JobEnd, JobEvents, Timeout
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.event import START, Event
 from agypool.model.job import PATCH, Job
+from agypool.tables.write import writing
 
 
 class JobHandle(Handle):
@@ -64,14 +66,16 @@ class JobHandle(Handle):
             return b"".join(store.files.events(self.id, attempt.number) for attempt in store.jobs.get(self.id).attempts)
 
     def save_outputs(self, folder: str | Path) -> list[Path]:
-        """Copy the files that the job wrote into `folder`."""
-        with self._store(starts_work=False) as store:
-            targets = {Path(folder, file.name): file for file in store.jobs.get(self.id).outputs}
+        """Copy the files that the job wrote into `folder`. Like `BatchHandle.export`, this destroys none of yours."""
+        if not (targets := {Path(folder, file.name): file for file in self.get().outputs}):
+            return []
+        with self._store(starts_work=False) as store, Outputs(self._session).opened(Path(folder)) as files:
             for target, file in targets.items():
                 if not target.resolve().is_relative_to(Path(folder).resolve()):
                     raise InvalidInput(f"{target} leads out of {folder}. Choose an empty folder.")
-                with self._naming_lost(file.name):
-                    store.files.get(file, target)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with writing(target, files.put) as copy, self._naming_lost(file.name):
+                    store.files.get(file, Path(copy.name))
         return list(targets)
 
     @contextmanager

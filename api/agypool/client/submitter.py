@@ -41,7 +41,8 @@ class BatchOptions:
     fresh: bool = False
     max_tokens: int | str | None = None
     target: ExportTarget | None = None
-    """The local pool writes the batch there when it ends."""
+    """The local pool writes the batch there whenever it ends or pauses itself."""
+    is_sample: bool = False
 
 
 class StartedBatch(NamedTuple):
@@ -102,7 +103,8 @@ class Submitter:
             attached: set[str] = set()
             try:
                 with renewing(self._session, lambda store: store.drafts.renew(header.id)):
-                    self._attend(store, header.id, options)
+                    self._attend(store, header.id)
+                    self._schedule_output(store, header.id, options)
                     store.drafts.fill(header, new_jobs(store, header, 0, submission, options.fresh, attached))
             except BaseException:
                 with suppress(StoreError):  # a worker erases it once its lease has lapsed
@@ -126,7 +128,13 @@ class Submitter:
                 key = None if rerun else f"{key}/{read}"
                 target = None
             options = BatchOptions(
-                key=key, rerun=rerun, ends_interruption=from_command, fresh=spec.fresh, max_tokens=budget, target=target
+                key=key,
+                rerun=rerun,
+                ends_interruption=from_command,
+                fresh=spec.fresh,
+                max_tokens=budget,
+                target=target,
+                is_sample=bool(spec.sample),
             )
             started = self.start_batch(submission, options)
             ids[read] = started.id
@@ -134,11 +142,6 @@ class Submitter:
                 with self._session() as store:
                     store.batches.link_comparison(ids["file"], ids["text"])
             yield started
-
-    def unschedule_export(self, batch_id: str) -> None:
-        """Tell the local pool not to write the batch when it ends."""
-        with self._session() as store:
-            store.exports.schedule(batch_id, None)
 
     def _begin(self, store: Store, header: BatchHeader, options: BatchOptions) -> BatchHeader | None:
         """Create the batch's draft, or give the whole batch that its key names."""
@@ -160,19 +163,24 @@ class Submitter:
         earlier = store.batches.get(header.id)
         if options.ends_interruption:
             store.foreground.release(header.id)
-        self._attend(store, header.id, options)
+        self._attend(store, header.id)
         if options.ends_interruption:
             store.batches.resume(header.id, only=PauseReason.UNATTENDED)
         if options.rerun:
             retry_transient(store, submission, header.id, earlier.errors)
         if (stored := store.drafts.stored_rows(header.id)) < header.total:  # a killed submit of format 1
             store.drafts.fill(header, new_jobs(store, header, stored, submission, False, set()), stored)
+        self._schedule_output(store, header.id, options)
         return StartedBatch(header.id, header.total, earlier.counts[State.SUCCEEDED] - earlier.reused)
 
-    def _attend(self, store: Store, batch_id: str, options: BatchOptions) -> None:
-        """Tie the batch to its foreground command and its output, before any of it can run."""
+    def _attend(self, store: Store, batch_id: str) -> None:
+        """Tie the batch to its foreground command, before any of it can run."""
         if self._foreground:
             store.foreground.renew(batch_id)
             self._foreground.hold(batch_id)
+
+    def _schedule_output(self, store: Store, batch_id: str, options: BatchOptions) -> None:
+        if options.is_sample != store.exports.is_sample(batch_id):
+            store.exports.mark_sample(batch_id, options.is_sample)
         if self._session.local and options.target:
             store.exports.schedule(batch_id, options.target)

@@ -12,13 +12,13 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Generic, TypeVar
 
+from agypool.client.outputs import Outputs
 from agypool.client.session import Session
 from agypool.model.batch import Batch
 from agypool.model.duration import parse_timedelta
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.event import EVENT_ID, START, Event
 from agypool.model.job import Job
-from agypool.reports.export import write_scheduled_export
 from agypool.reports.overview import read_batch
 from agypool.store import Store
 
@@ -100,6 +100,12 @@ class Wait(ABC, Generic[_Seen]):
             self._warned.add(why.reason)
             log.warning("%s waits: %s", seen.id, why.message)
 
+    def _write_outputs(self, batch_id: str) -> None:
+        outputs = Outputs(self._session)
+        outputs.catch_up(batch_id)
+        for note in outputs.notes(batch_id) if self._session.warns else ():
+            log.warning("%s", note)
+
     def _time_left(self) -> float:
         if (left := self._end - time.monotonic()) <= 0:
             raise TimeoutError(f"{self._name} has not ended after {self._timeout:g} s. It was not cancelled.")
@@ -124,6 +130,8 @@ class JobEnd(Wait[Job]):
     def _look(self, store: Store, seconds: float) -> Job:
         job = self._look_at_job(store, self._name, seconds)
         self._is_over = job.state.ended
+        if self._is_over and job.batch:
+            Outputs(self._session).catch_up(job.batch)
         return job
 
 
@@ -159,7 +167,7 @@ class JobCompletions(Wait[list[Job]]):
 
 
 class BatchEnd(Wait[Batch]):
-    """Gives the batch at each look, until it has ended or paused itself. Then it writes a scheduled export."""
+    """Gives the batch at each look, until it has ended or paused itself. Then it writes the outputs that are due."""
 
     rest = 0.02
     _has_looked = False
@@ -170,7 +178,8 @@ class BatchEnd(Wait[Batch]):
         batch = read_batch(store, self._name)
         self._warn_once(batch)
         if batch.is_finished and self._session.local:
-            write_scheduled_export(store, batch.id)
+            self._write_outputs(batch.id)
+            batch = batch.replace(export_errors=store.batches.get(batch.id).export_errors)
         self._has_looked, self._is_over = True, batch.is_finished
         return batch
 
@@ -191,4 +200,6 @@ class BatchCompletions(Wait[list[Job]]):
         self._warn_once(batch)
         self._given.update(job.id for job in ended)
         self._cursor, self._has_more, self._is_over = cursor, bool(job_ids), batch.is_finished and not job_ids
+        if self._is_over and self._session.local:
+            self._write_outputs(batch.id)
         return ended

@@ -3,12 +3,15 @@
 import errno
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from agypool.documents.earlier_outputs import earlier_outputs
 from agypool.model.batch import MAX_JOBS
 from agypool.model.errors import InvalidInput
+from agypool.system.output_record import OutputRecord
 
 _CLUTTER = re.compile(r"\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx|icon\r", re.IGNORECASE | re.DOTALL)
 _WILDCARD = re.compile(r"[*?\[]")
@@ -19,42 +22,54 @@ class SourceFile(NamedTuple):
     label: str
 
 
-def find_documents(paths: Sequence[str | Path], exclude: Collection[Path] = ()) -> list[SourceFile]:
-    """List each document once, in the order of the arguments. Skip whatever is in or under `exclude`."""
-    excluded = tuple(_with_slash(os.path.realpath(path)) for path in exclude)
-    seen: set[str] = set()
-    found: list[SourceFile] = []
+class Documents(NamedTuple):
+    found: list[SourceFile]
+    skipped: list[Path]
+    """These are earlier outputs of the pool."""
+
+
+def find_documents(paths: Sequence[str | Path], records: Sequence[OutputRecord] = ()) -> Documents:
+    """List each document once, in the order of the arguments. An earlier output counts only if it is named."""
+    found: dict[str, SourceFile] = {}
+    skipped: dict[str, Path] = {}
     for argument in paths:
         try:
-            for path in _walk(_expand(argument), excluded, seen):
-                found.append(SourceFile(path, _label(path)))
-                if len(found) > MAX_JOBS:
-                    raise InvalidInput(f"There are more than {MAX_JOBS:,} documents. Split them over several runs.")
+            named, matches = _expand(argument)
+            files = dict(islice(_walk(matches), 2 * MAX_JOBS + 1))  # each document may have its text beside it
+            outputs = earlier_outputs(records, os.path.realpath(named), list(files)) if named.is_dir() else set()
         except OSError as error:
             label = _label(error.filename or argument)
             raise InvalidInput(f"Cannot read {label}: {error.strerror}. Check the path and its permissions.") from None
+        for real, path in files.items():
+            if real in outputs:
+                skipped[real] = path
+            elif real not in found:
+                found[real] = SourceFile(path, _label(path))
+        if len(found) > MAX_JOBS or len(files) > 2 * MAX_JOBS:
+            raise InvalidInput(f"There are more than {MAX_JOBS:,} documents. Split them over several runs.")
     if not found:
         where = ", ".join(map(_label, paths[:5])) or "an empty list of paths"
         raise InvalidInput(
-            f"There are no documents in {where} (hidden files and the run's own output do not count). "
+            f"There are no documents in {where} (hidden files and the pool's earlier outputs do not count). "
             "Name files, or a folder that holds some."
         )
-    return found
+    return Documents(list(found.values()), [path for real, path in skipped.items() if real not in found])
 
 
-def _walk(roots: list[Path], excluded: tuple[str, ...], seen: set[str]) -> Iterator[Path]:
-    """Yield the files under `roots` whose real paths are not yet in `seen`, and add those paths to it."""
+def _walk(roots: list[Path]) -> Iterator[tuple[str, Path]]:
+    """Yield each file under `roots` once, after its real path."""
     # Folders can be nested deeper than Python recurses, so this keeps its own stack.
     stack = [(root, os.path.realpath(root), root.is_dir()) for root in reversed(roots)]
+    seen: set[str] = set()
     while stack:
         path, real, is_folder = stack.pop()
-        if real in seen or _with_slash(real).startswith(excluded):
+        if real in seen:
             continue
         seen.add(real)
         if is_folder:
             stack.extend(reversed(list(_children(path, real))))
         else:
-            yield path
+            yield real, path
 
 
 def _children(folder: Path, real: str) -> Iterator[tuple[Path, str, bool]]:
@@ -77,14 +92,15 @@ def _children(folder: Path, real: str) -> Iterator[tuple[Path, str, bool]]:
                 yield folder / entry.name, target, False
 
 
-def _expand(argument: str | Path) -> list[Path]:
+def _expand(argument: str | Path) -> tuple[Path, list[Path]]:
+    """Give the file or folder that the argument names, which for a pattern is where it starts, and its matches."""
     text = str(argument)
     if not text or "\0" in text:
         raise InvalidInput(f"{text!r} is not a path. Name a file, a folder or a pattern.")
     # Path.expanduser would raise on a name like ~draft.pdf.
     path = Path(text if os.path.lexists(text) else os.path.expanduser(text))  # noqa: PTH111
     if os.path.lexists(path):
-        return [path]
+        return path, [path]
     if not _WILDCARD.search(text):
         raise InvalidInput(f"{_label(text)} does not exist. Check the path, and quote it if it has spaces.")
     # The part that exists is taken as it is, so that 'scans [2024]/*.pdf' works.
@@ -101,7 +117,7 @@ def _expand(argument: str | Path) -> list[Path]:
         raise InvalidInput(f"{_label(text)} is not a usable pattern. Write it like 'scans/**/*.pdf'.") from None
     if not matches:
         raise InvalidInput(f"Nothing matches {_label(text)}. Check the pattern; upper and lower case differ.")
-    return sorted(matches, key=lambda match: [_natural_key(part) for part in match.parts])
+    return base, sorted(matches, key=lambda match: [_natural_key(part) for part in match.parts])
 
 
 def _natural_key(name: str) -> tuple[list[str | int], str]:

@@ -27,7 +27,7 @@ class GrantChecker(JobPreparer):
     def repository(self, folder: Path) -> Path:
         return self._real_repository(folder)
 
-    def documents(self, paths: Sequence[str], exclude: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
+    def documents(self, paths: Sequence[str], outputs: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
         """Find documents among the uploads and in the roots, and label each as the caller would."""
         copies = {given: self._fetch_upload(given) for given in paths}
         uploaded, names = set(copies.values()), Counter[str]()
@@ -41,7 +41,8 @@ class GrantChecker(JobPreparer):
 
         real = [copy or reachable_paths.documents(self._grants, given) for given, copy in copies.items()]
         first_copy = copies[paths[0]]
-        return first_copy.name if first_copy else paths[0], map(admit, find_documents(real, exclude))
+        found = find_documents(real, self._output_records).found
+        return first_copy.name if first_copy else paths[0], map(admit, found)
 
     def check_stored(self, job_ids: Iterable[Sequence[str]]) -> None:
         for chunk in job_ids:

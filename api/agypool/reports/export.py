@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 from agypool.model.batch import BatchHeader, ExportTarget, TableLayout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.job import Job
+from agypool.model.output import Origin
 from agypool.model.row import Result
-from agypool.reports.results import results, rows_with_jobs
+from agypool.reports.results import result_of, rows_with_jobs
 from agypool.store import Store
-from agypool.store.files import hash_file
+from agypool.system.output_files import OutputFiles, content_hash
 from agypool.tables.write import check_output, write_table, write_text
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".json")
@@ -86,31 +88,32 @@ def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
         raise InvalidInput(f"{path} cannot be written. Check that its parent folder exists and is yours.")
 
 
-def export(store: Store, header: BatchHeader, target: ExportTarget) -> Counter[str]:
+def export(store: Store, header: BatchHeader, target: ExportTarget, files: OutputFiles) -> Counter[str]:
     """Write the batch, and give the number of inputs in each status."""
     check_target(header.kind, header.layout, target)
     path, statuses = Path(target.path), Counter[str]()
+    files.origin = Origin.SAMPLE if store.exports.is_sample(header.id) else Origin.RESULT
+    in_the_way = content_hash(path)
 
     def counted() -> Iterator[Result]:
-        for result in results(store, header):
-            statuses[result.status] += 1
+        for row, record in rows_with_jobs(store, header):
+            if in_the_way in record.files:
+                raise _is_a_document(path)
+            statuses[(result := result_of(row, record.job)).status] += 1
             yield result
 
     table = Tabulator(header.layout, target.explode, target.details)
     if _is_folder(header.kind, header.layout, path):
         sources = {str(row.columns["_file"]): record.files for row, record in rows_with_jobs(store, header)}
-        hashes = {sha256 for files in sources.values() for sha256 in files}
-        _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns)
+        hashes = {sha256 for stored in sources.values() for sha256 in stored}
+        _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns, files)
     else:
-        write_table(path, table.columns, table.rows(counted()))
+        write_table(path, table.columns, table.rows(counted()), files.put)
     return statuses
 
 
-def write_scheduled_export(store: Store, batch_id: str) -> None:
-    """Write a detached batch where its command asked, if it has ended and that is still to do."""
-    if target := store.exports.due().get(batch_id):
-        export(store, store.batches.header(batch_id), target)
-        store.exports.schedule(batch_id, None)
+def _is_a_document(path: Path) -> InvalidInput:
+    return InvalidInput(f"{path} is one of the batch's documents, and is left as it is. Choose another output.")
 
 
 def _tokens(job: Job) -> int | str | None:
@@ -124,7 +127,12 @@ def _is_folder(kind: str, layout: TableLayout, path: Path) -> bool:
 
 
 def _write_texts(
-    folder: Path, names: dict[str, PurePath], sources: set[str], found: Iterable[Result], columns: list[str]
+    folder: Path,
+    names: dict[str, PurePath],
+    sources: set[str],
+    found: Iterable[Result],
+    columns: list[str],
+    files: OutputFiles,
 ) -> None:
     """Write each document's text once all its parts are done. A table beside the texts names what is missing."""
     folder.mkdir(exist_ok=True)
@@ -137,16 +145,16 @@ def _write_texts(
         marked = (f"<!-- pages {part.row['_pages']} -->\n\n{part.value.strip()}\n" for part in parts)
         target, text = folder / names[label], "\n".join(marked) if len(parts) > 1 else parts[0].value
         # By content, since the command may run in another folder than the one that named the documents.
-        if target.is_file() and hash_file(target).sha256 in sources and target.read_bytes() != text.encode():
-            raise InvalidInput(
-                f"{target} is one of the batch's documents, and is left as it is. Choose another folder."
-            )
+        if content_hash(target) in sources and target.read_bytes() != text.encode(errors="backslashreplace"):
+            raise _is_a_document(target)
         target.parent.mkdir(parents=True, exist_ok=True)
-        write_text(target, text)
+        write_text(target, text, files.put)
     if unfinished:
-        write_table(folder / _UNFINISHED, [*columns, "_status", "_error"], unfinished)
+        write_table(
+            folder / _UNFINISHED, [*columns, "_status", "_error"], unfinished, partial(files.put, is_table=True)
+        )
     else:
-        (folder / _UNFINISHED).unlink(missing_ok=True)
+        files.remove(folder.resolve() / _UNFINISHED)
 
 
 def _text_names(labels: list[str]) -> dict[str, PurePath]:

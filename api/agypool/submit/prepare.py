@@ -1,5 +1,6 @@
 """Turns a JobSpec into what is stored. Everything that can be wrong with a job is found here, before it is queued."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from agypool.model.base import digest, now
 from agypool.model.engine import Requirement, cli_option
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job, StoredFile
+from agypool.model.output import printable
 from agypool.model.record import JobRecord, NextAttempt, QueueKey
 from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, To, check_prompt_size, fields_marked
 from agypool.model.task import Checkout, Task, with_attachments
@@ -26,9 +28,13 @@ from agypool.store.files import hash_file
 from agypool.store.transitions import LoadedJob
 from agypool.submit.repository import Repository
 from agypool.system.engines import host_id
+from agypool.system.output_files import refuse_inputs
+from agypool.system.output_record import OutputRecord
 from agypool.system.scratch import scratch_folder
 from agypool.system.workspace_trust import check_trusted
 
+log = logging.getLogger("agypool")
+_MOST_SKIPPED_NAMED = 5
 _ALWAYS_HASHED = {"timeout", "priority", "max_attempts", "deadline", "metadata"}
 JobLike = JobSpec | Mapping[str, Any] | str
 
@@ -129,9 +135,26 @@ class JobPreparer:
         self._settings.make_home()
         return self._cleanup.enter_context(scratch_folder(self._settings.state))
 
-    def documents(self, paths: Sequence[str], exclude: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
-        """Give the name to show for the first path, and the documents that the paths lead to."""
-        return paths[0], find_documents(paths, exclude)
+    @property
+    def attached(self) -> Collection[Path]:
+        """Give the files that the jobs prepared so far attach."""
+        return self._identified.keys()
+
+    def documents(self, paths: Sequence[str], outputs: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
+        """Give the name to show for the first path, and the documents that the paths lead to. None is in `outputs`."""
+        found, skipped = find_documents(paths, self._output_records)
+        for output in outputs:
+            refuse_inputs(output, (source.path for source in found))
+        if skipped:
+            names = ", ".join(map(printable, skipped[:_MOST_SKIPPED_NAMED]))
+            more = f" and {count:,} more" if (count := len(skipped) - _MOST_SKIPPED_NAMED) > 0 else ""
+            log.warning("Skipped the pool's earlier output: %s%s. Name a file to extract it.", names, more)
+        return paths[0], found
+
+    @property
+    def _output_records(self) -> list[OutputRecord]:
+        # What a simulated run wrote is no document for a real one, nor the other way round.
+        return [OutputRecord(self._settings.replace(simulate=simulate).state) for simulate in (False, True)]
 
     def repository(self, folder: Path) -> Path:
         """Give the folder that the caller means by this repository."""

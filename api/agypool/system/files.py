@@ -4,14 +4,17 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+Put = Callable[[Path, Path], object]
+"""Moves a finished file to its path."""
+
 
 @contextmanager
-def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
+def replacing(path: Path, mode: int | None = None, put: Put = Path.replace) -> Iterator[BinaryIO]:
     """Yield a file that atomically replaces `path` if the block succeeds. Without `mode`, it keeps the old mode."""
     # The name is hidden, so that what a crash leaves is never taken for a document.
     temporary = path.with_name(f".agypool-{os.urandom(8).hex()}.tmp")
@@ -24,7 +27,7 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        put(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -9,12 +9,13 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from agypool.model.errors import InvalidInput
-from agypool.system.files import replacing
+from agypool.system.files import Put, replacing
 
 ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 EXCEL_ROWS = 1_048_576
@@ -23,24 +24,30 @@ EXCEL_CELL = 32_767
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _SIGNED_NUMBER = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*(?:[eE][+-]?[0-9]+)?|[.,][0-9]+)?")
+_CREATED = datetime(1980, 1, 1, tzinfo=UTC)
+"""Every workbook has this date, so that the same rows give the same bytes."""
 _json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 Rows = Iterable[Mapping[str, Any]]
 
 
-def check_output(path: Path) -> None:
-    """Refuse now what `write_table` would refuse after the work is paid for."""
+def check_writable(path: Path) -> None:
     with _wrap_os_errors(path):
         _target(path)
+
+
+def check_output(path: Path) -> None:
+    """Refuse now what `write_table` would refuse after the work is paid for."""
+    check_writable(path)
     if path.suffix.lower() not in ENDINGS:
         raise InvalidInput(f"Cannot tell the format of {path}. End its name with .csv, .tsv, .jsonl or .xlsx.")
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
+def write_table(path: Path, columns: Sequence[str], rows: Rows, put: Put = Path.replace) -> None:
     """Write rows as they come, in the format that the file's ending names."""
     check_output(path)
     ending = path.suffix.lower()
-    with _wrap_os_errors(path), replacing(_target(path)) as file:
+    with writing(path, put) as file:
         if ending == ".xlsx":
             _write_xlsx(file, columns, rows, _target(path).parent)
             return
@@ -55,9 +62,16 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
         text.detach()
 
 
-def write_text(path: Path, text: str) -> None:
-    with _wrap_os_errors(path), replacing(_target(path)) as file:
+def write_text(path: Path, text: str, put: Put = Path.replace) -> None:
+    with writing(path, put) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
+
+
+@contextmanager
+def writing(path: Path, put: Put) -> Iterator[BinaryIO]:
+    """Yield a file that `put` moves to `path` if the block succeeds."""
+    with _wrap_os_errors(path), replacing(_target(path), put=put) as file:
+        yield file
 
 
 def _json_line(row: dict[str, Any]) -> str:
@@ -90,6 +104,7 @@ def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows, folder: Path
             tempfile.TemporaryDirectory(prefix=".agypool-", dir=folder) as work,
             Workbook(file, {"constant_memory": True, "tmpdir": work}) as book,
         ):
+            book.set_properties({"created": _CREATED})
             sheet = book.add_worksheet()
             sheet.freeze_panes(1, 0)
             sheet.set_row(0, None, book.add_format({"bold": True}))

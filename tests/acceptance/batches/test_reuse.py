@@ -85,9 +85,6 @@ def test_ctrl_c_keeps_what_is_done_and_the_same_command_goes_on_after_a_reboot(l
     assert "3 reused" in local.cli(*EXTRACT).stderr
     assert brief(local.folder / "out.csv") == right_rows(range(1, 6))
     assert len(local.launches()) == 7
-    # The command wrote the table, so the pool will not write over what the user does to it next.
-    with pool._session() as store:
-        assert not store.batches.due_exports()
 
 
 def test_a_paused_batch_does_not_hold_up_another_with_its_documents(fleet, pool):

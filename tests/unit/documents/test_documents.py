@@ -30,15 +30,15 @@ def make(name, content=b"text"):
     return path
 
 
-def labels(*paths, exclude=()):
-    return [source.label for source in find_documents(paths, exclude)]
+def labels(*paths):
+    return [source.label for source in find_documents(paths).found]
 
 
-def test_folders_are_walked_in_natural_order_without_clutter_or_output():
-    for name in "10.pdf 2.pdf B/2.pdf c.docx .hidden .git/x ~$c.docx Thumbs.db __MACOSX/x out/x out.csv".split():  # noqa: SIM905
+def test_folders_are_walked_in_natural_order_without_clutter():
+    for name in "10.pdf 2.pdf B/2.pdf c.docx .hidden .git/x ~$c.docx Thumbs.db __MACOSX/x".split():  # noqa: SIM905
         make(f"in/{name}")
     os.mkfifo("in/pipe")
-    found = labels("in/", exclude=[Path("in/out"), Path("in/out.csv").absolute()])
+    found = labels("in/")
     assert found == ["in/2.pdf", "in/10.pdf", "in/B/2.pdf", "in/c.docx"]
 
 
@@ -65,7 +65,7 @@ def test_an_undecodable_name_gets_a_printable_label():
         make(os.fsdecode(b"in/\xff.pdf"), PDF)
     except OSError:
         pytest.skip("this file system takes only UTF-8 names")
-    (source,) = find_documents(["in"])
+    (source,) = find_documents(["in"]).found
     assert (source.label, inspect(source.path).pages) == ("in/\\xff.pdf", 3)
 
 

@@ -1,6 +1,5 @@
 """Defines `batch`, and what `extract` shares with it: running many jobs to get one table."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,15 +15,17 @@ from agypool.cli.progress import exit_status, watch_batch
 from agypool.cli.spec_options import job_fields, job_options
 from agypool.client.batch_handle import BatchHandle
 from agypool.client.foreground import Foreground
+from agypool.client.outputs import Outputs, export_target
 from agypool.client.submitter import BatchOptions, StartedBatch, Submitter
 from agypool.model.batch import Batch, ExportTarget
 from agypool.model.budget import BUDGET_HELP
-from agypool.model.errors import InvalidInput, PoolUnavailable
+from agypool.model.errors import PoolUnavailable
 from agypool.model.outcome import BUDGET, PERMANENT_ERRORS
 from agypool.model.row import ROW_STATUSES
 from agypool.reports.export import check_target
 from agypool.submit.batch import Submission
 from agypool.submit.rows import from_file
+from agypool.system.output_files import refuse_inputs, will_be_kept
 
 
 @Parameter(name="*", group=Group("Batch options", sort_key=0))
@@ -61,7 +62,7 @@ def batch(
     options: SharedOptions = SHARED_OPTIONS,
     common: Common = COMMON,
 ) -> int:
-    runner = BatchRunner([path], flags, common)
+    runner = BatchRunner([path, options.schema], flags, common)
     how = BatchOptions(
         key=flags.key,
         rerun=True,
@@ -72,18 +73,17 @@ def batch(
     )
     with runner.session.preparer() as preparer:
         submission = from_file(preparer, path, prompt, job_fields(options) | flags.job_budget, option_columns or ())
+        refuse_inputs(flags.output, preparer.attached)
         return runner.run(submission, lambda: runner.submitter.start_batch(submission, how))
 
 
 class BatchRunner:
     """Runs a batch as its flags ask: as a dry run, detached, or in the foreground."""
 
-    def __init__(self, inputs: Iterable[str | Path], flags: BatchFlags, common: Common) -> None:
+    def __init__(self, inputs: Iterable[str | Path | None], flags: BatchFlags, common: Common) -> None:
         self._flags, self._common, output = flags, common, flags.output
-        if output and os.path.realpath(output) in map(os.path.realpath, inputs):
-            raise InvalidInput(f"-o {output} is also an input, and would overwrite it. Choose another name.")
-        path = str(output.absolute()) if output else None
-        self.target = ExportTarget(path=path, explode=flags.explode, details=flags.details) if path else None
+        refuse_inputs(output, inputs)
+        self.target = export_target(output, flags.explode, flags.details) if output else None
         self.session = common.session(runs_agy=not flags.dry_run)
         self._foreground = Foreground(self.session)
         self.submitter = Submitter(self.session, None if flags.detach else self._foreground)
@@ -101,6 +101,8 @@ class BatchRunner:
                 say(started.waiting.message)
             if output and not self.session.local:
                 say(f"Only the local pool writes -o by itself. Later, run: agypool export {batch_id} -o {output}")
+            elif output and will_be_kept(self.session.settings.state, output):
+                say(f"{output} is not as the pool wrote it, so it will be kept under a numbered name.")
             self._common.show({"id": batch_id}, batch_id)
             return 0
         ended, already_done = self.follow(start)
@@ -119,10 +121,7 @@ class BatchRunner:
             with self._foreground:
                 started = start()
                 say(f"Batch {started.id}: {started.total:,} jobs.")
-                ended = watch_batch(self.session, started.id)
-                if self.target and ended.state == "ended":
-                    self.submitter.unschedule_export(ended.id)  # or the pool would write it a second time
-                return ended, started.already_done
+                return watch_batch(self.session, started.id), started.already_done
         except (KeyboardInterrupt, PoolUnavailable) as error:
             if started and getattr(error, "code", None) != "REDIS_UNAVAILABLE":
                 keep = f"`agypool export {started.id} -o FILE` writes what is done"
@@ -131,21 +130,28 @@ class BatchRunner:
 
     def finish(self, ended: Batch, already_done: int) -> Counter[str]:
         """Write the output, say how the batch went, and count its rows by status."""
-        handle, flags = BatchHandle(self.session, ended.id), self._flags
-        if flags.output:
-            statuses = handle.export(flags.output, flags.explode, flags.details)
-        else:
-            statuses = Counter(result.status for result in handle.results())
+        written = self._write(ended.id, self.target) if self.target else None
+        statuses = written or Counter(result.status for result in BatchHandle(self.session, ended.id).results())
         reused = ended.reused + already_done
         parts = [views.counted((status, statuses[status]) for status in ROW_STATUSES)]
         parts += [f"{reused:,} reused"] if reused else []
         parts += [f"{views.tokens(ended.usage)} in this batch"] if ended.usage else []
-        say("; ".join(parts) + (f". Wrote {flags.output}." if flags.output else "."))
+        say("; ".join(parts) + (f". Wrote {self._flags.output}." if written else "."))
         lasting = (*PERMANENT_ERRORS, BUDGET)
         if transient := {code: count for code, count in ended.errors.items() if code not in lasting}:
             say(f"Failed: {views.counted(transient)} (the same command retries these).")
         if permanent := {code: count for code, count in ended.errors.items() if code in lasting}:
             say(f"Failed: {views.counted(permanent)} (left as they are by a second run).")
+        return statuses
+
+    def _write(self, batch_id: str, target: ExportTarget) -> Counter[str] | None:
+        outputs = Outputs(self.session)
+        if not self.session.local:
+            return outputs.export(batch_id, target)
+        for note in outputs.notes(batch_id):
+            say(note)
+        if not (statuses := outputs.followed(batch_id, target)):
+            say(f"A later command took {self._flags.output}. `agypool export {batch_id} -o FILE` writes this batch.")
         return statuses
 
     def _dry_run(self, submission: Submission) -> int:

@@ -42,9 +42,9 @@ def extract(
         raise InvalidInput("Say where the result goes, such as -o out.csv.")
     if spec.sample and flags.detach:
         raise InvalidInput("--sample shows its results at once, so it cannot be detached.")
-    runner = BatchRunner(paths, flags, common)
+    runner = BatchRunner([*paths, options.schema, *(options.files or ())], flags, common)
     with runner.session.preparer() as preparer:
-        extraction = Extraction(preparer, spec, exclude=[flags.output] if flags.output else [])
+        extraction = Extraction(preparer, spec, [flags.output] if flags.output else [])
         batches = runner.submitter.start_extraction(extraction, from_command=True, target=runner.target)
         if spec.sample and not flags.dry_run:
             return _sample(runner, extraction, lambda: next(batches), flags.explode, common.json)

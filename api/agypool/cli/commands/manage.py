@@ -11,13 +11,14 @@ from agypool.cli.options import COMMON, Common, Details, Explode
 from agypool.cli.output import plain, print_json, say
 from agypool.cli.progress import exit_status, print_answer, watch_batch, watch_job
 from agypool.client.batch_handle import BatchHandle
+from agypool.client.outputs import Outputs
 from agypool.client.pool import Pool, find_handle
+from agypool.client.session import Session
 from agypool.model.batch import Batch
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.outcome import BUDGET
 from agypool.model.reasons import WaitReason
-from agypool.tables.write import write_text
 
 _ID = Parameter(name="ID", help="The id or key of a job or batch.")
 _OUTPUT_HELP = "For a batch: .csv, .tsv, .jsonl or .xlsx. For a job: a folder, or .json or .jsonl for its record."
@@ -26,12 +27,12 @@ OptionalId = Annotated[str | None, _ID]
 
 
 def status(name: OptionalId = None, /, *, common: Common = COMMON) -> None:
-    pool = common.pool()
+    pool = Pool(session := common.session())
     if name is None:
         overview = pool.overview()
         common.show(overview, views.overview(overview))
     else:
-        _show(find_handle(pool, name).get(), common)
+        _show_with_notes(session, find_handle(pool, name).get(), common)
 
 
 def wait(name: Id, /, *, common: Common = COMMON) -> int:
@@ -40,7 +41,7 @@ def wait(name: Id, /, *, common: Common = COMMON) -> int:
     if not isinstance(found, BatchHandle):
         return print_answer(watch_job(session, found.id), common.json)
     ended = watch_batch(session, found.id)
-    _show(ended, common)
+    _show_with_notes(session, ended, common)
     return exit_status(ended)
 
 
@@ -85,11 +86,11 @@ def export(
     details: Details = False,
     common: Common = COMMON,
 ) -> None:
-    found = find_handle(common.pool(), name)
+    found = find_handle(Pool(session := common.session()), name)
     if isinstance(found, BatchHandle):
         counts = dict(found.export(output, explode, details))
     elif output.suffix in (".json", ".jsonl"):
-        write_text(output, found.get().model_dump_json() + "\n")
+        Outputs(session).write(output, f"{found.get().model_dump_json()}\n".encode())
         counts = {"job": 1}
     elif saved := found.save_outputs(output):
         counts = {"files": len(saved)}
@@ -124,7 +125,8 @@ def retry(
 
 
 def cancel(name: Id, /, *, common: Common = COMMON) -> None:
-    _show(find_handle(common.pool(), name).cancel(), common)
+    session = common.session()
+    _show_with_notes(session, find_handle(Pool(session), name).cancel(), common)
 
 
 def pause(name: OptionalId = None, /, *, common: Common = COMMON) -> None:
@@ -159,6 +161,13 @@ def resume(
 def forget(name: Id, /, *, common: Common = COMMON) -> None:
     erased = common.pool().forget(name)
     common.show(erased, views.erased(erased))
+
+
+def _show_with_notes(session: Session, work: Job | Batch, common: Common) -> None:
+    """Show the work, and say which files were set aside for a batch's outputs."""
+    for note in Outputs(session).notes(work.id) if isinstance(work, Batch) else ():
+        say(note)
+    _show(work, common)
 
 
 def _show(work: Job | Batch, common: Common) -> None:

@@ -12,7 +12,10 @@ from agypool.cli.output import print_json, print_text, say
 from agypool.cli.progress import report_job
 from agypool.cli.spec_options import job_fields
 from agypool.client.job_handle import JobHandle
+from agypool.client.outputs import Outputs
 from agypool.model.errors import InvalidInput
+from agypool.system.output_files import refuse_inputs
+from agypool.tables.write import check_writable
 
 
 def delegate(
@@ -28,6 +31,9 @@ def delegate(
 ) -> int:
     if output and (detach or not output.absolute().parent.is_dir() or output.is_dir()):
         raise InvalidInput("-o needs a file name in a folder that exists, and cannot go with --detach.")
+    if output:
+        check_writable(output)
+        refuse_inputs(output, [options.schema, *(options.files or ())])
     fields = {"access": "edit", **job_fields(options), "prompt": read_prompt(prompt), "repo": repo, "ref": ref}
     session = common.session(runs_agy=True)
     job = submit_and_wait(session, lambda submitter: submitter.submit(fields), detach, common)
@@ -35,7 +41,7 @@ def delegate(
         return 0
     patch = JobHandle(session, job.id).patch()
     if output:
-        output.write_bytes(patch)
+        Outputs(session).write(output, patch)
     if common.json:
         print_json(job)
     else:

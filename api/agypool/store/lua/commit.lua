@@ -19,6 +19,47 @@ function steps.unset_if(key, field, value)
   if redis.call('HGET', key, field) == value then redis.call('HDEL', key, field) end
 end
 
+-- Outputs that follow a batch
+
+function steps.release_export(path)
+  local batch = redis.call('HGET', EXPORT_OWNERS, path)
+  if not batch then return end
+  redis.call('HDEL', EXPORT_OWNERS, path)
+  redis.call('HDEL', EXPORTS_DUE, path)
+  redis.call('HDEL', BATCH .. batch .. BATCH_EXPORTS, path)
+  redis.call('HDEL', BATCH .. batch, EXPORT_ERROR .. path, EXPORT_NOTES .. path)
+end
+
+function steps.release_exports(batch)
+  for _, path in ipairs(redis.call('HKEYS', BATCH .. batch .. BATCH_EXPORTS)) do steps.release_export(path) end
+end
+
+-- Makes the outputs due if a wait for the batch is over, as `Batch.is_finished` tells.
+local function mark_exports_due(batch)
+  local b = redis.call('HMGET', BATCH .. batch, 'ended_at', 'paused', 'running')
+  local reason = string.match(b[2] or '', '^[^:]*')
+  local paused_itself = reason == PAUSE_BUDGET or reason == PAUSE_FAILURES or redis.call('HEXISTS', HELD, batch) == 1
+  if not (b[1] or (paused_itself and tonumber(b[3] or 0) == 0)) then return end
+  for _, path in ipairs(redis.call('HKEYS', BATCH .. batch .. BATCH_EXPORTS)) do redis.call('HINCRBY', EXPORTS_DUE, path, 1) end
+end
+
+local function take_export(batch, path, target)
+  steps.release_export(path)
+  redis.call('HSET', EXPORT_OWNERS, path, batch)
+  redis.call('HSET', BATCH .. batch .. BATCH_EXPORTS, path, target)
+end
+
+-- A draft only notes its output, so that a submit which fails takes no path from another batch.
+function steps.schedule_export(batch, path, target, storing)
+  local b = redis.call('HMGET', BATCH .. batch, 'total', 'draft')
+  if b[2] == storing then
+    redis.call('HSET', BATCH .. batch, 'draft_path', path, 'draft_export', target)
+  elseif b[1] and not b[2] then
+    take_export(batch, path, target)
+    mark_exports_due(batch)
+  end
+end
+
 -- Jobs
 
 function steps.mark_ready(queue)
@@ -74,7 +115,7 @@ end
 
 function steps.hold_for_payer(id, payer)
   if redis.call('SISMEMBER', OPEN_BATCHES, id) == 1 or OPEN[redis.call('HGET', JOB .. id, 'state')] then
-    redis.call('HSETNX', HELD, id, payer)
+    if redis.call('HSETNX', HELD, id, payer) == 1 then mark_exports_due(id) end
   end
 end
 
@@ -131,6 +172,10 @@ end
 
 steps.mark_batch_ready, steps.end_pause = mark_batch_ready, end_pause
 
+function steps.set_if_stored(batch, field, value)
+  if redis.call('EXISTS', BATCH .. batch) == 1 then redis.call('HSET', BATCH .. batch, field, value) end
+end
+
 function steps.renew_draft(batch)
   if redis.call('HEXISTS', BATCH .. batch, 'draft') == 1 then redis.call('ZADD', DRAFTS, now + DRAFT_LEASE_MS, batch) end
 end
@@ -152,10 +197,15 @@ end
 
 function steps.update_batch_state(batch)
   local key = BATCH .. batch
-  local b = redis.call('HMGET', key, 'total', 'succeeded', 'failed', 'cancelled')
+  local b = redis.call('HMGET', key, 'total', 'succeeded', 'failed', 'cancelled', 'running', 'draft', 'draft_path', 'draft_export')
+  if b[7] and not b[6] then
+    take_export(batch, b[7], b[8])
+    redis.call('HDEL', key, 'draft_path', 'draft_export')
+  end
   pause_if_over_budget(batch, 0)
   if (b[2] or 0) + (b[3] or 0) + (b[4] or 0) < tonumber(b[1]) then
     if redis.call('SADD', OPEN_BATCHES, batch) == 1 then redis.call('HDEL', key, 'ended_at') end
+    if tonumber(b[5] or 0) == 0 then mark_exports_due(batch) end
     return
   end
   redis.call('SREM', OPEN_BATCHES, batch)
@@ -164,6 +214,7 @@ function steps.update_batch_state(batch)
   end
   redis.call('HDEL', key, 'paused', 'streak')
   redis.call('HDEL', HELD, batch)
+  mark_exports_due(batch)
   for _, queue in ipairs(redis.call('SMEMBERS', key .. BATCH_QUEUES)) do steps.delete_queue(queue) end
 end
 
