@@ -1,10 +1,12 @@
 """Knows the kinds of file that a model can read, and the size limits of each."""
 
 import re
-import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
 from pathlib import Path
+
+from agypool.documents import pdf
+from agypool.documents.parsing import TooComplex, parse
+from agypool.model.errors import InvalidInput
 
 IMAGES = {
     ".png": ("image/png", rb"\x89PNG\r\n\x1a\n"),
@@ -18,8 +20,6 @@ HEAD_BYTES = 1024
 """This many bytes from the start of a file are enough to tell its kind."""
 MAX_PDF_BYTES = 50_000_000
 MAX_PDF_PAGES = 1000
-PDFIUM_LOCK = threading.Lock()
-"""pdfium is not thread-safe, even across documents. Close every object under this lock, not by garbage collection."""
 # One call of agy's file tool shows at most 800 lines or 46,080 bytes, line numbers included.
 _PART_BYTES = 40_000
 _PART_LINES = 700
@@ -52,11 +52,10 @@ def pdf_excess(size: int, pages: int) -> str | None:
 
 def count_pages(path: Path) -> int:
     """Count a PDF's pages. One that cannot be opened has none."""
-    import pypdfium2
-
-    with suppress(pypdfium2.PdfiumError), PDFIUM_LOCK, closing(pypdfium2.PdfDocument(path)) as pdf:
-        return len(pdf)
-    return 0
+    try:
+        return parse(pdf.count_pages, path)
+    except TooComplex as error:
+        raise InvalidInput(f"{path}: {error.message}") from None
 
 
 def split_text(text: bytes) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ class Finding(Model):
     """One reason why an answer needs review."""
 
     kind: str
-    """The check that found it: empty, check, verify, incomplete or missing."""
+    """The check that found it: empty, check, verify, incomplete, missing or limit."""
     message: str
 
 

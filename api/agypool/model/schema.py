@@ -2,26 +2,25 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import lru_cache
-from queue import LifoQueue
 from typing import Any
 
 from pydantic import BaseModel
 
 from agypool.model.errors import InvalidInput
-from agypool.model.validator_process import ValidatorProcess, describe, find_errors, validator_class
+from agypool.model.limited_process import Limits, OverLimit, call_limited
+from agypool.model.validation import find_errors, find_schema_problem
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 40
-_COSTLY_KEYWORD = re.compile(r'"(pattern\w*|\$\w*[rR]ef|uniqueItems|unevaluated\w+)":')
+_COSTLY_KEYWORD = re.compile(r'"(pattern\w*|\$\w*[rR]ef|uniqueItems|unevaluated\w+)":|"format": "regex"')
+"""A pattern that backtracks, references that multiply or a long `uniqueItems` can run for hours."""
 _MOST_WORK_IN_PROCESS = 10_000_000
 """Without a costly keyword, the work is bounded by the schema's size times the answer's. A child costs 20 MB."""
-
-# Last in, first out: a second process starts only when the first is busy.
-_idle_validators = LifoQueue[ValidatorProcess]()
-for _ in range(4):
-    _idle_validators.put(ValidatorProcess())
+_MOST_BYTES_IN_PROCESS = 5_000
+"""A schema of this size is quick to check, unless it has patterns to compile."""
+_ANSWER_LIMITS, _SCHEMA_LIMITS = Limits(seconds=2), Limits(seconds=6)
 
 
 def parse_schema(value: Any) -> dict[str, Any]:
@@ -49,11 +48,10 @@ def violations(schema: dict[str, Any], answer: Any) -> list[str]:
         return ["NaN and Infinity are not JSON numbers"]
     if len(schema_json) * len(answer_json) <= _MOST_WORK_IN_PROCESS and not _COSTLY_KEYWORD.search(schema_json):
         return find_errors(schema, answer)
-    validator = _idle_validators.get()
     try:
-        return validator.validate(f"[{schema_json}, {answer_json}]")
-    finally:
-        _idle_validators.put(validator)
+        return call_limited(_ANSWER_LIMITS, find_errors, schema, answer)
+    except OverLimit as error:
+        return [f"validation {error}. Simplify the patterns, $ref or uniqueItems"]
 
 
 def nesting(value: Any) -> int:
@@ -67,35 +65,19 @@ def nesting(value: Any) -> int:
 
 @lru_cache(maxsize=32)
 def _load_and_check(text: str) -> dict[str, Any]:
-    from jsonschema import SchemaError
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
     schema: dict[str, Any] = json.loads(text)
     if schema.get("type") != "object":
         raise _refuse('must have "type": "object" at its root, as agy requires. Put a list inside a property')
-    try:
-        validator_class(schema).check_schema(schema)
-    except SchemaError as error:
-        raise _refuse(f"is not valid at {describe(error)}") from None
-    except (OverflowError, RecursionError) as error:
-        raise _refuse(f"has a pattern that cannot be compiled: {error}") from None
-    resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(schema))
-    for reference in _references(schema):
+    if len(text) <= _MOST_BYTES_IN_PROCESS and '"pattern' not in text:
+        problem = find_schema_problem(schema)
+    else:
         try:
-            resolver.lookup(reference)
-        except (Unresolvable, ValueError):
-            raise _refuse(f"refers to {reference!r}, which is not in it. Nothing is fetched: inline it") from None
+            problem = call_limited(_SCHEMA_LIMITS, find_schema_problem, schema)
+        except OverLimit as error:
+            problem = f"is too complex: checking it {error}. Simplify its patterns and lists"
+    if problem:
+        raise _refuse(problem)
     return schema
-
-
-def _references(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from (value[key] for key in ("$ref", "$dynamicRef") if isinstance(value.get(key), str))
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _references(inner)
 
 
 def _refuse(problem: str) -> InvalidInput:

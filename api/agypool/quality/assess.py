@@ -1,38 +1,48 @@
 """Runs all the checks on one answer. The model never hears of a check, so it cannot make an answer fit one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from agypool.model.batch import TableLayout
-from agypool.model.row import Finding
 from agypool.quality.checks import Check
 from agypool.quality.completeness import incomplete_reason, lists_of
 from agypool.quality.verify import unverified
 
+Doubt = tuple[str, str]
+"""A finding's kind and message."""
 
-class Assessor:
-    def __init__(self, layout: TableLayout) -> None:
-        self._verify = layout.verify
-        self._checks = [Check(expression, layout.fields) for expression in layout.checks]
 
-    def findings(self, data: Mapping[str, Any], pages: Callable[[], Sequence[str]], first_page: int) -> list[Finding]:
-        """Give the reasons to review the answer. `pages` gives the document's text, and is called only if needed."""
-        return [Finding(kind=kind, message=message) for kind, message in self._doubts(data, pages, first_page)]
+class Rules(NamedTuple):
+    fields: tuple[str, ...]
+    checks: tuple[str, ...]
+    verify: tuple[str, ...]
 
-    def _doubts(
-        self, data: Mapping[str, Any], pages: Callable[[], Sequence[str]], first_page: int
-    ) -> Iterator[tuple[str, str]]:
-        if all(value is None for value in data.values()) or (_is_blank(data) and None in data.values()):
-            yield "empty", "No field was found in the document"
-            return
-        yield from (("check", problem) for check in self._checks if (problem := check.problem(data)))
-        texts = pages() if self._verify or lists_of(data) else []
-        if self._verify and (text := "\n".join(texts)).strip():
-            yield from (("verify", problem) for problem in unverified(data, self._verify, text))
-        elif self._verify:
-            yield "verify", "There is no text to verify against"
-        if lists_of(data) and (gap := incomplete_reason(data, texts, first_page)):
-            yield "incomplete", gap
+
+def needs_text(rules: Rules, data: Mapping[str, Any]) -> bool:
+    return bool(rules.verify or lists_of(data)) and not _is_empty(data)
+
+
+def doubts(rules: Rules, data: Mapping[str, Any], pages: Sequence[str], first_page: int) -> Iterator[Doubt]:
+    """Give the reasons to review the answer. `pages` has the document's text, if `needs_text` asks for it."""
+    if _is_empty(data):
+        yield "empty", "No field was found in the document"
+        return
+    yield from (("check", problem) for check in _checks(rules) if (problem := check.problem(data)))
+    if rules.verify and (text := "\n".join(pages)).strip():
+        yield from (("verify", problem) for problem in unverified(data, rules.verify, text))
+    elif rules.verify:
+        yield "verify", "There is no text to verify against"
+    if lists_of(data) and (gap := incomplete_reason(data, pages, first_page)):
+        yield "incomplete", gap
+
+
+@lru_cache(maxsize=16)
+def _checks(rules: Rules) -> list[Check]:
+    return [Check(expression, rules.fields) for expression in rules.checks]
+
+
+def _is_empty(data: Mapping[str, Any]) -> bool:
+    return all(value is None for value in data.values()) or (_is_blank(data) and None in data.values())
 
 
 def _is_blank(value: Any) -> bool:

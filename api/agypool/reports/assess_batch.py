@@ -1,6 +1,6 @@
 """`python -m agypool.reports.assess_batch ID` stores the findings of the rows that nobody has read yet.
 
-A worker starts it as a process of its own, since a document can crash or hang the parser.
+A worker starts it as a process of its own, so that reading many documents takes no time from its slots.
 """
 
 import sys

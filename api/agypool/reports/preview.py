@@ -1,14 +1,15 @@
 """Shows the document behind a row of an extraction, in a form that can run nothing in a browser."""
 
-import io
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from agypool.documents.identify import Document, inspect, open_pdf, read_text
+from agypool.documents import pdf
+from agypool.documents.identify import Document, inspect, read_text
+from agypool.documents.parsing import TooComplex, parse
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.store import Store
 from agypool.store.transitions import LoadedJob
@@ -48,15 +49,23 @@ def picture(store: Store, scratch: Path, loaded: LoadedJob, page: int) -> tuple[
     if not 1 <= page <= describe(store, scratch, loaded).pages:
         raise NotFound(f"The document of job {loaded.id} has no page {page} to show.")
     document = _inspect(store, scratch, *_hash_and_suffix(loaded))
-    with _copy(store, scratch, *_hash_and_suffix(loaded)) as path:
-        if document.kind == "image":
+    if document.kind == "image":
+        with _copy(store, scratch, *_hash_and_suffix(loaded)) as path:
             return path.read_bytes(), _IMAGE_TYPES[document.suffix]
-        with open_pdf(path) as pdf, closing(pdf[page - 1]) as sheet:
-            scale = _LONGEST_SIDE / max(sheet.get_size())
-            with closing(sheet.render(scale)) as bitmap:
-                image = bitmap.to_pil().copy()
-    image.save(png := io.BytesIO(), "PNG", compress_level=3)
-    return png.getvalue(), "image/png"
+    drawn = _draw(store, scratch, loaded.record.files[0], page)
+    if isinstance(drawn, str):
+        raise InvalidInput(drawn)
+    return drawn, "image/png"
+
+
+@lru_cache(maxsize=4)
+def _draw(store: Store, scratch: Path, sha256: str, page: int) -> bytes | str:
+    """Give a PDF's page as a PNG, or the reason why it is too much work, which is then not done again."""
+    with _copy(store, scratch, sha256, ".pdf") as path:
+        try:
+            return parse(pdf.picture, path, page, _LONGEST_SIDE)
+        except TooComplex as error:
+            return error.message
 
 
 def _hash_and_suffix(loaded: LoadedJob) -> tuple[str, str]:

@@ -34,18 +34,19 @@ def _assessed(store: Store, header: BatchHeader, pairs: list[_Pair]) -> list[_Pa
     new = [(row, record) for row, record in pairs if record.job.state is State.SUCCEEDED and not row.is_assessed]
     if not new:
         return pairs
-    from agypool.documents.identify import stored_page_texts
-    from agypool.quality.assess import Assessor
+    from agypool.quality.assess import Rules
+    from agypool.reports.assessment import assess
 
-    def assess(row: Row, record: JobRecord) -> list[Finding]:
+    def findings(row: Row, record: JobRecord) -> list[Finding]:
         first_page = int(row.columns.get("_pages", "").partition("-")[0] or 1)
         try:
-            return assessor.findings(record.job.data, lambda: stored_page_texts(read(record.files[0])), first_page)
+            doubts = assess(rules, record.job.data, lambda: store.files.read(record.files[0]), first_page)
         except FileNotFoundError:
             return [DOCUMENT_MISSING]
+        return [Finding(kind=kind, message=message) for kind, message in doubts]
 
-    assessor, read = Assessor(header.layout), store.files.read
-    found = {row.number: assess(row, record) for row, record in new}
+    rules = Rules(tuple(header.layout.fields), tuple(header.layout.checks), tuple(header.layout.verify))
+    found = {row.number: findings(row, record) for row, record in new}
     store.rows.save_findings(header.id, found)
     return [(row._replace(findings=found.get(row.number, row.findings)), record) for row, record in pairs]
 

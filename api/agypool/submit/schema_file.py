@@ -28,8 +28,15 @@ def read_schema(path: Path) -> dict[str, Any]:
 
 def schema_columns(schema: dict[str, Any]) -> dict[str, list[str] | None]:
     """Name the columns of a structured answer. A list's column has the names of its items' parts."""
+    known: dict[tuple[int, int], dict[str, Any]] = {}
 
     def resolved(node: Any, depth: int = 0) -> dict[str, Any]:
+        # Branches that refer to each other would otherwise multiply at each level.
+        if (id(node), depth) not in known:
+            known[id(node), depth] = resolve(node, depth)
+        return known[id(node), depth]
+
+    def resolve(node: Any, depth: int) -> dict[str, Any]:
         if not isinstance(node, dict) or depth > 10:
             return {}
         if isinstance(reference := node.get("$ref"), str) and reference.startswith("#/"):

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from agypool.model.errors import InvalidInput
+from agypool.model.limited_process import Limits, OverLimit, call_limited
 from agypool.system.text import NotText, decode
 from agypool.tables import structure
 from agypool.tables.jsonl import read_json
@@ -18,6 +19,8 @@ from agypool.tables.xlsx import read_workbook
 _SEPARATORS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*(?:[\r\n]|$)', re.IGNORECASE)
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_WORKBOOK_EXPANSION = 100
+"""A cell takes about 3 bytes in the file, and up to 300 in memory."""
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".pdf", ".docx", ".parquet", ".zip", ".gz"}
 
 
@@ -28,6 +31,10 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
         _check_rows(table, wanted)
     except TableError as error:
         raise InvalidInput(f"{path}{error}") from None
+    except OverLimit as error:
+        raise InvalidInput(f"{path} is too complex: reading it {error}. Split it, or save it as .csv.") from None
+    except MemoryError:
+        raise InvalidInput(f"{path} does not fit in memory. Split it.") from None
     except NotText as error:
         raise InvalidInput(f"{path} {error}.") from None
     except OSError as error:
@@ -56,7 +63,9 @@ def _read(path: Path, wanted: Collection[str]) -> Table:
     if ending in _OTHER_FORMATS:
         raise TableError(f"{ending} files are not read as tables. Save it as .xlsx or .csv.")
     if ending in (".xlsx", ".xlsm"):
-        return read_workbook(path, wanted)
+        limits = Limits.for_file(status.st_size, _WORKBOOK_EXPANSION)
+        return call_limited(limits, read_workbook, path.absolute(), list(wanted))
+    # Text needs no limited process: nothing in it is packed, and Python survives running out of memory.
     text = decode(path.read_bytes())
     if text.startswith("```"):
         raise TableError("it starts with a Markdown fence. Remove the lines of backticks around the table.", 1)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from agypool.model.batch import MAX_JOBS
-from agypool.model.errors import did_you_mean
+from agypool.model.errors import AgypoolError, did_you_mean
 
 MAX_BYTES = 500_000_000
 MAX_COLUMNS = 1_000
@@ -39,11 +39,15 @@ class Line(NamedTuple):
         return sum(1 for cell in self.cells if cell.strip())
 
 
-class TableError(Exception):
+class TableError(AgypoolError):
     """A table cannot be used. `read_table` puts the file's name before the message."""
 
     def __init__(self, problem: str, line: int | None = None) -> None:
         super().__init__(f", line {line}: {problem}" if line else f": {problem}")
+        self._given = problem, line
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TableError, self._given
 
 
 def normalize_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads the one sheet of an XLSX workbook that holds the table."""
+"""Reads the one sheet of an XLSX workbook that holds the table. Call it only through `call_limited`."""
 
 import re
 import zipfile
@@ -53,7 +53,7 @@ def _choose_sheet(tops: dict[str, list[Line]], wanted: Collection[str]) -> str:
 
 
 def _check_extent(path: Path) -> None:
-    """Refuse a huge sheet: calamine allocates the rectangle around its cells, and aborts the process if it cannot."""
+    """Refuse a huge sheet, with the cause. calamine would allocate the rectangle around its cells, or abort."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > structure.MAX_BYTES:
             megabytes = structure.MAX_BYTES // 1_000_000

@@ -7,7 +7,9 @@ import pytest
 
 from agypool.documents import discover, identify
 from agypool.documents.discover import find_documents
-from agypool.documents.identify import Document, inspect, page_texts, read_text, split_pdf
+from agypool.documents.identify import Document, inspect, read_text
+from agypool.documents.parsing import parse
+from agypool.documents.pdf import numbered_text, page_texts, part
 from agypool.model.errors import InvalidInput
 from support.environment import ROOT
 
@@ -144,15 +146,18 @@ def test_parts_keep_their_page_numbers_in_any_thread():
     path = make("a.pdf", PDF)
 
     def split(_):
-        return [(part.first, part.last, page_texts(part.path)) for part in split_pdf(path, 2, Path("parts"))]
+        return [parse(part, path, 1, 2), parse(part, path, 3, 3)]
 
     with ThreadPoolExecutor(8) as threads:
-        assert list(threads.map(split, range(16))) == [[(1, 2, ["Größe 1", "two"]), (3, 3, [""])]] * 16
+        splits = list(threads.map(split, range(16)))
+    assert [list(map(page_texts, parts)) for parts in splits] == [[["Größe 1", "two"], [""]]] * 16
+    assert parse(numbered_text, path, 2, 2, 100) == "[page 2]\ntwo"
+    assert parse(numbered_text, path, 2, 3, 100) is parse(numbered_text, path, 1, 2, 9) is None
 
 
 def test_a_locked_pdf_is_refused_when_read():
     with pytest.raises(InvalidInput, match="password"):
-        page_texts(make("a.pdf", LOCKED))
+        page_texts(LOCKED)
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the third-party PDFs in ../shared are absent")
@@ -161,4 +166,4 @@ def test_real_pdfs():
     assert "password" in found.pop("libreoffice-writer-password").problem
     assert not any(document.problem for document in found.values())
     assert found["pdflatex-4-pages"].pages == found["habibi-rotated"].pages == 4
-    assert page_texts(SHARED / "awkward" / "imagemagick-images.pdf") == [""] * 6
+    assert page_texts((SHARED / "awkward" / "imagemagick-images.pdf").read_bytes()) == [""] * 6

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from agypool.model.schema import parse_schema, violations
+from support.environment import alive, until
 
 SLOW = "^(a+)+$"
 ALMOST = "a" * 60 + "!"
@@ -76,13 +77,15 @@ def test_nan_and_half_a_character_are_violations():
 
 def test_threads_get_their_own_results_from_a_few_processes():
     with ThreadPoolExecutor(16) as threads:
-        found = list(threads.map(lambda n: check({"type": "string"}, n), range(200)))
+        found = list(threads.map(lambda n: check({"type": "string", "pattern": "a"}, n), range(200)))
     assert found == [[f"$.a: {n} is not of type 'string'"] for n in range(200)]
     children = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    assert 1 <= sum("validator_process" in " ".join(child.cmdline()) for child in children) <= 4
+    assert 1 <= sum("limited_process" in " ".join(child.cmdline()) for child in children) <= 4
 
 
 def test_the_process_ends_with_a_parent_that_is_killed():
-    program = "import os; from agypool.model.schema import violations; violations({}, 1); os.kill(os.getpid(), 9)"
-    # The child shares the parent's stderr, so this returns only when both have ended.
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60).stderr == b""
+    program = "import os, psutil; from agypool.model.schema import violations; "
+    program += "violations({'pattern': 'a'}, 1); print(psutil.Process().children()[0].pid, flush=True); "
+    program += "os.kill(os.getpid(), 9)"
+    output = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    until(lambda: not alive(int(output.stdout)), 10)

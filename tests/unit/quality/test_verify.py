@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agypool.documents.identify import page_texts
+from agypool.documents.pdf import page_texts
 from agypool.quality.verify import unverified
 from support.environment import ROOT
 
@@ -76,7 +76,7 @@ def test_invoices(truth):
     if not truth.exists():
         pytest.skip("the third-party invoices in ../shared are absent")
     for row in csv.DictReader(truth.read_text("utf-8").splitlines()):
-        text = "\n".join(page_texts(truth.parent / "invoices" / row.pop("file")))
+        text = "\n".join(page_texts((truth.parent / "invoices" / row.pop("file")).read_bytes()))
         total = float(row["total"])
         assert unverified(row, row, text) == []
         assert holds(total, text)

@@ -4,13 +4,13 @@ from pathlib import PurePath
 import pytest
 
 from agypool import InvalidInput
-from agypool.documents.identify import stored_page_texts
 from agypool.model.base import now
 from agypool.model.batch import TableLayout
 from agypool.model.fields_shorthand import parse_fields
 from agypool.model.job import Job
 from agypool.model.row import Result
 from agypool.quality.completeness import incomplete_reason
+from agypool.reports.assessment import _page_texts
 from agypool.reports.export import Tabulator, _text_names
 from agypool.submit.schema_file import schema_columns
 from agypool.tables.write import write_table
@@ -55,9 +55,9 @@ def test_nothing_is_written_to_the_temporary_folder_that_agy_can_read(tmp_path, 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     write_table(tmp_path / "out.xlsx", ["a"], [{"a": "private"}])
     assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
-    assert stored_page_texts(pdf([["one"], ["two"]])) == ["one", "two"]
-    assert stored_page_texts("Größe".encode("utf-16")) == ["Größe"]
-    assert stored_page_texts(b"GIF89a is no text") == []
+    assert _page_texts(pdf([["one"], ["two"]])) == ["one", "two"]
+    assert _page_texts("Größe".encode("utf-16")) == ["Größe"]
+    assert _page_texts(b"GIF89a is no text") == []
 
 
 @pytest.mark.parametrize(("listed", "marked"), [(2, True), (20, True), (28, False), (30, False)])

@@ -2,9 +2,13 @@
 
 import json
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from agypool.model.limited_process import Limits, OverLimit, call_limited
+
+_LIMITS = Limits(seconds=2)
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _VALUES = ("const", "enum", "default", "examples")
 # Under these keywords, a looser part could make the whole stricter.
@@ -19,27 +23,34 @@ def for_engine(schema: dict[str, Any]) -> str:
 
 @lru_cache(maxsize=32)
 def _loosened(text: str) -> str:
+    try:
+        return call_limited(_LIMITS, _keeping, text, _works_in_go)
+    except OverLimit:  # The engine would be as slow to compile them.
+        return _keeping(text, lambda _: False)
+
+
+def _keeping(text: str, works: Callable[[str], bool]) -> str:
     removed: list[str] = []
-    loose = _loosen(json.loads(text), removed)
+    loose = _loosen(json.loads(text), works, removed)
     return json.dumps(loose) if removed else text
 
 
-def _loosen(node: Any, removed: list[str]) -> Any:
+def _loosen(node: Any, works: Callable[[str], bool], removed: list[str]) -> Any:
     """Copy a schema so that it accepts all that it did, and add the patterns that were left out to `removed`."""
     if isinstance(node, list):
-        return [_loosen(inner, removed) for inner in node]
+        return [_loosen(inner, works, removed) for inner in node]
     if not isinstance(node, dict):
         return node
     copy: dict[str, Any] = {}
     for key, value in node.items():
         if key in _MAPS_OF_SCHEMAS and isinstance(value, dict):
-            copy[key] = {name: _loosen(inner, removed) for name, inner in value.items()}
+            copy[key] = {name: _loosen(inner, works, removed) for name, inner in value.items()}
         else:
-            copy[key] = value if key in _VALUES else _loosen(value, removed)
-    if isinstance(pattern := copy.get("pattern"), str) and not _works_in_go(pattern):
+            copy[key] = value if key in _VALUES else _loosen(value, works, removed)
+    if isinstance(pattern := copy.get("pattern"), str) and not works(pattern):
         removed.append(copy.pop("pattern"))
         copy["description"] = f"{copy.get('description', '')}\nMust match the regular expression {pattern}".lstrip()
-    if unusable := [key for key in copy.get("patternProperties", ()) if not _works_in_go(key)]:
+    if unusable := [key for key in copy.get("patternProperties", ()) if not works(key)]:
         removed += unusable
         copy = {key: value for key, value in copy.items() if key not in ("patternProperties", "additionalProperties")}
     if isinstance(reference := copy.get("$ref"), str):
