@@ -16,6 +16,8 @@ from agypool.store.transitions import LoadedJob
 
 _IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
 _LONGEST_SIDE = 1600
+_MOST_CHARACTERS = 5_000_000
+"""No engine takes a longer text."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,10 @@ def describe(store: Store, scratch: Path, loaded: LoadedJob) -> Preview:
             return Preview(problem=document.problem)
         if document.kind == "text":
             with _copy(store, scratch, *_hash_and_suffix(loaded)) as path:
-                return Preview(text=read_text(path))
+                text = read_text(path, _MOST_CHARACTERS)
+            return (
+                Preview(text=text) if len(text) < _MOST_CHARACTERS else Preview(problem="The text is too long to show.")
+            )
     except InvalidInput as error:
         return Preview(problem=error.message)
     if document.kind == "image" and document.suffix not in _IMAGE_TYPES:
