@@ -85,11 +85,12 @@ def test_a_file_that_was_away_from_the_start_is_read_when_it_is_back(fleet, pool
 
 @pytest.mark.parametrize("read_before", [True, False])
 def test_a_doubtful_row_stays_so_when_its_document_is_missing(fleet, pool, read_before):
-    fleet.script({"do": "answer", "data": {"number": "INV-1", "total": 999}})
-    batch = pool.extract(invoices(fleet.folder / "in", [1]), fields=FIELDS, verify="total")
+    fleet.script({"do": "answer", "data": {"items": [{"name": "Nail", "qty": 1}]}})
+    document = put(fleet.folder / "a.txt", "Nail 1 2.50\n" + "Screw 4 1.25\n" * 20)
+    batch = pool.extract(document, fields="items[name, qty int]")
     batch.wait(60)
     if read_before:
         assert [result.status for result in batch.results()] == ["review"]
     shutil.rmtree(fleet.home / "files/content")
     fleet.cli("export", batch.id, "-o", "out.csv")
-    assert [status for _, status in totals(fleet)] == ["review"]
+    assert [row["_status"] for row in read_csv(fleet.folder / "out.csv")] == ["review"]

@@ -67,7 +67,12 @@ def test_an_oversize_pdf_is_refused_as_an_attachment(shared, tmp_path):
     [
         ("shared.xlsx", oversize.repeating_workbook, "too complex"),
         ("far.xlsx", lambda: workbook('<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'), "column XFD"),
-        ("packed.xlsx", lambda: workbook("<row>" + "<c><v>1</v></c>" * 12_000_000 + "</row>"), "too complex"),
+        pytest.param(
+            "packed.xlsx",
+            lambda: workbook("<row>" + "<c><v>1</v></c>" * 12_000_000 + "</row>"),
+            "too complex",
+            marks=pytest.mark.long,
+        ),
         ("wide.csv", lambda: "prompt\n" + "," * 120_000_000, "does not fit in memory"),
     ],
     ids=["shared-string", "far-cell", "zip-bomb", "commas"],
