@@ -15,6 +15,7 @@ from agypool.http.app_context import AppContext
 from agypool.http.openai import routes as openai_routes
 from agypool.http.problems import problem, status_of
 from agypool.http.security import SecurityMiddleware
+from agypool.http.shutdown import AnswerWhenCutOff
 from agypool.model.errors import AgypoolError
 from agypool.remote.granted_pool import enlarge_executor
 from agypool.version import VERSION
@@ -41,7 +42,8 @@ def build(context: AppContext, hosts: Collection[str] = (), any_address: bool = 
         part.mount(app, context)
     for kind in (AgypoolError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _report)
-    app.add_middleware(SecurityMiddleware, tokens=context.tokens, hosts=hosts, any_address=any_address)
+    app.add_middleware(SecurityMiddleware, context.tokens, hosts, any_address, context.settings.simulate)
+    app.add_middleware(AnswerWhenCutOff)
     return app
 
 

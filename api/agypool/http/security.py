@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agypool.http.problems import problem, status_of
+from agypool.http.problems import problem, problem_page, status_of
 from agypool.model.errors import AgypoolError, Forbidden
 from agypool.model.spec import MAX_FILE_BYTES
 from agypool.system.server_secrets import Tokens
@@ -27,13 +27,18 @@ def cookie_name(tokens: Tokens) -> str:
 
 
 class SecurityMiddleware:
-    def __init__(self, app: ASGIApp, tokens: Tokens, hosts: Collection[str], any_address: bool) -> None:
+    def __init__(self, app: ASGIApp, tokens: Tokens, hosts: Collection[str], any_address: bool, simulate: bool) -> None:
         """Accept these hosts and, with `any_address`, any IP address, since only a name can be rebound."""
         self._app = app
         self._tokens = tokens
         self._cookie = cookie_name(tokens)
         self._hosts = {"localhost", "127.0.0.1", "::1", *(host.lower() for host in hosts)}
         self._any_address = any_address
+        flag = " --simulate" if simulate else ""
+        self._how_to_sign_in = (
+            f"To sign in, open the console link that `agypool up{flag}` prints. If this server was started with "
+            f"`agypool serve{flag}`, the link is in its output, after `Console:`."
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -47,7 +52,10 @@ class SecurityMiddleware:
             if int(request.headers.get("content-length", 0)) > limit:
                 raise AgypoolError(too_large, "BODY_TOO_LARGE")
         except AgypoolError as error:
-            return await problem(path, status_of(error), error.code, error.message)(scope, receive, send)
+            status = status_of(error)
+            if _is_console(path) and (status == 401 or "text/html" in request.headers.get("accept", "")):
+                return await problem_page(status, error.message)(scope, receive, send)
+            return await problem(path, status, error.code, error.message)(scope, receive, send)
         received = 0
 
         async def counting() -> Message:
@@ -82,14 +90,19 @@ class SecurityMiddleware:
         may_scrape = path == "/metrics" and _same(bearer, self._tokens.metrics)
         if path in _OPEN or may_scrape or _same(bearer, self._tokens.full):
             return
-        if path != "/" and not f"{path}/".startswith(f"{CONSOLE}/"):
+        if not _is_console(path):
             raise AgypoolError("Send the server's token, as `Authorization: Bearer TOKEN`.", "UNAUTHORIZED")
         key = request.query_params.get("key") if path == SIGN_IN else request.cookies.get(self._cookie)
         if not _same(key or "", self._tokens.console):
-            raise AgypoolError("Open the link that `agypool up` or `agypool serve` prints.", "UNAUTHORIZED")
+            cause = "That link is incomplete, or is another pool's." if path == SIGN_IN else "You are signed out."
+            raise AgypoolError(f"{cause} {self._how_to_sign_in}", "UNAUTHORIZED")
         # A browser sends the cookie by itself, so an action must also show that our own page sent it.
         if not reads and "origin" not in request.headers:
             raise Forbidden("An action must come from the console's own pages.", "FOREIGN_ORIGIN")
+
+
+def _is_console(path: str) -> bool:
+    return path == "/" or f"{path}/".startswith(f"{CONSOLE}/")
 
 
 def _same(given: str, secret: str) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import wraps
 from typing import Any
 
@@ -15,9 +15,11 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import ValidationError
 from starlette.types import ASGIApp
 
+from agypool.mcp.handover import Handover
+from agypool.mcp.http_cancellation import CancellableCalls
 from agypool.mcp.paging import Reply, as_text
 from agypool.mcp.tools import DESTRUCTIVE, READ_ONLY, CountWaiting, Tools
-from agypool.model.base import Input, explain, replace_surrogates
+from agypool.model.base import Input, explain, replace_surrogates, without_nulls
 from agypool.model.errors import AgypoolError, InvalidInput, did_you_mean
 from agypool.remote.granted_pool import Remote, enlarge_executor
 from agypool.remote.grants import Grants
@@ -35,6 +37,7 @@ _SET_UP = (
     "this host's MCP settings (or where `agypool serve` runs), and restart the server."
 )
 _LONGEST_MESSAGE = 4000
+_STOPS_WITHIN = 5
 _READS = ToolAnnotations(read_only_hint=True)
 _ENDS = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=True)
 
@@ -43,7 +46,8 @@ class ToolServer(MCPServer[Any]):
     def __init__(self, remote: Remote, waiting: CountWaiting = nullcontext) -> None:
         super().__init__("agypool", instructions=_INSTRUCTIONS, version=VERSION, log_level=None, subscriptions=False)
         self._arguments: dict[str, list[str]] = {}
-        tools = Tools(remote, waiting)
+        self.handover = Handover(remote)
+        tools = Tools(remote, self.handover, waiting)
         # Any grant can lead to a job that overwrites the user's files.
         spends = ToolAnnotations(read_only_hint=False, destructive_hint=bool(remote.grants.granted))
         annotations = dict.fromkeys(READ_ONLY, _READS) | dict.fromkeys(DESTRUCTIVE, _ENDS)
@@ -59,7 +63,7 @@ class ToolServer(MCPServer[Any]):
             return _failure(InvalidInput(f"{name} takes no {unknown[:80]!r}.{hint}"))
         try:
             check_text(arguments)
-            return await super().call_tool(name, arguments, context)
+            return await super().call_tool(name, without_nulls(arguments, known), context)
         except InvalidInput as error:
             return _failure(error)
         except ToolError as error:
@@ -92,15 +96,27 @@ def _failure(error: AgypoolError) -> CallToolResult:
 
 
 def run_stdio(settings: Settings, grants: Grants) -> None:
-    async def run() -> None:
-        enlarge_executor()
-        await ToolServer(Remote(settings, grants)).run_stdio_async()
+    asyncio.run(_serve_stdio(ToolServer(Remote(settings, grants))))
 
-    # The thread that reads stdin cannot be interrupted, so an orderly exit would wait for the host's next line.
+
+async def _serve_stdio(server: ToolServer) -> None:
+    """Serve until stdin closes or a signal comes. Either cancels the calls in flight."""
+    enlarge_executor()
+    signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
-    asyncio.run(run())
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    serving, signalled = asyncio.create_task(server.run_stdio_async()), asyncio.create_task(signals.get())
+    await asyncio.wait((serving, signalled), return_when=asyncio.FIRST_COMPLETED)
+    if serving.done():
+        await server.handover.close()
+        return serving.result()
+    serving.cancel()
+    with suppress(TimeoutError):
+        await asyncio.wait_for(server.handover.close(), _STOPS_WITHIN)
+    # The thread that reads stdin cannot be interrupted, so an orderly exit would wait for the host's next line.
+    signal.signal(signalled.result(), signal.SIG_DFL)
+    return signal.raise_signal(signalled.result())
 
 
 @asynccontextmanager
@@ -110,9 +126,11 @@ async def over_http(remote: Remote, waiting: CountWaiting, body_limit: int) -> A
     server.streamable_http_app(
         stateless_http=True,
         json_response=True,
-        json_cancel_on_disconnect=True,
         max_request_body_size=body_limit,
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
     )
-    async with server.session_manager.run():
-        yield server.session_manager.handle_request
+    try:
+        async with server.session_manager.run():
+            yield CancellableCalls(server.session_manager.handle_request)
+    finally:
+        await server.handover.close()

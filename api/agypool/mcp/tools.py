@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any
 
@@ -10,16 +10,17 @@ from pydantic import Field
 
 from agypool.client.job_handle import AsyncJobHandle
 from agypool.mcp import paging
+from agypool.mcp.handover import GetWork, Handover
 from agypool.mcp.paging import Cursor, Reply
 from agypool.model.base import Input, Model
 from agypool.model.batch import Batch
 from agypool.model.budget import Budget
-from agypool.model.errors import InvalidInput
+from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import Job
 from agypool.model.row import Result, RowStatus
-from agypool.remote.granted_pool import Remote, Work, wait_at_most
-from agypool.remote.requests import BatchRequest, RetryRequest, ReviewRequest
+from agypool.remote.granted_pool import Remote
+from agypool.remote.requests import BatchRequest, RetryRequest, ReviewRequest, set_fields
 
 CountWaiting = Callable[[], AbstractContextManager[None]]
 READ_ONLY = ("wait", "results", "quota", "doctor")
@@ -43,7 +44,8 @@ Options = Annotated[
     dict[str, Any] | None,
     Field(
         description="More job fields: model, effort, timeout (such as '20m'), max_attempts, deadline, priority, "
-        "metadata; and, if the operator granted them, access ('edit', 'yolo') and allow (['command(pytest)'])."
+        "metadata, max_tokens (each job's own budget); and, if the operator granted them, access ('edit', 'yolo') and "
+        "allow (['command(pytest)'])."
     ),
 ]
 Repo = Annotated[str, Field(description="The git repository; by default the first root.")]
@@ -71,9 +73,10 @@ def _takes_fields_of(spec: type[Input]) -> Callable[[Any], Any]:
 
 
 class Tools:
-    def __init__(self, remote: Remote, waiting: CountWaiting) -> None:
+    def __init__(self, remote: Remote, handover: Handover, waiting: CountWaiting) -> None:
         self._remote = remote
         self._pool = remote.pool
+        self._handover = handover
         self._waiting = waiting
 
     async def ask(
@@ -92,7 +95,7 @@ class Tools:
         only if `state` is succeeded. If it is still queued, waiting or running, call `wait` with its `id`."""
         own = {"prompt": prompt, "files": files, "dir": dir, "schema": schema, "follow": follow}
         fields = _fields(options, **own, tier=tier, key=key)
-        return await self._show(lambda: self._pool.submit(fields), wait)
+        return await self._submit(lambda: self._pool.submit(fields), fields.get("key"), wait)
 
     @_takes_fields_of(BatchRequest)
     async def submit_many(
@@ -101,7 +104,7 @@ class Tools:
         """Queue many independent tasks as one batch, and return it at once. One wrong task queues nothing. Give a
         `key`, so that you can find the batch even if this reply is lost. Then call `wait`, and `results`."""
         request = BatchRequest.parse(fields | {"jobs": jobs, "options": _fields(options, schema=schema, tier=tier)})
-        return await self._show(lambda: request.submit(self._pool), 0)
+        return await self._submit(lambda: request.submit(self._pool), request.key)
 
     @_takes_fields_of(ExtractSpec)
     async def extract(self, *, tier: Tier = None, options: Options = None, **fields: Any) -> Reply:
@@ -109,7 +112,7 @@ class Tools:
         and `results`. A result whose `status` is review broke a check. Documents done before are not paid for again.
         After `compare`, call `results` with `comparison`."""
         spec = ExtractSpec.parse(fields | {"options": _fields(options, tier=tier)})
-        return await self._show(lambda: self._pool.extract(spec), 0)
+        return await self._submit(lambda: self._pool.extract(spec), spec.key)
 
     async def delegate(
         self,
@@ -125,7 +128,7 @@ class Tools:
         `changed_files`. Nothing is applied: read the patch, `git apply` it, and run the tests. The clone lacks
         uncommitted changes, which `left_out` names."""
         fields = {"access": "edit"} | _fields(options, prompt=prompt, repo=repo, ref=ref, tier=tier, key=key)
-        return await self._show(lambda: self._pool.submit(fields), wait)
+        return await self._submit(lambda: self._pool.submit(fields), fields.get("key"), wait)
 
     @_takes_fields_of(ReviewRequest)
     async def review(
@@ -134,12 +137,13 @@ class Tools:
         """Get a second opinion on a diff; give one of staged, unstaged and base. Returns the job, whose `data` has
         `findings` (file, line, severity, text), or status no_changes. Check each finding against the code."""
         request = ReviewRequest.parse(fields | {"repo": repo, "options": _fields(options, tier=tier)})
-        return await self._show(lambda: request.submit(self._pool), wait)
+        return await self._submit(lambda: request.submit(self._pool), request.key, wait)
 
     async def wait(self, id: Id, wait: Wait = WAIT) -> Reply:  # noqa: A002
         """Wait for a job or batch to end, and return it as it then is; call again while it has not. `waiting` says
         what holds it up, and until when. Ids outlive this session. For a batch's answers, call `results`."""
-        return await self._show(lambda: self._remote.find(id), wait)
+        with self._waiting() if wait else nullcontext():
+            return _whole(await self._handover.wait(id, wait))
 
     async def results(
         self,
@@ -170,12 +174,16 @@ class Tools:
         id: Id,  # noqa: A002
         codes: Annotated[list[str] | None, Field(description="Only jobs that ended with one of these errors.")] = None,
         tier: Tier = None,
+        max_tokens: Annotated[
+            Budget | None, Field(description="Each job's new budget, or none, after BUDGET. Ask the user first.")
+        ] = None,
         options: Annotated[dict[str, Any] | None, Field(description="A new model, effort or timeout.")] = None,
     ) -> Reply:
         """Give a job, or a batch's jobs, that failed or were cancelled fresh attempts. It also starts the local pool
         again for work that waits with no_worker, as after a reboot."""
         work = await self._remote.find(id)
-        retried = await work.retry(**dict(RetryRequest.parse(_fields(options, codes=codes, tier=tier))))
+        request = RetryRequest.parse(_fields(options, codes=codes, tier=tier, max_tokens=max_tokens))
+        retried = await work.retry(**dict(request))
         return _whole(await work.get()) | {"retried": retried}
 
     async def pause(self, id: Id) -> Reply:  # noqa: A002
@@ -185,10 +193,18 @@ class Tools:
     async def resume(
         self,
         id: Id,  # noqa: A002
-        max_tokens: Annotated[Budget | None, Field(description="The new budget, in all. Ask the user first.")] = None,
+        max_tokens: Annotated[Budget | None, Field(description="The new budget, or none. Ask the user first.")] = None,
     ) -> Reply:
-        """Resume a paused batch. One that has spent its budget then has none, unless you give a new one."""
-        return _whole(await (await self._pool.batch(id)).resume(max_tokens))
+        """Resume a paused batch, or work that is held for another sign-in. A batch that has spent its budget stays
+        paused, unless `max_tokens` is a larger total, or none."""
+        try:
+            batch = await self._pool.batch(id)  # first, since a job may have the same key
+        except NotFound:
+            job = await self._remote.find(id)
+            if max_tokens:
+                raise InvalidInput("A single job gets a new `max_tokens` from `retry`.") from None
+            return _whole(await job.resume())
+        return _whole(await batch.resume(max_tokens))
 
     async def cancel(self, id: Id) -> Reply:  # noqa: A002
         """Stop a job, or all of a batch that has not ended. Results so far are kept."""
@@ -209,13 +225,13 @@ class Tools:
         granted = {"roots": list(map(str, grants.roots)), "granted": sorted(grants.granted), "tiers": list(tiers)}
         return _json(await self._pool.doctor()) | granted
 
-    async def _show(self, get: Callable[[], Awaitable[Work]], seconds: float) -> Reply:
+    async def _submit(self, submit: GetWork, key: Any, seconds: float = 0) -> Reply:
         with self._waiting() if seconds else nullcontext():
-            return _whole(await wait_at_most(await get(), seconds))
+            return _whole(await self._handover.submit(submit, key if isinstance(key, str) else None, seconds))
 
 
 def _fields(options: dict[str, Any] | None, **own: Any) -> dict[str, Any]:
-    return (options or {}) | {name: value for name, value in own.items() if value is not None}
+    return set_fields(options or {}) | {name: value for name, value in own.items() if value is not None}
 
 
 def _json(value: Model) -> Reply:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -39,6 +39,13 @@ class Input(Model):
 def option(description: str, default: Any = None, **limits: Any) -> Any:
     """Declare an optional field of an Input. The description is its help in the CLI, in OpenAPI and in MCP."""
     return Field(default, description=description, **limits)
+
+
+def without_nulls(fields: Any, known: Container[str]) -> Any:
+    """Leave out the fields that are null, which means not set. An unknown name or a wrong type stays, to be refused."""
+    if not isinstance(fields, dict):
+        return fields
+    return {name: value for name, value in fields.items() if value is not None or name not in known}
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> InvalidInput:

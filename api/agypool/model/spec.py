@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from agypool.model.base import Input, option
+from agypool.model.base import Input, option, without_nulls
 from agypool.model.budget import Tokens
 from agypool.model.duration import format_duration, parse_duration, parse_timedelta, parse_timeout
 from agypool.model.errors import InvalidInput, did_you_mean
@@ -242,8 +242,22 @@ def fields_set_without(values: Mapping[str, Any], *markers: Flag) -> list[str]:
     ]
 
 
+def job_json_schema() -> dict[str, Any]:
+    """Describe a job to remote callers. Each optional field may be null, and has no default.
+
+    A generated client would send the default, which would replace a batch's option or what a later turn inherits.
+    """
+    schema, null = JobSpec.model_json_schema(), {"type": "null"}
+    for name, field in schema["properties"].items():
+        field.pop("default", None)
+        if "type" in field and name not in schema["required"]:
+            about = {word: field.pop(word) for word in ("title", "description")}
+            schema["properties"][name] = about | {"anyOf": [field, null]}
+    return schema
+
+
 def _list_fields(schema: dict[str, Any]) -> None:
-    fields = JobSpec.model_json_schema()["properties"]
+    fields = job_json_schema()["properties"]
     schema["properties"] = {name: field for name, field in fields.items() if name not in ("prompt", "key")}
 
 
@@ -256,11 +270,15 @@ class WithJobOptions(Input):
     @model_validator(mode="before")
     @classmethod
     def _check_names(cls, given: Any) -> Any:
-        """Refuse a name that is unknown or at the wrong level. A wrong type is left to pydantic."""
-        own = given if isinstance(given, dict) else {}
-        options = own["options"] if isinstance(own.get("options"), dict) else {}
+        """Drop nulls, and refuse a name that is unknown or at the wrong level. A wrong type is left to pydantic."""
+        if not isinstance(given, dict):
+            return given
+        known = [*cls.model_fields, *JobSpec.model_fields]
+        own, options = without_nulls(given, known), {}
+        if isinstance(own.get("options"), dict):
+            options = own["options"] = without_nulls(own["options"], known)
         for name in (*own, *options):
-            if name not in (known := [*cls.model_fields, *JobSpec.model_fields]):
+            if name not in known:
                 raise InvalidInput(f"{str(name)[:80]!r} is not a known name.{did_you_mean(str(name), known)}")
             if name in own and name not in cls.model_fields:
                 raise InvalidInput(f"{name!r} is a job field. Give it in `options`.")
@@ -268,4 +286,4 @@ class WithJobOptions(Input):
             if name in options and name in ("prompt", *cls.model_fields) and name != "max_tokens":
                 where = "one level up" if name in cls.model_fields else "in each job"
                 raise InvalidInput(f"{name!r} is not an option here. Give it {where}.")
-        return given
+        return own

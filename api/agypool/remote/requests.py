@@ -2,19 +2,25 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from agypool.client.async_pool import AsyncPool
 from agypool.client.batch_handle import AsyncBatchHandle
 from agypool.client.job_handle import AsyncJobHandle
-from agypool.model.base import Input, has_surrogates, option
+from agypool.model.base import Input, has_surrogates, option, without_nulls
 from agypool.model.budget import BUDGET_HELP, Budget
 from agypool.model.errors import InvalidInput
-from agypool.model.spec import Argument, JobSpec, WithJobOptions
+from agypool.model.spec import Argument, JobSpec, WithJobOptions, job_json_schema
 from agypool.model.tier import Effort
 from agypool.submit.prepare import own_fields
 
-JobFields = Annotated[dict[str, Any], WithJsonSchema(JobSpec.model_json_schema())]
+
+def set_fields(job: dict[str, Any]) -> dict[str, Any]:
+    """Give the fields that a remote caller set on a job. A null sets nothing, so it replaces no option of a batch."""
+    return dict(without_nulls(job, JobSpec.model_fields))
+
+
+JobFields = Annotated[dict[str, Any], AfterValidator(set_fields), WithJsonSchema(job_json_schema())]
 
 
 def check_text(request: Any) -> None:
@@ -55,3 +61,8 @@ class RetryRequest(Input):
     effort: Effort | None = None
     timeout: str | int | None = None
     max_tokens: Budget | None = option("Each job's new budget. Without it, a job that has spent its own stays failed.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, given: Any) -> Any:
+        return without_nulls(given, cls.model_fields)

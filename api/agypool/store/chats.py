@@ -22,7 +22,10 @@ class ChatStore:
     def __init__(self, scripts: ScriptRunner) -> None:
         self._redis = scripts.redis
 
-    def remember(self, messages_hash: str, reference: ConversationRef) -> None:
+    def remember(self, messages_hash: str, reference: ConversationRef, may_repeat: bool = False) -> None:
+        """Note the conversation, once: a repeated request must not let a second branch take it."""
+        if may_repeat and not self._redis.set(keys.CHATS + reference.job, 1, ex=_KEPT, nx=True):
+            return
         key, pipe = keys.CHATS + messages_hash, self._redis.pipeline()
         pipe.lpush(key, " ".join(reference)).ltrim(key, 0, _MOST_ALIKE - 1).expire(key, _KEPT).execute()
 

@@ -20,7 +20,6 @@ from agypool.model.errors import AgypoolError
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.page import FIRST_PAGE
 from agypool.model.row import Result, RowStatus
-from agypool.remote.granted_pool import wait_at_most
 from agypool.remote.requests import BatchRequest, RetryRequest
 
 routes = common.router("batches")
@@ -81,21 +80,23 @@ async def get_batch(context: Context, batch_id: str, reply: Reply) -> Any:
 
 
 @routes.get("/batches/{batch_id}/events", response_class=EventSourceResponse, dependencies=[HELD])
-async def batch_events(batch: Found) -> AsyncIterable[ServerSentEvent]:
+async def batch_events(context: Context, batch: Found) -> AsyncIterable[ServerSentEvent]:
     """Stream the whole batch as `progress` at each change, and last as `ended` or `paused`."""
     try:
-        async for seen in _changes(batch):
+        async for seen in context.remote.drain.until_stopping(_changes(batch)):
             name = "progress" if not seen.is_finished else "ended" if seen.state == "ended" else "paused"
             yield ServerSentEvent(id=str(seen.done), event=name, raw_data=seen.model_dump_json())
     except AgypoolError as error:
-        yield common.error_event(error)
+        yield common.error_event(error, batch.id)
 
 
 async def _changes(batch: AsyncBatchHandle) -> AsyncIterator[Batch]:
     yield (last := await batch.get())
     while not last.is_finished:
-        seen = await wait_at_most(batch, _PROGRESS_EVERY)
-        assert isinstance(seen, Batch)
+        try:
+            seen = await batch.wait(_PROGRESS_EVERY)
+        except TimeoutError:
+            seen = await batch.get()
         if (seen.state, seen.counts, seen.is_finished) != (last.state, last.counts, False):
             yield (last := seen)
 

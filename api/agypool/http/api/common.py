@@ -8,16 +8,17 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.security import HTTPBearer
 from fastapi.sse import ServerSentEvent
 from starlette.requests import ClientDisconnect
 
 from agypool.http.app_context import AppContext, Context, wait_for_disconnect
 from agypool.http.problems import Problem
-from agypool.model.errors import AgypoolError, InvalidInput
+from agypool.model.errors import AgypoolError, InvalidInput, did_you_mean
 from agypool.model.page import CURSOR
 from agypool.model.spec import WithJobOptions
-from agypool.remote.granted_pool import Work, wait_at_most
+from agypool.remote.granted_pool import Work
 from agypool.remote.requests import check_text
 
 MAX_WAIT = 600
@@ -32,9 +33,22 @@ _PROBLEM = {
 
 
 def router(tag: str) -> APIRouter:
-    # SecurityMiddleware checks the token; this only puts it in the OpenAPI document.
-    bearer = Depends(HTTPBearer(auto_error=False))
-    return APIRouter(prefix="/v1", tags=[tag], dependencies=[bearer], responses={"4XX": _PROBLEM, "5XX": _PROBLEM})
+    # SecurityMiddleware checks the token; HTTPBearer only puts it in the OpenAPI document.
+    checks = [Depends(HTTPBearer(auto_error=False)), Depends(_check_query)]
+    return APIRouter(prefix="/v1", tags=[tag], dependencies=checks, responses={"4XX": _PROBLEM, "5XX": _PROBLEM})
+
+
+async def _check_query(request: Request) -> None:
+    """Refuse a query parameter that the route does not have. FastAPI would answer as if it had not been sent."""
+    for name in request.query_params:
+        if name not in (known := _query_names(request.scope["route"].dependant)):
+            hint = did_you_mean(name, known) or f" It takes {', '.join(known) or 'none'}."
+            raise InvalidInput(f"This route has no query parameter {name[:80]!r}.{hint}")
+
+
+def _query_names(dependant: Dependant) -> list[str]:
+    own = [parameter.alias for parameter in dependant.query_params]
+    return own + [name for each in dependant.dependencies for name in _query_names(each)]
 
 
 class Replier:
@@ -44,13 +58,15 @@ class Replier:
         self._context, self._request, self._response, self._seconds = context, request, response, seconds
 
     async def show(self, get: Callable[[], Awaitable[Work]]) -> Any:
+        remote = self._context.remote
         if not self._seconds:
-            return await wait_at_most(await get(), 0)
+            return await remote.wait_at_most(await get(), 0)
         # Before `get`, so that a submit that is turned away has queued nothing.
         with self._context.waiting():
-            return await self._while_connected(wait_at_most(await get(), self._seconds))
+            return await self._while_connected(remote.wait_at_most(await get(), self._seconds))
 
     async def created(self, kind: str, submit: Callable[[], Awaitable[Work]]) -> Any:
+        self._context.remote.drain.refuse_new_work()
         shown = await self.show(submit)
         self._response.headers["Location"] = f"/v1/{kind}/{shown.id}"
         return shown
@@ -98,9 +114,9 @@ async def _check_body(request: Request) -> None:
         check_text(await request.json())
 
 
-def error_event(error: AgypoolError) -> ServerSentEvent:
+def error_event(error: AgypoolError, work_id: str) -> ServerSentEvent:
     """Report an error in a stream that has already sent its status."""
-    return ServerSentEvent(event="error", data={"code": error.code, "detail": error.message})
+    return ServerSentEvent(event="error", data={"id": work_id, "code": error.code, "detail": error.message})
 
 
 def with_key(request: _Request, key: str | None) -> _Request:

@@ -13,7 +13,7 @@ from agypool.http.api.common import BINARY, HELD, TEXT_BODY, Cursor, Idempotency
 from agypool.http.app_context import Context
 from agypool.model.base import Model
 from agypool.model.deletion import Erased
-from agypool.model.errors import AgypoolError, NotFound
+from agypool.model.errors import AgypoolError
 from agypool.model.event import EVENT_ID, START
 from agypool.model.job import Job, StoredFile
 from agypool.model.outcome import State
@@ -74,22 +74,29 @@ async def get_job(context: Context, job_id: str, reply: Reply) -> Any:
 
 @routes.get("/jobs/{job_id}/events", response_class=EventSourceResponse, dependencies=[HELD])
 async def job_events(
+    context: Context,
     job: Found,
     after: Annotated[str, Query(pattern=EVENT_ID)] = START,
     last: Annotated[str | None, Header(alias="Last-Event-ID", pattern=EVENT_ID)] = None,
 ) -> AsyncIterable[ServerSentEvent]:
     """Stream events from the start, or after an event's id, up to `ended`, which holds the job."""
     try:
-        async for event in job.events(last or after):
+        async for event in context.remote.drain.until_stopping(job.events(last or after)):
             data = event.model_dump_json(include={name for name, value in event if value is not None})
             yield ServerSentEvent(id=event.id, event=event.type, raw_data=data)
     except AgypoolError as error:
-        yield common.error_event(error)
+        yield common.error_event(error, job.id)
 
 
 @routes.post("/jobs/{job_id}/cancel")
 async def cancel_job(job: Found) -> Job:
     return await job.cancel()
+
+
+@routes.post("/jobs/{job_id}/resume")
+async def resume_job(job: Found) -> Job:
+    """Move a job that is held for the sign-in that it was submitted under to the local pool's present one."""
+    return await job.resume()
 
 
 @routes.post("/jobs/{job_id}/retry", dependencies=[TEXT_BODY])
@@ -112,8 +119,5 @@ async def list_outputs(job: Found) -> list[StoredFile]:
 
 @routes.get("/jobs/{job_id}/outputs/{name:path}", response_class=Response, responses={200: {"content": BINARY}})
 async def get_output(job: Found, name: str) -> Response:
-    try:
-        content = await job.output(name)
-    except FileNotFoundError:
-        raise NotFound(f"The file store no longer has {name!r}.") from None
+    content = await job.output(name)
     return Response(content, headers=common.download(name.rpartition("/")[2]), media_type="application/octet-stream")

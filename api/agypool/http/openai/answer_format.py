@@ -2,7 +2,6 @@
 
 import json
 import re
-import secrets
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 
 from agypool.http.openai.errors import FINAL, ChatError
 from agypool.http.openai.request import Call, Function, Invocation, ResponseFormat, ToolOptions
+from agypool.model.base import digest
 from agypool.model.errors import InvalidInput
 from agypool.model.schema import parse_schema, rebase_refs, violations
 
@@ -34,15 +34,16 @@ class AnswerFormat:
     tools: dict[str, Schema] = field(default_factory=dict)
     content: Schema | None = None
 
-    def read(self, data: Any) -> tuple[str | None, list[Call]]:
+    def read(self, data: Any, job_id: str = "") -> tuple[str | None, list[Call]]:
         """Give the reply's content and calls. This blocks, to check them against schemas that agy may not have had."""
         if not self.tools:
             return _json(data), []
-        calls = []
+        calls: list[Call] = []
         for name, arguments in (pair for call in data["tool_calls"] for pair in call.items()):
             _check(self.tools[name], arguments, f"The model's call of {name}")
             function = Invocation(name=name, arguments=_json(arguments))
-            calls.append(Call(id=f"call_{secrets.token_hex(12)}", function=function))
+            # A repeated request gets the same ids, by which the host can tell that it has run the call.
+            calls.append(Call(id=f"call_{digest([job_id, len(calls)], 24)}", function=function))
         if not self.content:
             return data["content"] or (None if calls else ""), calls
         if calls:

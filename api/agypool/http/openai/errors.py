@@ -10,6 +10,7 @@ from agypool.model.errors import AgypoolError
 from agypool.model.job import MISSING_TOOL, READ_TOOL, JobError, ToolCall, Waiting, file_name
 from agypool.model.outcome import Outcome
 from agypool.model.reasons import WaitReason
+from agypool.remote.drain import ShuttingDown
 
 _ASK_AGAIN_IN = {WaitReason.AUTH_CHECK: 5, WaitReason.NO_WORKER: 5}
 _STATUSES: dict[str, int] = {
@@ -49,6 +50,22 @@ def failure(error: JobError) -> ChatError:
     if error.code == Outcome.DENIED:  # its own message offers permissions that a chat cannot have
         message = "agy stopped at one of its own tools, which are denied in a chat."
     return ChatError(_STATUSES.get(error.code, 502), error.code, message, FINAL)
+
+
+def timed_out(has_key: bool) -> ChatError:
+    """Give the error for a turn that outlasted the client's timeout. With a key it goes on, so a repeat is free."""
+    advice = "Send the request again with the same key" if has_key else "Stream the reply, or give a longer timeout"
+    message = f"agy had not answered when the client's timeout came. {advice}."
+    return ChatError(504, Outcome.TIMEOUT, message, None if has_key else FINAL)
+
+
+def shutting_down(job_id: str | None, has_key: bool) -> ChatError:
+    """Give the error for a turn that outlasted the drain. A client should repeat it only if that is free."""
+    if not job_id:
+        return ChatError(503, ShuttingDown.code, "The server stopped, and nothing was queued. Send the request again.")
+    advice = "Send the request again with the same key" if has_key else f"Get its answer from /v1/jobs/{job_id}"
+    message = f"The server stopped before the turn had ended. It goes on as job {job_id}. {advice}."
+    return ChatError(503, ShuttingDown.code, message, {"Retry-After": "1"} if has_key else FINAL)
 
 
 def client_timeout(headers: Mapping[str, str]) -> float | None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from agypool.model.base import Model, explain, replace_surrogates
+from agypool.model.base import Model, digest, explain, replace_surrogates
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.tier import Effort, Tier, find_tier
 
@@ -130,6 +130,11 @@ class ChatRequest(ToolOptions):
     @property
     def ignored(self) -> list[str]:
         return [name for name in _IGNORED if name in (self.model_extra or ())]
+
+    @property
+    def fingerprint(self) -> str:
+        """Hash all that the request asks for. A repeat may take the same answer streamed or whole."""
+        return digest(self.model_dump(exclude={"stream", "stream_options"}))
 
     def choice(self, tiers: Mapping[str, Tier]) -> dict[str, str | None]:
         if self.reasoning_effort not in (None, *(efforts := get_args(Effort))):

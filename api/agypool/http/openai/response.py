@@ -1,4 +1,4 @@
-"""Sends a turn over HTTP. The status is chosen as late as possible, and a client that leaves cancels the turn."""
+"""Sends a turn over HTTP. The status is chosen as late as possible, and the turn ends with the request."""
 
 import asyncio
 import time
@@ -9,12 +9,12 @@ from starlette.types import Receive, Scope, Send
 
 from agypool.http.app_context import AppContext, wait_for_disconnect
 from agypool.http.openai.chat import Chat
-from agypool.http.openai.errors import FINAL, ChatError, client_timeout
+from agypool.http.openai.errors import FINAL, ChatError, client_timeout, shutting_down, timed_out
 from agypool.http.openai.turn import ChatTurn
 from agypool.http.openai.wire import KEEP_ALIVE, Reply, ReplyEncoder, event
 from agypool.http.problems import openai_error, problem, status_of
-from agypool.model.errors import AgypoolError
-from agypool.model.outcome import Outcome
+from agypool.model.errors import AgypoolError, Conflict
+from agypool.remote.drain import ShuttingDown
 
 _LONGEST_SILENCE = 15.0
 """Proxies and clients give up on a silent stream, and a model can think for minutes."""
@@ -25,7 +25,7 @@ class ChatResponse(Response):
         super().__init__()
         self._context = context
         self._chat = chat
-        self._encoder = ReplyEncoder(chat.request)
+        self._encoder = ReplyEncoder(chat.request, chat.key)
         self._streaming = False
         self._last_sent = time.monotonic()
 
@@ -53,12 +53,20 @@ class ChatResponse(Response):
         return await JSONResponse(self._encoder.whole(reply), headers=self._own_headers())(scope, receive, self._send)
 
     async def _in_time(self, headers: Headers) -> Reply:
+        seconds = None if self._chat.request.stream else client_timeout(headers)
         try:
-            async with asyncio.timeout(None if self._chat.request.stream else client_timeout(headers)):
+            async with self._context.remote.drain.interrupting(may_finish=True), asyncio.timeout(seconds):
                 return await ChatTurn(self._context.session, self._chat, self._say).run()
+        except Conflict as error:  # OpenAI's clients would repeat a 409
+            raise ChatError(409, error.code, error.message, FINAL) from None
+        except ShuttingDown:
+            await asyncio.to_thread(self._chat.jobs.close, abandon=False)
+            raise shutting_down(self._chat.jobs.job_id, has_key=bool(self._chat.key)) from None
         except TimeoutError:
-            message = "agy had not answered when the client's timeout came. Stream the reply, or give a longer timeout."
-            raise ChatError(504, Outcome.TIMEOUT, message, FINAL) from None
+            raise timed_out(has_key=bool(self._chat.key)) from None
+        finally:
+            # Not awaited, since this task may be the one that is being cancelled.
+            asyncio.get_running_loop().run_in_executor(None, self._chat.jobs.close)
 
     async def _say(self, text: str) -> None:
         silent = time.monotonic() - self._last_sent > _LONGEST_SILENCE
@@ -75,5 +83,5 @@ class ChatResponse(Response):
         await self._send({"type": "http.response.body", "body": body, "more_body": more})
 
     def _own_headers(self) -> dict[str, str]:
-        headers = {"x-agypool-job": self._chat.job_id, "x-agypool-ignored": ", ".join(self._chat.request.ignored)}
+        headers = {"x-agypool-job": self._chat.jobs.job_id, "x-agypool-ignored": ", ".join(self._chat.request.ignored)}
         return {name: value for name, value in headers.items() if value}

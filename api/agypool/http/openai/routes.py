@@ -5,6 +5,7 @@ import asyncio
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
+from agypool.http.api.common import IdempotencyKey
 from agypool.http.app_context import AppContext
 from agypool.http.openai.chat import Chat
 from agypool.http.openai.models import ModelCatalogue, ModelListResponse
@@ -21,9 +22,10 @@ def mount(app: FastAPI, context: AppContext) -> None:
 
     # OpenAI publishes this route's format, so our own document leaves it out.
     @app.post("/v1/chat/completions", include_in_schema=False)
-    async def complete_chat(request: Request) -> Response:
+    async def complete_chat(request: Request, key: IdempotencyKey) -> Response:
         try:
             body = await request.body()
         except ClientDisconnect:
             return Response(status_code=400)
-        return ChatResponse(context, await asyncio.to_thread(Chat, context.session, body))
+        context.remote.drain.refuse_new_work()
+        return ChatResponse(context, await asyncio.to_thread(Chat, context.session, body, key))

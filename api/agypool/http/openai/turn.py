@@ -8,8 +8,8 @@ from contextlib import suppress
 from agypool.client.job_handle import JobHandle
 from agypool.client.session import Session
 from agypool.client.waiting import JobEvents
-from agypool.http.openai.chat import Chat, StartedTurn
-from agypool.http.openai.errors import failure, opened, refusal, unexpected_tool
+from agypool.http.openai.chat import Chat
+from agypool.http.openai.errors import ChatError, failure, opened, refusal, unexpected_tool
 from agypool.http.openai.stream_buffer import StreamBuffer
 from agypool.http.openai.wire import Reply
 from agypool.model.base import now
@@ -18,6 +18,7 @@ from agypool.model.event import Event, position
 from agypool.model.job import Job, JobError, Usage, Waiting, total_usage
 from agypool.model.outcome import Outcome
 from agypool.model.reasons import WaitReason
+from agypool.remote.chat_jobs import StartedTurn
 
 MAX_ATTEMPTS = 6
 """The pool retries through an outage without end, which is longer than anyone waits for a chat."""
@@ -41,9 +42,9 @@ class ChatTurn:
             jobs = [await self._follow(started)]
             if started.follows and jobs[0].error and jobs[0].error.code == Outcome.CONVERSATION_LOST:
                 jobs.append(await self._follow(await asyncio.to_thread(self._chat.start, replay=True)))
-        finally:
-            # Not awaited, since this task may be the one that is being cancelled.
-            asyncio.get_running_loop().run_in_executor(None, self._chat.jobs.close)
+        except ChatError:
+            await asyncio.to_thread(self._chat.jobs.reject)
+            raise
         return await self._conclude(jobs[-1], total_usage(job.usage for job in jobs))
 
     async def _conclude(self, job: Job, usage: Usage | None) -> Reply:
@@ -56,7 +57,7 @@ class ChatTurn:
             reply = Reply(self._buffer.sent, usage=usage)
         else:
             form = self._chat.answer_format
-            content, calls = await asyncio.to_thread(form.read, job.data) if form.schema else (job.response, [])
+            content, calls = await asyncio.to_thread(form.read, job.data, job.id) if form.schema else (job.response, [])
             reply = Reply(content, calls, usage)
             await self._say(content or "")
         # Before the reply ends, because the next request can come at once.

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from agypool.http.openai.request import Call, ChatRequest
+from agypool.model.base import digest
 from agypool.model.job import Usage
+from agypool.remote.chat_jobs import RequestKey
 
 KEEP_ALIVE = b": waiting\n\n"
 _DONE = b"data: [DONE]\n\n"
@@ -27,8 +29,9 @@ class Reply:
 
 
 class ReplyEncoder:
-    def __init__(self, request: ChatRequest) -> None:
-        self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": request.model}
+    def __init__(self, request: ChatRequest, key: RequestKey | None = None) -> None:
+        name = digest(key, 24) if key else secrets.token_hex(12)
+        self._head = {"id": f"chatcmpl-{name}", "created": int(time.time()), "model": request.model}
         self._with_usage = request.stream_options.include_usage
 
     def whole(self, reply: Reply) -> dict[str, Any]:
