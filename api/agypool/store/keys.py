@@ -50,6 +50,7 @@ WAKE = "agypool:wake"  # channel: a claim may now succeed
 BATCH_QUEUES = ":lanes"  # after a batch's key; set of its queues
 BATCH_FILES = ":files"  # after a batch's key; set of the stored files that it uses until its jobs do
 BATCH_EXPORTS = ":exports"  # after a batch's key; hash: path -> ScheduledExport
+EXPORT_STATE = "export_state|"  # + path; field of a batch: how it stood when that output last became due
 EXPORT_NOTES = "export_notes|"  # + path; field of a batch: which files were set aside for that output
 EXPORT_ERROR = "export_error|"  # + path; field of a batch: why that output could not be written
 JOB_LOCKS, JOB_IN_FOLDER_QUEUE = "lines", "in_line"  # fields of a job

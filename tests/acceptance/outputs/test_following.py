@@ -7,10 +7,9 @@ from contextlib import suppress
 import psutil
 import redis
 
-from agypool.local.paths import LocalPaths
 from agypool.settings import Settings
 from support.documents import put, read_csv, rule
-from support.environment import until
+from support.environment import LocalPool, until
 from support.leftovers import leftover_keys
 
 
@@ -24,7 +23,7 @@ def detach(local, prompts, *options):
 
 
 def server_of(local):
-    return redis.Redis(unix_socket_path=str(LocalPaths(Settings(home=local.home)).socket))
+    return redis.Redis(unix_socket_path=str(LocalPool(Settings(home=local.home)).paths.socket))
 
 
 def test_an_output_follows_retries_and_a_correction_gives_way_only_to_news(local):
@@ -73,6 +72,14 @@ def test_each_path_has_the_batch_of_the_latest_command_that_named_it(local):
     assert "Other" in (local.folder / "taken.csv").read_text()
 
 
+def test_a_rerun_that_changes_no_row_leaves_the_other_outputs_alone(local):
+    put(local.folder / "rows.csv", "prompt\na\n")
+    local.cli("batch", "rows.csv", "-o", "first.csv")
+    (local.folder / "first.csv").unlink()
+    local.cli("batch", "rows.csv", "-o", "second.csv")
+    assert (statuses(local.folder / "first.csv"), statuses(local.folder / "second.csv")) == (None, ["ok"])
+
+
 def test_a_submit_that_fails_takes_no_path(local):
     pool = local.pool()
     pool.pause()
@@ -112,13 +119,14 @@ def test_a_cell_over_excels_limit_fails_the_wait_and_leaves_the_old_file(local):
     assert "an Excel cell holds" in local.json("wait", batch.id, status=1)["export_errors"][str(out)]
     assert "an Excel cell holds" in local.cli("batch", "rows.csv", "-o", out, status=2).stderr
     assert [path.read_text() for path in local.folder.glob("out*")] == ["Last week"]
+    local.cli("batch", "rows.csv", "-o", "out.csv")
 
 
 def test_an_exporter_that_keeps_dying_is_given_up(local):
     pool, out = local.pool(), local.folder / "out.xlsx"
     pool.pause()
     batch, killed = detach(local, ["a" * 200] * 4000, "-o", out), set()
-    supervisor = psutil.Process(LocalPaths(Settings(home=local.home)).last_run().pid)
+    supervisor = psutil.Process(server_of(local).info()["process_id"]).parent()
     with pool._session() as store:  # since `cancel` would wait, and so write the file itself
         store.batches.cancel(batch.id)
 

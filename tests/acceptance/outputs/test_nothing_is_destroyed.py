@@ -105,6 +105,7 @@ def test_a_download_is_not_recorded(fleet, pool):
     assert not (fleet.home / "outputs").exists()
 
 
+SCHEMA = '{"type": "object", "properties": {"total": {"type": "number"}}}'
 EXTRACT = ("extract", "--fields", FIELDS)
 
 
@@ -124,7 +125,7 @@ EXTRACT = ("extract", "--fields", FIELDS)
 )
 def test_an_output_that_is_an_input_is_refused(bare, command):
     files = {"in/a.txt": "A", "in/prices.csv": "Total: 1", "in/more.csv": "Total: 2"}
-    files |= {"rows.csv": "prompt,files\nRead,\nRead,link.csv\n", "schema.jsonl": '{"type": "object"}'}
+    files |= {"rows.csv": "prompt,files\nRead,\nRead,link.csv\n", "schema.jsonl": SCHEMA}
     work = bare.folder / "work"
     for name, text in (files | {"links/b.txt": "B"}).items():
         put(work / name, text)

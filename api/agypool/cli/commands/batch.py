@@ -121,7 +121,8 @@ class BatchRunner:
             with self._foreground:
                 started = start()
                 say(f"Batch {started.id}: {started.total:,} jobs.")
-                return watch_batch(self.session, started.id), started.already_done
+                # A failure of this command's own output is raised by `finish`, and other outputs are not its concern.
+                return watch_batch(self.session, started.id).replace(export_errors={}), started.already_done
         except (KeyboardInterrupt, PoolUnavailable) as error:
             if started and getattr(error, "code", None) != "REDIS_UNAVAILABLE":
                 keep = f"`agypool export {started.id} -o FILE` writes what is done"

@@ -27,20 +27,27 @@ function steps.release_export(path)
   redis.call('HDEL', EXPORT_OWNERS, path)
   redis.call('HDEL', EXPORTS_DUE, path)
   redis.call('HDEL', BATCH .. batch .. BATCH_EXPORTS, path)
-  redis.call('HDEL', BATCH .. batch, EXPORT_ERROR .. path, EXPORT_NOTES .. path)
+  redis.call('HDEL', BATCH .. batch, EXPORT_ERROR .. path, EXPORT_NOTES .. path, EXPORT_STATE .. path)
 end
 
 function steps.release_exports(batch)
   for _, path in ipairs(redis.call('HKEYS', BATCH .. batch .. BATCH_EXPORTS)) do steps.release_export(path) end
 end
 
--- Makes the outputs due if a wait for the batch is over, as `Batch.is_finished` tells.
+-- Makes the outputs due if a wait for the batch is over, as `Batch.is_finished` tells, and a row has changed.
 local function mark_exports_due(batch)
-  local b = redis.call('HMGET', BATCH .. batch, 'ended_at', 'paused', 'running')
+  local b = redis.call('HMGET', BATCH .. batch, 'ended_at', 'paused', 'running', 'failed', 'cancelled')
   local reason = string.match(b[2] or '', '^[^:]*')
   local paused_itself = reason == PAUSE_BUDGET or reason == PAUSE_FAILURES or redis.call('HEXISTS', HELD, batch) == 1
   if not (b[1] or (paused_itself and tonumber(b[3] or 0) == 0)) then return end
-  for _, path in ipairs(redis.call('HKEYS', BATCH .. batch .. BATCH_EXPORTS)) do redis.call('HINCRBY', EXPORTS_DUE, path, 1) end
+  -- A row changes when its job ends, which lengthens the stream, or is retried, which lowers a count.
+  local state = table.concat({ redis.call('XLEN', BATCH .. batch .. ':ended'), b[4] or 0, b[5] or 0 }, ' ')
+  for _, path in ipairs(redis.call('HKEYS', BATCH .. batch .. BATCH_EXPORTS)) do
+    if redis.call('HGET', BATCH .. batch, EXPORT_STATE .. path) ~= state then
+      redis.call('HSET', BATCH .. batch, EXPORT_STATE .. path, state)
+      redis.call('HINCRBY', EXPORTS_DUE, path, 1)
+    end
+  end
 end
 
 local function take_export(batch, path, target)
