@@ -5,6 +5,7 @@ import shutil
 from contextlib import suppress
 
 import psutil
+import pytest
 import redis
 
 from agypool.settings import Settings
@@ -59,6 +60,20 @@ def test_an_output_follows_a_spent_budget_a_cancel_and_a_retry(local):
     assert [statuses(path) for path in local.folder.glob("out.*.csv")] == [["mine"]]
 
 
+def test_a_retry_rewrites_its_own_text_and_leaves_an_edited_one(local):
+    local.scenario(rules=[rule("Second", "content_filter")])
+    for name in ("First", "Second"):
+        put(local.folder / f"in/{name}.txt", name)
+    batch_id = local.json("extract", "in", "--prompt", "Copy it", "-o", "md", status=1)["id"]
+    edited = put(local.folder / "md/First.md", "Corrected")
+    (batch := local.pool().batch(batch_id)).retry()
+    batch.wait(60)
+    assert ({path.name for path in edited.parent.iterdir()}, edited.read_text()) == (
+        {"First.md", "Second.md"},
+        "Corrected",
+    )
+
+
 def test_each_path_has_the_batch_of_the_latest_command_that_named_it(local):
     pool = local.pool()
     (other := pool.submit_many(["Other"])).wait(60)
@@ -80,6 +95,7 @@ def test_a_rerun_that_changes_no_row_leaves_the_other_outputs_alone(local):
     assert (statuses(local.folder / "first.csv"), statuses(local.folder / "second.csv")) == (None, ["ok"])
 
 
+@pytest.mark.long
 def test_a_submit_that_fails_takes_no_path(local):
     pool = local.pool()
     pool.pause()
