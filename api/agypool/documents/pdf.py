@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from agypool.model.errors import InvalidInput
+from agypool.model.limited_process import extend_limit
 
 MAX_PAGES = 50_000
+_SECONDS_FOR_A_PAGE = 0.02
 _DAMAGED = "The PDF is damaged. Get a new copy."
 
 
@@ -87,6 +89,7 @@ class _Output(io.BytesIO):
 def _text_layer(pdf: Any, number: int) -> str:
     with closing(pdf[number - 1]) as page, closing(page.get_textpage()) as layer:
         text: str = layer.get_text_bounded()
+    extend_limit(_SECONDS_FOR_A_PAGE)
     # pdfium gives a hyphen at the end of a line as a control character, and drops the break.
     return re.sub("[\x02\ufffe]", "-\n", text.replace("\r\n", "\n"))
 

@@ -33,6 +33,7 @@ _STALL_FACTOR = 20
 """The limit counts CPU time, so that a busy machine fails no input. A blocked child gets this many times as long."""
 _WATCH_SECONDS = 0.1
 _CANNOT_START, _CRASHED = 1, 70
+_is_child = False
 
 
 class Limits(NamedTuple):
@@ -66,6 +67,12 @@ def call_limited(limits: Limits, function: Callable[_P, _T], *args: _P.args, **k
     if error:
         raise error
     return cast(_T, result)
+
+
+def extend_limit(seconds: float) -> None:
+    """Give the running call more CPU time for a step that it has finished, so that a long, honest input can end."""
+    if _is_child and (left := signal.getitimer(signal.ITIMER_PROF)[0]):
+        signal.setitimer(signal.ITIMER_PROF, left + seconds)
 
 
 class _Child:
@@ -142,7 +149,8 @@ def _out_of_memory(megabytes: int) -> OverLimit:
 def _serve() -> None:
     from multiprocessing.connection import Connection
 
-    pipe = Connection(0)
+    global _is_child
+    _is_child, pipe = True, Connection(0)
     os.dup2(1, 2)  # A parser's last words would land among the command's own.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)

@@ -8,12 +8,14 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agypool.model.limited_process import extend_limit
 from agypool.tables import structure
 from agypool.tables.structure import Line, Table, TableError
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
+_SECONDS_FOR_A_THOUSAND_ROWS = 0.02
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})([0-9]{1,10})"[^<>]*(?<!/)>')
 
 
@@ -79,8 +81,14 @@ def _check_extent(path: Path) -> None:
 
 
 def _lines(sheet: "CalamineSheet") -> Iterator[Line]:
-    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
-    return structure.non_blank((number, list(map(_text, cells))) for number, cells in enumerate(rows, 1))
+    return structure.non_blank(_numbered(sheet.iter_rows(preserve_errors=True)))
+
+
+def _numbered(rows: Iterator[Sequence[object]]) -> structure.NumberedRows:
+    for number, cells in enumerate(rows, 1):
+        if number % 1000 == 0:
+            extend_limit(_SECONDS_FOR_A_THOUSAND_ROWS)
+        yield number, list(map(_text, cells))
 
 
 def _text(cell: object) -> str:

@@ -45,6 +45,11 @@ def test_memory_is_watched_where_the_system_enforces_no_limit():
         call_limited(LIMITS, exec, f"{lift}; text = 'a' * 300_000_000; time.sleep(9)")
 
 
+def test_finished_steps_earn_more_time():
+    steps = f"from {limited_process.__name__} import extend_limit, time; end = time.process_time() + 1.3; "
+    assert call_limited(LIMITS, exec, f"{steps}extend_limit(1)\nwhile time.process_time() < end: pass") is None
+
+
 def test_a_blocked_child_is_ended(monkeypatch):
     monkeypatch.setattr(limited_process, "_STALL_FACTOR", 1)
     with pytest.raises(OverLimit, match="did not end"):
