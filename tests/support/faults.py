@@ -97,6 +97,8 @@ class Proxy:
         self._sockets = [self._listener]
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
         self.requests, self.replies = threading.Event(), threading.Event()
+        self.cut_after, self.cuts = None, 0
+        """The link breaks once, after a request with these bytes has gone through."""
         self.heal()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -128,6 +130,9 @@ class Proxy:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while chunk := source.recv(1 << 16):
                 flowing.wait()
+                if self.cut_after and self.cut_after in chunk:
+                    self.cut_after, self.cuts = None, self.cuts + 1
+                    source.shutdown(socket.SHUT_RDWR)
                 sink.sendall(chunk)
             sink.shutdown(socket.SHUT_WR)
 

@@ -80,7 +80,7 @@ class Submitter:
                 raise refusal
             store.attach(prepared.uploads)
             earlier = store.jobs.submit(record, prepared.task, in_foreground=bool(self._foreground))
-        if earlier and not prepared.repeats(earlier):
+        if key and earlier and not prepared.repeats(earlier):
             raise Conflict(f"The key {key!r} belongs to another job, {job_id}. Choose a new key.")
         if self._foreground:
             self._foreground.hold(job_id)

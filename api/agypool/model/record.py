@@ -86,6 +86,8 @@ class JobRecord(Stored):
     """For an extraction, a hash of the document and of every option that shapes the answer."""
     reuse_document: list[Any] | None = None
     """The document's part of that hash, from which a retry on another model makes its own."""
+    reused_through: str | None = None
+    """The job that held the reused answer, if that had itself reused it."""
     fresh: bool = False
     """The job may reuse only the answers of its own batch."""
     leads_pack: bool = Field(default=False, alias="packing")
@@ -146,7 +148,8 @@ class JobRecord(Stored):
     def reusing(self, other: Job, at: datetime) -> Self:
         """End the job as `other` ended, without a launch."""
         kept = {name: getattr(other, name) for name in ("state", "response", "data", "error")}
-        return self.with_job(**kept, waiting=None, reused_from=other.reused_from or other.id, ended_at=at)
+        record = self.replace(reused_through=other.id if other.reused_from else None)
+        return record.with_job(**kept, waiting=None, reused_from=other.reused_from or other.id, ended_at=at)
 
     def on_model(self, choice: Choice, reuse_task: str | None) -> Self:
         """Move the job to another model, under whose reuse key its answer will be found."""

@@ -162,7 +162,8 @@ class Eraser:
                 write.zrem(keys.DUE, loaded.id)
                 for lock in record.locks:
                     write.step("leave_lock_queue", lock, loaded.id)
-            write.step("restore_reuse", record.reuse or "", loaded.id, record.job.reused_from or "")
+            earlier = filter(None, (record.reused_through, record.job.reused_from))
+            write.step("restore_reuse", record.reuse or "", loaded.id, *earlier)
             for sha256 in record.stored_files:
                 write.count(keys.FILES, sha256, by=-1)
             for conversation, host in _conversations(loaded):

@@ -97,7 +97,7 @@ class DraftStore:
         return list(self._scripts.run("files", "release", batch_id))
 
     def _add_chunk(self, batch_id: str, write: Write) -> None:
-        if self._scripts.commit(write).applied:
+        if self._scripts.commit_submit(write, batch_id).applied:
             return
         if self._redis.zscore(keys.BATCHES, batch_id) is not None:
             raise Conflict(f"Another command is adding the rest of batch {batch_id}.")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import hiredis
 import redis
 
+from agypool.model.errors import PoolUnavailable
 from agypool.model.fleet import DEFAULT_LIMIT
 from agypool.model.reasons import PauseReason
 from agypool.model.row import UNASSESSED
@@ -51,6 +52,19 @@ class ScriptRunner:
         if replicate and self._has_replicas():
             return self.commit_all([write])[0]
         return Commit(self.run("commit", *write.words()))
+
+    def commit_submit(self, write: Write, work_id: str) -> Commit:
+        """Apply a write that starts work and is harmless to repeat. Its caller must not lose track of that work."""
+        for _ in range(2):
+            try:
+                return self.commit(write)
+            except (redis.ConnectionError, redis.TimeoutError) as error:
+                cause = str(error).rstrip(".")
+        raise PoolUnavailable(
+            f"Redis did not answer the submit of {work_id}, which it may have stored: {cause}. "
+            f"Look with `agypool status {work_id}` before you submit it again.",
+            "REDIS_UNAVAILABLE",
+        )
 
     def commit_all(self, writes: Sequence[Write]) -> list[Commit]:
         """Apply the writes in one round trip. Each is applied or refused by itself."""

@@ -13,8 +13,9 @@ def test_a_template_batch_keeps_the_callers_columns_and_order_in_every_format(fl
     put(fleet.folder / "rows.csv", "Id;Title;Tier;Access\n007;=1+1;PRO-3.1-hi;yolo\n008;Refuse;;\n009;-8.79;;\n")
     fleet.scenario(rules=[rule("Refuse", "content_filter"), rule("1\\+1", {"do": "answer", "delay": 0.5})])
     command = ("batch", "rows.csv", "--prompt", "Sum up {title}", "--tier", "flash-3.8-lo", "-o", "out.csv")
+    assert "Kept as data: Tier." in fleet.cli(*command, "--dry-run").stderr
+    command += ("--option-columns", "tier")
     done = fleet.cli(*command, "--json", status=1)
-    assert "Columns taken as job options: Tier." in done.stderr
     rows = read_csv(fleet.folder / "out.csv")
     assert list(rows[0]) == ["Id", "Title", "Tier", "Access", "response", "_status", "_error"]
     assert [(row["Id"], row["Title"], row["response"].strip(), row["_status"]) for row in rows] == [
@@ -71,7 +72,7 @@ def test_a_templates_row_cannot_lead_its_job_into_an_earlier_jobs_folder(fleet):
     in_folder, in_scratch = pool.submit("a", dir=fleet.folder), pool.submit("b")
     rows = put(fleet.folder / "rows.csv", f"title,follow\nx,{in_scratch.id}\ny,{in_folder.id}\n")
     with pytest.raises(InvalidInput, match="line 3: That conversation works in a folder"):
-        from_file(preparer_of(pool), rows, "Rewrite {title}", {"access": "edit"})
+        from_file(preparer_of(pool), rows, "Rewrite {title}", {"access": "edit"}, ["follow"])
 
 
 def test_a_detached_batch_on_the_local_pool_still_writes_its_output(local):

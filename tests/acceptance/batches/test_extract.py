@@ -229,7 +229,7 @@ def test_compare_shows_where_the_two_ways_differ_and_what_each_costs(fleet, pool
         ({"verify": "numbr"}, "Did you mean 'number'"),
         ({"pages": 0}, "pages: Input should be greater than or equal to 1"),
         ({"sample": 0}, "sample: Input should be greater than or equal to 1"),
-        ({"max_tokens": 0}, "greater than or equal to 1"),
+        ({"max_tokens": 0}, "1 or more, or none"),
         ({"read": "ocr"}, "'file' or 'text'"),
         ({"compare": True}, "needs a `sample`"),
         ({"compare": True, "sample": 1}, "nothing to compare"),

@@ -4,7 +4,8 @@ import pytest
 
 from agypool import InvalidInput
 from agypool.model.record import NewJob
-from agypool.store import transitions
+from agypool.store import keys, transitions
+from agypool.store.deletion import Eraser
 from agypool.store.write import Write
 from agypool.submit.rows import from_file
 from support.documents import read_csv
@@ -52,7 +53,7 @@ def test_jobs_that_are_queued_together_are_stored_as_if_queued_one_by_one(fleet)
     assert together == stored(lambda write: [transitions.create(write, transitions.LoadedJob(*it[:2])) for it in new])
 
 
-def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet, monkeypatch):
+def test_a_batch_that_format_1_left_incomplete_says_so_and_is_completed_by_the_next_submit(fleet, monkeypatch):
     pool, prompts, create_all = fleet.pool(), [f"job {number}" for number in range(1000)], transitions.create_all
 
     def interrupted(write, jobs):
@@ -62,9 +63,12 @@ def test_a_submission_that_broke_off_says_so_and_is_completed_by_the_next(fleet,
 
     with monkeypatch.context() as patch:
         patch.setattr(transitions, "create_all", interrupted)
+        patch.setattr(Eraser, "discard_draft", lambda *_: False)
         with pytest.raises(KeyboardInterrupt):
             pool.submit_many(prompts, key="k")
     batch = pool.batch("k")
+    fleet.server.client.hdel(keys.BATCH + batch.id, "draft")  # which that format did not have
+    fleet.server.client.delete(keys.DRAFTS)
     with pool._session() as store:
         store.jobs.cancel([job.id for job in pool.jobs(batch=batch.id)])
     assert "Only 500 of 1,000 jobs have been submitted" in batch.get().waiting.message

@@ -26,6 +26,8 @@ def test_a_rewrite_of_the_log_that_is_under_way_does_not_keep_the_text(fleet):
 def test_the_copy_that_a_killed_upload_left_goes_with_its_file(fleet):
     pool, large = fleet.pool(), put(fleet.folder / "large.bin", bytes(99_000_000))
 
+    pool.forget(pool.submit("Make the file store", files=[put(fleet.folder / "small", "-")]).cancel().id)
+
     def killed_in_time():
         upload = fleet.spawn("run", "Read", "--file", large, "--detach")
         while upload.poll() is None and not stored_files(fleet):

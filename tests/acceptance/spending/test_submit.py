@@ -2,12 +2,14 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from agypool import InvalidInput
 from support.documents import FIELDS, invoices, pdf, put, read_csv
 from support.environment import until
+from support.faults import Proxy
 from support.leftovers import leftover_keys, stored_files
 
 ROWS = 30_000
@@ -102,3 +104,28 @@ def test_rival_submits_of_one_split_pdf_make_one_batch_and_forget_takes_every_pa
 def test_a_job_field_that_an_extraction_cannot_take_is_refused_whatever_its_value(fleet):
     with pytest.raises(InvalidInput, match="extract takes no dir"):
         fleet.pool().extract(invoices(fleet.folder / "in", [1]), fields=FIELDS, dir="read")
+
+
+def test_a_submit_whose_reply_is_lost_still_gives_its_id(fleet):
+    with closing(Proxy(fleet.server)) as proxy:
+        pool = fleet.pool(redis_url=proxy.url)
+        pool.submit("Load the scripts").cancel()
+        proxy.cut_after = b"Lose the reply"
+        ids = [pool.submit("One", metadata="Lose the reply").id]
+        proxy.cut_after = b"Lose the reply"
+        ids += [job.id for job in pool.jobs(batch=pool.submit_many(["Two"], metadata="Lose the reply").id)]
+        assert proxy.cuts == 2
+    assert sorted(job.id for job in fleet.pool().jobs(state="waiting")) == sorted(ids)
+
+
+def test_a_submit_that_fails_takes_no_paid_answer_with_it(fleet, pool):
+    documents = put(fleet.folder / "in/0.txt", "Number: 0").parent
+    first = pool.extract(documents, fields="number", key="first")
+    first.wait(60)
+    pool.extract(documents, fields="number", key="second")
+    pool.forget(first.id)
+    command = fleet.spawn(*many_documents(fleet))
+    until(lambda: next(pool.batches()).total > 1 and next(pool.batches()).reused)
+    command.send_signal(signal.SIGINT)
+    assert command.wait(60) == 130
+    assert pool.extract(documents / "0.txt", fields="number", key="third").get().reused == 1

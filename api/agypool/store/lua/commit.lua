@@ -79,10 +79,13 @@ end
 -- A worker sends an event again when it does not know whether it arrived.
 function steps.add_event(stream, id, event) redis.pcall('XADD', stream, id, 'event', event) end
 
--- When a job that reused an answer is forgotten, the job that first gave it serves again.
-function steps.restore_reuse(reuse, id, earlier)
+-- When a job that reused an answer is forgotten, an earlier job that has it serves again.
+function steps.restore_reuse(reuse, id, ...)
   if redis.call('HGET', REUSE, reuse) ~= id then return end
-  if redis.call('EXISTS', JOB .. earlier) == 1 then redis.call('HSET', REUSE, reuse, earlier) else redis.call('HDEL', REUSE, reuse) end
+  redis.call('HDEL', REUSE, reuse)
+  for _, earlier in ipairs({ ... }) do
+    if redis.call('EXISTS', JOB .. earlier) == 1 then redis.call('HSETNX', REUSE, reuse, earlier) end
+  end
 end
 
 function steps.schedule_check(id, ms) redis.call('ZADD', DUE, now + ms, id) end
