@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 
+from agypool.model.retry import Retry
 from agypool.model.row import DOCUMENT_MISSING, ROW_STATUSES
 from agypool.settings import Settings
 from agypool.store import Store, keys
@@ -41,7 +42,7 @@ def test_the_indexes_and_the_outbox_follow_the_jobs(driver, seed):
         if step == "cancel":
             driver.jobs.cancel(chance.sample(job_ids, 2))
         elif step == "retry":
-            driver.jobs.retry(job_ids, [chance.choice(["DENIED", "CANCELLED"])], None, None)
+            driver.jobs.retry(job_ids, Retry([chance.choice(["DENIED", "CANCELLED"])]))
         else:
             for lease in worker.take():
                 getattr(worker, step)(lease)

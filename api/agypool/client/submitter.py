@@ -138,6 +138,8 @@ class Submitter:
             )
             started = self.start_batch(submission, options)
             ids[read] = started.id
+            if len(ids) == len(extraction.submissions):
+                extraction.discard_copies()
             if len(ids) == 2:
                 with self._session() as store:
                     store.batches.link_comparison(ids["file"], ids["text"])

@@ -54,14 +54,14 @@ class Extraction:
     Each is read once, into a copy. All else comes from that copy, so a later change to the file changes nothing.
     """
 
-    def __init__(self, preparer: JobPreparer, spec: ExtractSpec, exclude: Collection[Path] = ()) -> None:
+    def __init__(self, preparer: JobPreparer, spec: ExtractSpec, outputs: Collection[Path] = ()) -> None:
         self.spec = spec
         self._base = base_job(preparer, spec)
         self._layout = table_layout(spec, self._base.spec.schema)
         self._reuse_task = reuse_task(spec, self._base)
         self._identity = request_hash(self._reuse_task, self._base.choice.model, self._base.choice.effort)
         self._read = cache(self._pieces_for_mode)
-        first_path, sources = preparer.documents(spec.paths, exclude)
+        first_path, sources = preparer.documents(spec.paths, outputs)
         self._name = replace_surrogates(first_path)[-80:] + (" ..." if len(spec.paths) > 1 else "")
         self._copies = Copies(preparer.scratch / uuid4().hex)
         self._too_complex: dict[Path, str] = {}
