@@ -203,3 +203,120 @@ tests:
             exp_annotations:
               summary: Redis uses 90% of its memory. When it is full, no job starts.
               description: Export finished batches and run `agypool prune`, or raise Redis's maxmemory.
+
+  - name: an outage alerts while jobs try again, and a short one does not
+    interval: 1m
+    input_series:
+      - series: agypool_jobs_held{instance="bad", cause="outage"}
+        values: 0 9 9 0 9 9 0 9 9
+      - series: agypool_jobs_held{instance="brief", cause="outage"}
+        values: 0 9 9 0x7
+    alert_rule_test:
+      - {alertname: AgypoolOutage, eval_time: 2m, exp_alerts: []}
+      - alertname: AgypoolOutage
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, cause: outage}
+            exp_annotations:
+              summary: Every attempt meets a model error, and no job succeeds.
+              description: Read the error in `agypool status`, and check the network and Google's status. The pool keeps trying.
+
+  - name: a batch that paused itself alerts, and one that waits for quota does not
+    interval: 1m
+    input_series:
+      - series: agypool_jobs_held{instance="bad", cause="budget"}
+        values: 0 9x4
+      - series: agypool_jobs_held{instance="gated", cause="quota"}
+        values: 9x9
+    alert_rule_test:
+      - {alertname: AgypoolWorkStopped, eval_time: 2m, exp_alerts: []}
+      - alertname: AgypoolWorkStopped
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, cause: budget}
+            exp_annotations:
+              summary: Work has stopped, and waits for you (budget).
+              description: Run `agypool status`. It names the batch or job, and the command that lets it go on.
+
+  - name: an absent host alerts, and one that restarts does not
+    interval: 1m
+    input_series:
+      - series: agypool_jobs_held{instance="bad", cause="absent_host"}
+        values: 0 9x7
+      - series: agypool_jobs_held{instance="brief", cause="absent_host"}
+        values: 0 9 9 0x7
+    alert_rule_test:
+      - {alertname: AgypoolHostAbsent, eval_time: 2m, exp_alerts: []}
+      - alertname: AgypoolHostAbsent
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, cause: absent_host}
+            exp_annotations:
+              summary: Jobs wait for a host that has no worker.
+              description: Start a worker on the host that `agypool status` names, or cancel the jobs.
+
+  - name: a pause alerts only when it lasts
+    interval: 1m
+    input_series:
+      - series: agypool_jobs_held{instance="bad", cause="paused"}
+        values: 0 9x62
+      - series: agypool_jobs_held{instance="brief", cause="paused"}
+        values: 0 9 9 0x62
+    alert_rule_test:
+      - {alertname: AgypoolLeftPaused, eval_time: 2m, exp_alerts: []}
+      - alertname: AgypoolLeftPaused
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: bad, cause: paused}
+            exp_annotations:
+              summary: Jobs have been paused for over an hour (paused).
+              description: Run `agypool resume`, or `agypool resume ID` for a batch, unless the pause is meant to last.
+
+  - name: a failed export alerts at once
+    interval: 1m
+    input_series:
+      - series: agypool_exports_failed{instance="bad"}
+        values: 0 0 1
+      - series: agypool_exports_failed{instance="written"}
+        values: 0 0 0
+    alert_rule_test:
+      - {alertname: AgypoolExportFailed, eval_time: 1m, exp_alerts: []}
+      - alertname: AgypoolExportFailed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: The local pool could not write a batch's output.
+              description: Read the cause in `agypool status`. Mend it, or write the batch elsewhere with `agypool export ID -o FILE`.
+
+  - name: a pool that is no target any more is down
+    interval: 1m
+    input_series:
+      - series: up{job="other", instance="node"}
+        values: 1x9
+    alert_rule_test:
+      - alertname: AgypoolDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: agypool}
+            exp_annotations:
+              summary: The pool cannot be scraped, so no other alert can fire.
+              description: Run `agypool doctor`. If Redis is well, check that `serve` runs and takes the metrics token.
+
+  - name: jobs that back off for ever without an attempt alert
+    interval: 1m
+    input_series:
+      - series: agypool_jobs_held{instance="bad", cause="backoff"}
+        values: 9x40
+      - series: agypool_jobs{instance="bad", state="queued"}
+        values: 0x40
+      - series: agypool_attempts_total{instance="bad"}
+        values: 7x40
+    alert_rule_test:
+      - alertname: AgypoolQueueNotMoving
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: Jobs are queued, and no attempt has ended for over 30 minutes.
+              description: Run `agypool status`. If long jobs fill every slot, raise `agypool limit`; if none runs, `agypool doctor`.

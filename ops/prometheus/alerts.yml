@@ -3,7 +3,7 @@ groups:
   - name: agypool
     rules:
       - alert: AgypoolDown
-        expr: up{job="agypool"} == 0
+        expr: up{job="agypool"} == 0 or absent(up{job="agypool"})
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -74,10 +74,50 @@ groups:
           summary: No worker is running.
           description: Read the last worker's log for why it stopped, then start one with `agypool worker`.
 
+      - alert: AgypoolOutage
+        # The jobs are not held in the moments in which they try again.
+        expr: max_over_time(agypool_jobs_held{cause="outage"}[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Every attempt meets a model error, and no job succeeds.
+          description: Read the error in `agypool status`, and check the network and Google's status. The pool keeps trying.
+
+      - alert: AgypoolWorkStopped
+        expr: agypool_jobs_held{cause=~"budget|failures|payer|unattended|incomplete|cancel"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Work has stopped, and waits for you ({{ $labels.cause }}).
+          description: Run `agypool status`. It names the batch or job, and the command that lets it go on.
+
+      - alert: AgypoolHostAbsent
+        expr: agypool_jobs_held{cause="absent_host"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs wait for a host that has no worker.
+          description: Start a worker on the host that `agypool status` names, or cancel the jobs.
+
+      - alert: AgypoolLeftPaused
+        expr: agypool_jobs_held{cause=~"paused|pool_paused"} > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Jobs have been paused for over an hour ({{ $labels.cause }}).
+          description: Run `agypool resume`, or `agypool resume ID` for a batch, unless the pause is meant to last.
+
+      - alert: AgypoolExportFailed
+        expr: agypool_exports_failed > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The local pool could not write a batch's output.
+          description: Read the cause in `agypool status`. Mend it, or write the batch elsewhere with `agypool export ID -o FILE`.
+
       - alert: AgypoolQueueNotMoving
-        # Jobs that a gate or a pause holds are waiting, not queued.
+        # Jobs that a gate or a pause holds are waiting, not queued. One that no worker can run backs off for ever.
         expr: >
-          sum by (job, instance) (agypool_jobs{state="queued"}) > 0
+          sum by (job, instance) (agypool_jobs{state="queued"} or agypool_jobs_held{cause=~"backoff|worker_lost|submitting|auth_check"}) > 0
           unless
           sum by (job, instance) (increase(agypool_attempts_total[5m])) > 0
         for: 30m

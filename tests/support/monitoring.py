@@ -1,6 +1,7 @@
 """Reading /metrics, the dashboard and a real Prometheus, for tests."""
 
 import json
+import shutil
 import subprocess
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from contextlib import suppress
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.environment import ROOT, program
+from support.environment import ROOT, free_port, program, until
 
 OPS = ROOT / "ops"
 DASHBOARD = json.loads((OPS / "grafana/dashboards/agypool.json").read_text())
@@ -100,3 +101,46 @@ def as_grafana_sends(expression, instance):
     for name, value in {"$instance": instance, "$__range": "1h", "$__rate_interval": "1m"}.items():
         expression = expression.replace(name, value)
     return expression
+
+
+class Watch(Prometheus):
+    """Starts `serve`, and a Prometheus with the configuration that we ship but a scrape every second."""
+
+    def __init__(self, environment):
+        super().__init__(port := free_port())
+        self.began, self.server = time.time(), environment.serve()
+        self.instance = self.server.url.removeprefix("http://")
+        folder = shutil.copytree(
+            OPS / "prometheus", environment.folder / "prometheus", ignore=shutil.ignore_patterns("data")
+        )
+        (folder / "metrics-token").write_text(environment.cli("token", "--metrics").stdout)
+        config = folder / "local.yml"
+        config.write_text(config.read_text().replace("127.0.0.1:8484", self.instance).replace("15s", "1s"))
+        promtool("check", "config", config)
+        command = [program("prometheus"), f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}"]
+        with (log := folder / "log").open("wb") as stderr:
+            process = subprocess.Popen([*command, f"--storage.tsdb.path={folder}/data"], stderr=stderr)
+        process.log = log
+        environment.processes.append(process)
+        until(lambda: self.value("up"), 60)
+
+    def panel(self, title):
+        return sum(self.value(as_grafana_sends(it, self.instance)) for name, it in QUERIES if name == title)
+
+    def says(self, title):
+        """The words that a panel shows for its value."""
+        panel = next(panel for panel in DASHBOARD["panels"] if panel["title"] == title)
+        return panel["fieldConfig"]["defaults"]["mappings"][0]["options"][f"{self.panel(title):.0f}"]["text"]
+
+    def empty_panels(self):
+        """Those with a query that gives no number, asked as Grafana would ask it."""
+        empty = set()
+        for panel in DASHBOARD["panels"]:
+            for target in panel.get("targets", ()):
+                found = self.query(as_grafana_sends(target["expr"], self.instance), target["range"] and self.began)
+                if all(value == "NaN" for it in found for _, value in it.get("values") or [it["value"]]):
+                    empty.add(panel["title"])
+        return empty
+
+    def firing(self):
+        return {it["metric"]["alertname"] for it in self.query("ALERTS")}

@@ -7,7 +7,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from agypool.cli.output import print_json, say
+from agypool.cli.output import print_json, say, worded
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.version import VERSION
 
@@ -101,5 +101,5 @@ def main() -> None:
 def _report(error: AgypoolError, arguments: list[str]) -> int:
     say(f"agypool: {error.code}: {error.message}")
     if "--json" in arguments[: arguments.index("--") if "--" in arguments else None]:
-        print_json({"error": {"code": error.code, "message": error.message}})
+        print_json({"error": {"code": error.code, "message": worded(error.message)}})
     return BAD_INPUT if isinstance(error, InvalidInput) else CANNOT_WORK

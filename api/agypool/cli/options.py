@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from agypool.cli.output import print_json, print_text, say
+from agypool.cli.output import mark_simulated, print_json, print_text, say, worded
 from agypool.cli.sign_in import ask_sign_in
 from agypool.client.pool import Pool
 from agypool.client.session import Session
@@ -37,6 +37,7 @@ class Common:
         given = {name: value for name, value in vars(self).items() if name != "json" and value is not False}
         settings = load_settings(**given, **more)
         if settings.simulate:
+            mark_simulated()
             say("Simulated: agy-sim stands in for agy, and no model is called.")
         here = runs_agy and (not settings.redis_url or "slots" in more)
         if here and not settings.auth and sys.stdin.isatty() and sys.stderr.isatty():
@@ -50,7 +51,7 @@ class Common:
         if self.json:
             print_json(value)
         else:
-            print_text(text)
+            print_text(worded(text))
 
 
 COMMON = Common()

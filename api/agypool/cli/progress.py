@@ -65,9 +65,9 @@ def watch_batch(session: Session, batch_id: str) -> Batch:
     with _display(total=1) as bar:
         for batch in BatchEnd(session, batch_id):
             waits.see(batch.waiting)
-            text = f"{batch.done:,}/{batch.total:,}: {views.counted(batch.counts.items())}"
+            text = f"{batch.completed:,}/{batch.total:,}: {views.counted(batch.counts.items())}"
             if bar:
-                end = f"; ends about {views.when(batch.forecast.ends_at)}" if batch.forecast else ""
+                end = f"; ends {views.end_time(batch)}" if batch.forecast else ""
                 bar.update(bar.task_ids[0], total=batch.total, completed=batch.done, description=plain(text + end))
             elif text != last and time.monotonic() > line_at and not batch.is_finished:
                 say(text)

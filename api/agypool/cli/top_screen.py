@@ -8,10 +8,11 @@ from rich.table import Table
 from rich.text import Text
 
 from agypool.cli import views
-from agypool.cli.output import plain
+from agypool.cli.output import plain, worded
 from agypool.model.batch import Batch
 from agypool.model.outcome import State
-from agypool.reports.overview import CAUSES, GROUP_NAMES, Overview
+from agypool.model.wording import GROUP_NAMES, shorten
+from agypool.reports.overview import CAUSES, Overview
 from agypool.reports.timeseries import per_minute
 
 Row = Sequence[str | Text]
@@ -19,6 +20,7 @@ Row = Sequence[str | Text]
 _COLOURS = {"running": "cyan", "succeeded": "green", "failed": "red", "waiting": "yellow", "paused": "yellow"}
 _SPARKS = " ▁▂▃▄▅▆▇█"
 _ROOMY = 110
+_MOST_NOTICES = 5
 
 
 def draw(overview: Overview, width: int, height: int, simulated: bool, trouble: str | None) -> Group:
@@ -31,7 +33,8 @@ def draw(overview: Overview, width: int, height: int, simulated: bool, trouble: 
             [_text(f"{failure.jobs:,}", "red"), failure.code, _text(CAUSES.get(failure.code, ""), "dim")]
             for failure in overview.failures
         ],
-        "Workers": [[w.name, w.hostname, f"{w.slots} slots", w.engine_label] for w in overview.fleet.workers],
+        "Workers": [[w.name, w.hostname, f"{w.slots} slots", w.engine_label] for w in overview.fleet.workers]
+        or [["No worker is running."]],
     }
     if overview.ungrouped:
         sections["Failures"].append([_text(f"{overview.ungrouped:,}", "red"), "older"])
@@ -39,7 +42,8 @@ def draw(overview: Overview, width: int, height: int, simulated: bool, trouble: 
     shares = _share([len(rows) for rows in sections.values()], height - len(head) - 2 * len(sections))
     parts: list[Text | Table] = [*head]
     for (title, rows), share in zip(sections.items(), shares, strict=True):
-        more = _text(f"  and {len(rows) - share} more" if share < len(rows) else "", "dim")
+        hidden = len(rows) - share + (overview.unlisted if title == "Batches" else 0)
+        more = _text(f"  and {hidden} more" if hidden else "", "dim")
         parts += [Text(), Text.assemble((title, "bold"), more), _table(rows[:share], width)]
     return Group(*parts)
 
@@ -58,12 +62,9 @@ def _head(overview: Overview, width: int, simulated: bool, trouble: str | None) 
         yield _line(Text.assemble((f"last {minutes}m ", "dim"), (sparks, "green"), f" {rates[-1]:,.1f} a minute now"))
     if trouble:
         yield _line(_text(f"Not up to date: {trouble}", "bold red"))
-    if fleet.paused:
-        yield _line(_text("The pool is paused. `agypool resume` resumes it.", "yellow"))
-    if not fleet.workers:
-        yield _line(_text("No worker is running.", "yellow" if overview.pending else "dim"))
-    for gate in fleet.gates:
-        yield _line(_text(f"{GROUP_NAMES[gate.group]}: {views.waiting(gate)}", "yellow" if gate.until else "red"))
+    notices = [_text(views.hold(hold), "red" if hold.cause.is_fault else "yellow") for hold in overview.holds]
+    exports = [_text(f"Export failed: {text}", "red") for text in views.failed_exports(overview.batches)]
+    yield from map(_line, [*notices[:_MOST_NOTICES], *exports[:_MOST_NOTICES]])
 
 
 def _quota(overview: Overview, bar: int) -> Iterator[Row]:
@@ -85,14 +86,13 @@ def _quota(overview: Overview, bar: int) -> Iterator[Row]:
 def _batch(batch: Batch, roomy: bool) -> Row:
     failed, total = batch.counts[State.FAILED], batch.total or 1
     shares = [(batch.counts[State.SUCCEEDED] / total, "green"), (failed / total, "red")]
-    name = _text(batch.name or ("" if roomy else batch.id))
-    name.truncate(24 if roomy else 14, overflow="ellipsis")
+    name = _text(shorten(batch.name or ("" if roomy else batch.id), 24 if roomy else 16))
     return [
         *([_text(batch.id, "dim")] if roomy else []),
         name,
-        _text(batch.state, _COLOURS.get(batch.state, "dim")),
+        _text(batch.shown_state, _COLOURS.get(batch.state, "dim")),
         *([_bar(shares, 12)] if roomy else []),
-        f"{batch.done:,}/{batch.total:,}",
+        f"{batch.completed:,}/{batch.total:,}",
         _text(f"{failed:,} failed" if failed else "", "red"),
         views.end_time(batch),
     ]
@@ -126,7 +126,7 @@ def _table(rows: Sequence[Row], width: int) -> Table:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text(" ".join(plain(text).splitlines()).replace("\t", " "), style)
+    return Text(" ".join(plain(worded(text)).splitlines()).replace("\t", " "), style)
 
 
 def _line(text: Text) -> Text:

@@ -12,20 +12,18 @@ from agypool.model.doctor import Checkup
 from agypool.model.duration import format_duration
 from agypool.model.event import Event
 from agypool.model.fleet import Fleet, Gate
+from agypool.model.holds import Hold
 from agypool.model.job import Job, Usage, Waiting
 from agypool.model.outcome import State
 from agypool.model.quota import QuotaReading
-from agypool.reports.overview import GROUP_NAMES, Overview, Spending, will_end
+from agypool.model.wording import GROUP_NAMES, shorten
+from agypool.reports.overview import Overview, Spending
 
 _BAR = 20
 
 
 def table(rows: Iterable[Sequence[object]], widest: int = 60) -> str:
-    def cell(value: object) -> str:
-        text = str(value).replace("\n", " ")
-        return text if len(text) <= widest else f"{text[: widest // 2]}…{text[1 - widest // 2 :]}"
-
-    cells = [list(map(cell, row)) for row in rows]
+    cells = [[shorten(str(value).replace("\n", " "), widest) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
@@ -44,6 +42,27 @@ def waiting(why: Waiting | Gate) -> str:
     return f"waiting ({why.reason}){f' until {when(why.until)}' if why.until else ''}: {why.message}"
 
 
+def hold(hold: Hold) -> str:
+    jobs = f", {hold.jobs:,} job(s)" if hold.jobs else ""
+    time = hold.until or hold.next_try
+    until = f", {'until' if hold.until else 'next try'} {when(time)}" if time else ""
+    return f"{hold.title}{jobs}{until}: {hold.message}"
+
+
+def failed_exports(batches: Iterable[Batch]) -> list[str]:
+    return [
+        f"{path} was not written: {error.rstrip('.')}. `agypool export {batch.id} -o FILE` writes the batch."
+        for batch in batches
+        for path, error in batch.export_errors.items()
+    ]
+
+
+def resumed(overview: Overview) -> str:
+    """Say that the pool's pause is over, and what still holds its work."""
+    still = [f"Still held: {hold(each)}" for each in overview.holds if not each.cause.is_brief]
+    return "\n".join(["Resumed the pool.", *still])
+
+
 def tokens(usage: Usage | None) -> str:
     return f"{usage.total_tokens:,} tokens" if usage else "tokens unknown"
 
@@ -59,12 +78,13 @@ def denied(job: Job) -> str:
 
 def job(job: Job) -> str:
     share = " (a share of a pack's)" if job.usage_is_share else ""
+    unfinished = "running" if job.state is State.RUNNING else "lost with its worker"
     lines = {
         "job": job.id + (f" (key {job.key})" if job.key else "") + (f" of batch {job.batch}" if job.batch else ""),
         "state": waiting(job.waiting) if job.waiting else job.state,
         "error": job.error and f"{job.error.code}: {job.error.message}",
         "model": job.tier or job.model,
-        "attempts": ", ".join(attempt.outcome or "running" for attempt in job.attempts),
+        "attempts": ", ".join(attempt.outcome or unfinished for attempt in job.attempts),
         "reused from": job.reused_from,
         "conversation": job.conversation_id,
         "usage": (job.attempts or job.usage) and tokens(job.usage) + share,
@@ -102,25 +122,29 @@ def event(event: Event) -> str:
     return f"[{event.job.state}]\n" if event.job else event.text or ""
 
 
-def forecast(forecast: Forecast) -> str:
+def forecast(forecast: Forecast, may_end_later: bool = False) -> str:
     cost = f"about {forecast.tokens:,} tokens" if forecast.tokens else "tokens unknown"
     resets = {None: "quota not counted (unknown)", 0: "within the quota", 1: "after 1 quota reset"}
     quota = resets.get(forecast.quota_resets, f"after {forecast.quota_resets} quota resets")
-    return f"{forecast.jobs:,} to go, {cost}, ends about {when(forecast.ends_at)}, {quota}"
+    ends = f"ends {'not before' if may_end_later else 'about'} {when(forecast.ends_at)}"
+    return f"{forecast.jobs:,} to go, {cost}, {ends}, {quota}"
 
 
 def batch(batch: Batch) -> str:
     commonest = sorted(batch.errors.items(), key=lambda pair: -pair[1])[:5]
     budget = f" of a budget of {batch.max_tokens:,}" if batch.max_tokens else ""
+    to_go = f"; about {batch.tokens_to_go:,} to go" if batch.tokens_to_go and not batch.forecast else ""
     lines = {
         "batch": f"{batch.id} {batch.name}",
-        "state": waiting(batch.waiting) if batch.waiting else batch.state,
-        "jobs": f"{batch.done:,} of {batch.total:,} done: {counted(batch.counts.items())}",
+        "state": batch.shown_state,
+        "held": "\n".join(map(hold, batch.holds)),
+        "jobs": f"{batch.completed:,} of {batch.total:,} done: {counted(batch.counts.items())}",
         "reused": batch.reused,
         "errors": counted(commonest),
         "denied": counted(batch.denials),
-        "usage": batch.usage and tokens(batch.usage) + budget,
-        "forecast": batch.forecast and forecast(batch.forecast),
+        "usage": batch.usage and tokens(batch.usage) + budget + to_go,
+        "forecast": batch.forecast and forecast(batch.forecast, batch.may_end_later),
+        "export": "\n".join(failed_exports([batch])),
     }
     return _labelled(lines.items())
 
@@ -137,7 +161,8 @@ def overview(overview: Overview) -> str:
         "pool": limits(fleet),
         "workers": "\n".join(workers) or "no worker is running",
         "warnings": "\n".join(fleet.warnings),
-        "gates": "\n".join(f"{GROUP_NAMES[gate.group]}: {waiting(gate)}" for gate in fleet.gates),
+        "held": "\n".join(map(hold, overview.holds)),
+        "exports": "\n".join(failed_exports(overview.batches)),
         "jobs": counted(overview.counts.items()) or "none",
         "failures": counted([*((each.code, each.jobs) for each in overview.failures), ("older", overview.ungrouped)]),
         "quota": "\n".join(map(reading, overview.gauges)),
@@ -145,20 +170,22 @@ def overview(overview: Overview) -> str:
     }
     rows = list(map(_batch_row, overview.batches))
     listed = f"\n\n{table([('batch', 'name', 'state', 'done', 'failed', 'end'), *rows])}" if rows else ""
-    return _labelled(head.items()) + listed
+    more = f"\nand {overview.unlisted:,} more that have not ended" if overview.unlisted else ""
+    return _labelled(head.items()) + listed + more
 
 
 def _batch_row(batch: Batch) -> tuple[str, ...]:
-    done, failed = f"{batch.done:,}/{batch.total:,}", f"{batch.counts[State.FAILED]:,}"
-    return batch.id, batch.name, batch.state, done, failed, end_time(batch)
+    done, failed = f"{batch.completed:,}/{batch.total:,}", f"{batch.counts[State.FAILED]:,}"
+    return batch.id, batch.name, batch.shown_state, done, failed, end_time(batch)
 
 
 def end_time(batch: Batch) -> str:
     if batch.ended_at:
         return when(batch.ended_at)
-    if batch.forecast and will_end(batch):
-        return f"about {when(batch.forecast.ends_at)}"
-    return f"unknown ({batch.waiting.reason})" if batch.waiting else "unknown until a job has run"
+    if batch.forecast:
+        return f"{'not before' if batch.may_end_later else 'about'} {when(batch.forecast.ends_at)}"
+    why = batch.obstacle or next(iter(batch.holds), None)
+    return f"unknown ({why.cause.heading.lower()})" if why else "unknown until a job has run"
 
 
 def spending(spending: Spending) -> str:

@@ -24,7 +24,7 @@ from agypool.model.fleet import Fleet
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.spec import JobSpec
-from agypool.reports.overview import Overview, read_batch, read_overview
+from agypool.reports.overview import Overview, read_overview
 from agypool.settings import Settings
 from agypool.settings.definition import parse_share
 from agypool.settings.loading import load_settings
@@ -155,12 +155,7 @@ class Pool(AbstractContextManager["Pool"]):
     def overview(self, batches: int = 20, hours: float = 12) -> Overview:
         """Describe the pool, with so many batches and so many hours of history."""
         with self._session() as store:
-            batch_ids = dict.fromkeys([*store.batches.unended()[:batches], *store.batches.latest(batches)])
-            found = []
-            for batch_id in islice(batch_ids, batches):
-                with suppress(NotFound):  # forgotten meanwhile
-                    found.append(read_batch(store, batch_id))
-            return read_overview(store, found, hours)
+            return read_overview(store, batches, hours)
 
     def limit(self, running: int | None = None, per_minute: int | None = None) -> Fleet:
         """Change, live and fleet-wide, how many jobs run at once or start in a minute (0: no limit)."""

@@ -6,9 +6,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from agypool.model.base import Model
+from agypool.model.holds import Hold
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
-from agypool.model.reasons import PauseReason, WaitReason
+from agypool.model.reasons import PauseReason
 
 MAX_JOBS = 1_000_000
 MAX_EXCESS_FAILURES = 10
@@ -109,6 +110,9 @@ class Batch(Model):
     total: int
     counts: dict[State, int]
     waiting: Waiting | None = None
+    """The gravest of `holds`. A brief one counts only while no job is free to start."""
+    holds: list[Hold] = Field(default_factory=list)
+    """All that keeps some of its jobs from running, the gravest first."""
     paused: PauseReason | None = None
     errors: dict[str, int] = Field(default_factory=dict)
     denials: dict[str, int] = Field(default_factory=dict)
@@ -121,6 +125,7 @@ class Batch(Model):
     """Jobs that ended after a launch."""
     run_seconds: float = 0
     forecast: Forecast | None = None
+    """This is None until a job has run, and while the batch is held with no end in sight."""
     compared_with: str | None = None
     """The other batch of an extraction with `compare`."""
     created_at: datetime
@@ -131,25 +136,33 @@ class Batch(Model):
         return sum(count for state, count in self.counts.items() if state.ended)
 
     @property
+    def completed(self) -> int:
+        """Count the jobs that succeeded or failed. Unlike `done`, this leaves out those that were cancelled."""
+        return self.done - self.counts[State.CANCELLED]
+
+    @property
+    def shown_state(self) -> str:
+        return "cancelled" if self.state == "ended" and self.counts[State.CANCELLED] else self.state
+
+    @property
+    def tokens_to_go(self) -> int | None:
+        """Estimate what the jobs that have not ended will use, whenever they run."""
+        return round(self.usage.total_tokens / self.ran * (self.total - self.done)) if self.usage and self.ran else None
+
+    @property
+    def obstacle(self) -> Hold | None:
+        """Give the gravest hold that leaves the batch with no finish time."""
+        return next((hold for hold in self.holds if not hold.has_end), None)
+
+    @property
+    def may_end_later(self) -> bool:
+        """Tell whether it has met a quota of unknown size, so that its forecast is only the earliest end."""
+        is_unknown = self.forecast is not None and self.forecast.quota_resets is None
+        return is_unknown and any(hold.reason.is_quota_gate for hold in self.holds)
+
+    @property
     def is_finished(self) -> bool:
         """Tell whether a wait is over: the batch has ended, or has paused itself and runs nothing."""
         return self.state == "ended" or bool(
             self.paused and self.paused.is_automatic and not self.counts[State.RUNNING]
         )
-
-
-def pause_notice(work_id: str, reason: str) -> Waiting:
-    """Explain a stored pause, which is a PauseReason and, after a colon, perhaps an error code or a payer."""
-    kind, _, detail = reason.partition(":")
-    resume = f"`agypool resume {work_id}` resumes it."
-    message = {
-        PauseReason.UNATTENDED: f"The batch is paused, because the command that ran it stopped. {resume}",
-        PauseReason.BUDGET: "The batch is paused, because it has reached its token budget. "
-        f"`agypool resume {work_id} --max-tokens N` sets a new total, and `--max-tokens none` lifts it.",
-        PauseReason.FAILURES: f"The batch is paused, because most of its latest jobs failed, the last with {detail}. "
-        + resume,
-        PauseReason.CANCEL: f"The batch is being cancelled. If that has stopped, `agypool cancel {work_id}` ends it.",
-        PauseReason.PAYER: f"It was submitted under {detail}, and the pool now runs under another sign-in or "
-        f"use_credits setting. Start the pool as before, or move the work with `agypool resume {work_id}`.",
-    }.get(PauseReason(kind), f"The batch is paused. {resume}")
-    return Waiting(reason=WaitReason.PAUSED, message=message)

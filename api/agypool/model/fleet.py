@@ -1,4 +1,4 @@
-"""The fleet's condition, and what it means for a job that has not started."""
+"""The fleet's condition: its limits, workers and gates."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -52,7 +52,9 @@ class Gate(Model):
     reason: WaitReason
     message: str = ""
     until: datetime | None = None
-    """This is None while the gate waits for a probe to pass or an operator to resume."""
+    """This is None while the gate waits for a probe to pass or an operator to resume, or if no reset is known."""
+    next_try: datetime | None = None
+    """When one job tries a quota gate for which agy gave no reset time."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class GateClosure:
     seconds: float | None
     """None holds the gate until a probe passes or an operator resumes."""
     in_a_row: int = 1
+    is_guess: bool = False
+    """The seconds lead to the next try, and not to a reset that agy named."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,11 @@ class Fleet(Model):
     full: bool = False
     """Redis is out of memory, so nothing starts."""
     running: int = 0
+    """How many jobs have a lease that is alive."""
+    lapsed: frozenset[str] = Field(default=frozenset(), exclude=True)
+    """The jobs whose lease has lapsed."""
+    errors_in_a_row: dict[str, int] = Field(default_factory=dict, exclude=True)
+    """By quota group, how many of the latest attempts met a model error, with no answer between them."""
     workers: list[WorkerInfo] = Field(default_factory=list)
     gates: list[Gate] = Field(default_factory=list)
     """The gates that are closed."""
@@ -104,44 +113,15 @@ class Fleet(Model):
 
     def holds(self, queue: QueueKey) -> Waiting | None:
         """Say why nothing in this queue can start, if that is so."""
-        if self.paused:
-            return Waiting(reason=WaitReason.PAUSED, message="The pool is paused. `agypool resume` resumes it.")
-        if self.full:
-            return Waiting(reason=WaitReason.REDIS_FULL, message=REDIS_IS_FULL)
-        sign_ins = {worker.sign_in for worker in self.workers if queue.host in (None, worker.host)}
-        if not sign_ins:
-            where = f" on host {queue.host}, where this job must run" if queue.host and self.workers else ""
-            message = f"No worker is running{where}. Start one with `agypool up` or `agypool worker`."
-            return Waiting(reason=WaitReason.NO_WORKER, message=message)
-        # A sign-in waits for the last of its gates, and a queue for the first sign-in to open.
-        last = []
-        for sign_in in sorted(sign_ins):
-            groups = (queue.group, WHOLE_SIGN_IN)
-            gates = [gate for gate in self.gates if gate.sign_in == sign_in and gate.group in groups]
-            if not gates and sign_in in self.next_starts:
-                gates = [self._pace(sign_in)]
-            if not gates:
-                return None
-            last.append(max(gates, key=_opens))
-        gate = min(last, key=_opens)
-        return Waiting(reason=gate.reason, until=gate.until, message=gate.message)
+        from agypool.model.holds import Work, hold  # it imports this module
+
+        return found.waiting if (found := hold(self, Work(queue))) else None
 
     def refusal(self, need: Requirement) -> InvalidInput | None:
         """Give the reason why none of the workers can run such a job. With no worker, nothing is known."""
         refusals = [worker.refusal(need) for worker in self.workers]
         return refusals[0] if refusals and all(refusals) else None
 
-    def _pace(self, sign_in: str) -> Gate:
-        cause = f"at most {self.per_minute} a minute" if self.per_minute else "slowed down after capacity errors"
-        until = self.next_starts[sign_in]
-        return Gate(
-            sign_in=sign_in, group=WHOLE_SIGN_IN, reason=WaitReason.PACE, message=f"Starts are {cause}.", until=until
-        )
-
 
 def from_epoch_ms(ms: float | str) -> datetime:
     return datetime.fromtimestamp(float(ms) / 1000, UTC)
-
-
-def _opens(gate: Gate) -> float:
-    return gate.until.timestamp() if gate.until else float("inf")

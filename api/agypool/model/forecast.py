@@ -21,6 +21,7 @@ def forecast(done: Batch, jobs: int, fleet: Fleet, windows: Sequence[QuotaWindow
     start = max((done.waiting.until - fleet.at).total_seconds(), 0) if done.waiting and done.waiting.until else 0
     known = [window for window in windows if window.cost and window.window in _LENGTHS]
     seconds, resets = _through_windows(jobs, seconds_per_job, start, known, fleet)
+    resets += any(hold.reason.is_quota_gate and hold.until for hold in done.holds)
     per_job = done.usage.total_tokens / done.ran if done.usage else None
     return Forecast(
         jobs=jobs,

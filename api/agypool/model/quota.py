@@ -51,6 +51,10 @@ class QuotaReading(Model):
         """Tell whether a run in one of these groups has ended since, so that a new reading would tell more."""
         return any(window.group in groups and window.starts != settled[window.group] for window in self.windows)
 
+    def has_reset(self, at: datetime) -> bool:
+        """Tell whether a window has reset since it was read."""
+        return any(window.resets_at and self.read_at < window.resets_at <= at for window in self.windows)
+
     def stops(self, reserve: float) -> dict[str, datetime]:
         """Give, for each group at or below the reserve, the time when it is above it again."""
         if self.spends_credits and not reserve:

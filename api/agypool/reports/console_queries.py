@@ -1,11 +1,13 @@
 """The console's queries. Each gives the values of one page, and none reads more when more is stored."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agypool.model.errors import Conflict
+from agypool.model.holds import standing
 from agypool.model.ids import row_job_id, row_number
 from agypool.model.job import Job
 from agypool.model.outcome import State
@@ -18,6 +20,7 @@ from agypool.store import Store, pagination
 PAGE_SIZE = 25
 _EXAMPLES = 3
 _MOST_RUNNING = 500
+_TO_DO = (State.QUEUED, State.WAITING)
 Values = dict[str, Any]
 
 
@@ -35,7 +38,12 @@ class ConsoleQueries:
     def batch(self, batch_id: str, where: str | None, start: int) -> Values:
         """Give the batch, and a page of its rows. `where` is a row's status, an error code, or `running`."""
         with self._open_store() as store:
-            header = store.batches.header(batch_id)
+            batch = read_batch(store, batch_id)
+            values: Values = {"batch": batch, "holds": batch.holds, "fleet": store.fleet.read()}
+            try:
+                header = store.batches.header(batch_id)
+            except Conflict:  # a draft, whose rows are not all there
+                return values | {"layout": None}
             start = min(start, max(header.total - 1, 0))
             if where == State.RUNNING:
                 jobs = [job for job in _running(store) if job.batch == batch_id]
@@ -45,23 +53,28 @@ class ConsoleQueries:
             else:
                 walk = results(store, header, start, PAGE_SIZE + 1, where)
                 page = take_page(((str(each.number - 1), each) for each in walk), PAGE_SIZE)
-            values = {"batch": read_batch(store, batch_id), "layout": header.layout, "start": start, "next": page.next}
-            return values | {"fleet": store.fleet.read(), "rows": page.items, "statuses": store.rows.counts(batch_id)}
+            values |= {"layout": header.layout, "start": start, "next": page.next}
+            return values | {"rows": page.items, "statuses": store.rows.counts(batch_id)}
 
-    def jobs(self, stored_state: State | None, cursor: str) -> Values:
+    def jobs(self, state: State | None, cursor: str) -> Values:
+        """Give a page of jobs. Queued and waiting ones are listed together, since no index tells them apart."""
         with self._open_store() as store:
-            walk = pagination.job_ids(store, [stored_state] if stored_state else list(State), cursor)
-            job_ids, following = take_page(walk, PAGE_SIZE)
-            jobs = [record.job for record in store.jobs.records(job_ids)]
+            fleet = store.fleet.read()
+            counts, holds = standing(fleet, store.batches.backlogs(fleet))
+            wanted = _TO_DO if state in _TO_DO else (state,) if state else tuple(State)
+            stored = {*wanted, State.RUNNING} if state in _TO_DO and fleet.lapsed else wanted
+            job_ids, following = take_page(pagination.job_ids(store, stored, cursor), PAGE_SIZE)
+            jobs = [record.job for record in store.jobs.records(job_ids) if record.job.state in wanted]
             prompts = {loaded.id: loaded.task.prompt for loaded in store.jobs.load_many(job_ids) if loaded.task}
             values = {"jobs": jobs, "prompts": prompts, "columns": _columns(store, jobs), "next": following}
-            return values | {"fleet": store.fleet.read(), "counts": store.fleet.counts()}
+            return values | {"fleet": fleet, "counts": counts, "holds": holds}
 
     def job(self, job_id: str) -> Values:
         with self._open_store() as store:
             loaded, job, row = store.jobs.load(job_id), store.jobs.get(job_id), row_number(job_id) or 0
-            header = store.batches.header(job.batch) if job.batch else None
-            result = source = None
+            header = result = source = None
+            with suppress(Conflict):  # the job's batch is a draft
+                header = store.batches.header(job.batch) if job.batch else None
             if header and header.kind == "extract":
                 result = next(results(store, header, row - 1, 1), None)
                 source = preview.describe(store, self._scratch, loaded)

@@ -11,10 +11,12 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.registry import Collector
 
 from agypool.model.fleet import WHOLE_SIGN_IN
+from agypool.model.holds import standing
+from agypool.model.ids import is_batch_id
 from agypool.model.job import Usage
 from agypool.model.outcome import CANCELLED, CODES, Outcome, State
 from agypool.model.quota import QuotaReading
-from agypool.model.reasons import PauseReason, WaitReason
+from agypool.model.reasons import Cause, PauseReason, WaitReason
 from agypool.model.spec import Priority
 from agypool.model.tier import GROUPS
 from agypool.store import Store
@@ -24,8 +26,9 @@ from agypool.version import VERSION
 
 _GROUP_GATES = [reason for reason in WaitReason if reason.is_quota_gate]
 _SIGN_IN_GATES = [reason for reason in WaitReason if reason.is_sign_in_gate]
-# A scrape looks at no job, so it cannot see these two reasons.
-_WAITS = [reason for reason in WaitReason if reason not in (WaitReason.TURN, WaitReason.INCOMPLETE)]
+# A scrape does not see which jobs are parked.
+_CAUSES = [cause for cause in Cause if cause is not Cause.TURN]
+_WAITS = [reason for reason in WaitReason if reason is not WaitReason.TURN]
 _UNREAD = ("api_key", "not_read", "not_shown")
 _ALL_GROUPS, _NO_ERROR = "all", "none"
 _ENDINGS = (
@@ -49,16 +52,18 @@ class PoolCollector(Collector):
 
 
 def _jobs(snapshot: MetricsSnapshot) -> Iterator[Metric]:
-    held, states, depths = snapshot.held(), dict(snapshot.stored), Counter[tuple[str, str]]()
-    moved = min(held.total(), states[State.QUEUED])
-    held[WaitReason.BACKOFF] = states[State.WAITING]
-    states[State.QUEUED] -= moved
-    states[State.WAITING] += moved
-    for queue, length in snapshot.queues.items():
-        depths[queue.priority, queue.group] += length
+    states, holds = standing(snapshot.fleet, snapshot.backlogs)
+    causes, reasons, depths = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+    for hold in holds:
+        causes[hold.cause] += hold.jobs
+        reasons[hold.reason] += hold.jobs
+    for backlog in snapshot.backlogs:
+        for queue, length in backlog.queues.items():
+            depths[queue.priority, queue.group] += length
     queues = product(get_args(Priority), GROUPS)
-    yield _gauge("jobs", "Stored jobs. One that a gate or a pause holds is waiting.", "state", states)
-    yield _gauge("jobs_waiting", "Jobs that cannot start, by why.", "reason", held, _WAITS)
+    yield _gauge("jobs", "Stored jobs. One that something holds is waiting.", "state", states)
+    yield _gauge("jobs_waiting", "Jobs that cannot start, by why.", "reason", reasons, _WAITS)
+    yield _gauge("jobs_held", "The same jobs, by the finer cause that alerts use.", "cause", causes, _CAUSES)
     yield _gauge("queue_depth", "Jobs in the queues, held or not.", "priority group", depths, queues)
     yield _number("queue_oldest_age_seconds", "Age of the oldest job that is queued or waiting.", snapshot.oldest_age)
 
@@ -71,7 +76,7 @@ def _totals(fields: dict[str, str], tiers: list[str]) -> Iterator[Metric]:
     attempts, denials = _split(fields, "attempts", 2), labelled(fields, "denials")
     yield _counter("jobs_ended", "Jobs that ended. A retried job ends again.", "state code tier", ended, endings)
     yield _counter("attempts", "Runs of agy that ended.", "outcome tier", attempts, product(Outcome, tiers))
-    yield _counter("resumes", "Attempts that went on in an earlier conversation.", "", {(): fields.get("resumes", 0)})
+    yield _counter("resumes", "Attempts that went on from the one before.", "", {(): fields.get("resumes", 0)})
     yield _counter("reused", "Jobs that took another's answer, without a run.", "", {(): fields.get("reused", 0)})
     yield _counter("denials", "Tool calls that were refused.", "action", denials, ACTIONS)
     yield _counter("tokens", "Tokens that agy reported. The kinds overlap: choose one.", "kind tier", tokens, kinds)
@@ -116,12 +121,15 @@ def _quota(snapshot: MetricsSnapshot) -> Iterator[Metric]:
 def _fleet(snapshot: MetricsSnapshot) -> Iterator[Metric]:
     fleet = snapshot.fleet
     versions = Counter(worker.agy_version for worker in fleet.workers)
+    owners = [backlog.owner for backlog in snapshot.backlogs if is_batch_id(backlog.owner.id)]
+    pauses = Counter(owner.pause_reason for owner in owners if owner.pause_reason)
     yield _number("paused", "1 while the whole pool is paused.", fleet.paused)
-    yield _gauge("batches_paused", "Paused batches.", "reason", Counter(snapshot.pauses.values()), PauseReason)
+    yield _gauge("batches_paused", "Paused batches.", "reason", pauses, PauseReason)
+    yield _number("exports_failed", "Batches with an output that could not be written.", snapshot.failed_exports)
     yield _number("workers", "Workers whose lease is alive.", len(fleet.workers))
     yield _gauge("agy_workers", "Workers by the version of agy that they started with.", "version", versions)
     yield _number("slots", "Slots of all workers together.", sum(worker.slots for worker in fleet.workers))
-    yield _number("slots_busy", "Jobs that hold a lease.", fleet.running)
+    yield _number("slots_busy", "Jobs whose lease is alive.", fleet.running)
     yield _number("slots_limit", "The most jobs that may run at once.", fleet.limit)
     yield _number("redis_memory_used_bytes", "Memory that Redis uses.", snapshot.memory_used)
     yield _number("redis_memory_limit_bytes", "Redis's maxmemory, or else its machine's memory.", snapshot.memory_limit)

@@ -1,6 +1,7 @@
 """The pool at a glance: the one query behind the console, `top` and `status`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,26 +9,21 @@ from pydantic import Field
 
 from agypool.model.base import Model
 from agypool.model.batch import Batch, Forecast
+from agypool.model.errors import NotFound
 from agypool.model.fleet import Fleet
 from agypool.model.forecast import forecast
 from agypool.model.history import Sample
+from agypool.model.holds import Backlog, Hold, standing, with_fleet_holds
+from agypool.model.ids import is_batch_id
 from agypool.model.job import Job
 from agypool.model.outcome import CANCELLED, Outcome, State
 from agypool.model.quota import QuotaReading
-from agypool.model.reasons import WaitReason
 from agypool.reports.timeseries import gated_seconds
 from agypool.settings import Settings
 from agypool.store import Store
 from agypool.store.counters import total
 from agypool.store.pagination import failed_single_jobs
 
-GROUP_NAMES = {
-    "gemini": "Gemini",
-    "argon": "Gemini Argon",
-    "3p": "Claude and GPT",
-    "custom": "Other models",
-    "*": "All models",
-}
 CAUSES = {
     "TIMEOUT": "The job ran out of time in its last attempt",
     "STALLED": "agy did not start, or fell silent",
@@ -76,8 +72,13 @@ class Spending(Model):
 class Overview(Model):
     fleet: Fleet
     counts: dict[State, int]
+    """The jobs by their true state: one that something holds is waiting."""
+    holds: list[Hold]
+    """All that keeps jobs from running, or would keep new ones, the gravest first."""
     batches: list[Batch]
-    """The batches that have not ended, and then the latest."""
+    """The batches that run, then those with a failed export, the other open ones, and the latest."""
+    open_batches: int
+    """How many batches have not ended, whether they are listed or not."""
     gauges: list[QuotaReading]
     failures: list[Failure]
     """The failures of these batches and of the latest single jobs, commonest first."""
@@ -90,6 +91,11 @@ class Overview(Model):
         return self.counts[State.QUEUED] + self.counts[State.WAITING]
 
     @property
+    def unlisted(self) -> int:
+        """Count the batches that have not ended and are not among `batches`."""
+        return max(self.open_batches - sum(batch.state != "ended" for batch in self.batches), 0)
+
+    @property
     def ungrouped(self) -> int:
         """Count the failed jobs that are too old to be among `failures`."""
         return max(self.counts[State.FAILED] - sum(failure.jobs for failure in self.failures), 0)
@@ -99,15 +105,21 @@ class Overview(Model):
         return any(reading.windows for reading in self.gauges)
 
 
-def read_overview(store: Store, batches: Sequence[Batch], hours: float) -> Overview:
-    fleet, counts, counters = store.fleet.read(), store.fleet.counts(), store.fleet.counters()
+def read_overview(store: Store, most_batches: int, hours: float) -> Overview:
+    fleet, counters = store.fleet.read(), store.fleet.counters()
+    backlogs = store.batches.backlogs(fleet)
+    counts, holds = standing(fleet, backlogs)
+    unended = [backlog for backlog in backlogs if is_batch_id(backlog.owner.id)]
+    batches = _foremost_batches(store, unended, most_batches)
     history = store.history.since(fleet.at - timedelta(hours=hours))
     all_in_batches = counts[State.FAILED] == sum(batch.counts[State.FAILED] for batch in batches)
 
     return Overview(
         fleet=fleet,
         counts=counts,
-        batches=sorted(batches, key=lambda batch: (batch.state == "ended", -batch.created_at.timestamp())),
+        holds=with_fleet_holds(fleet, holds),
+        batches=batches,
+        open_batches=len(unended),
         gauges=store.quota.readings(),
         failures=_by_cause(batches, [] if all_in_batches else failed_single_jobs(store, search=5000, most=200)),
         spending=Spending(
@@ -125,11 +137,22 @@ def is_simulated(settings: Settings, fleet: Fleet | None) -> bool:
     return settings.simulate or Path(settings.agy or "").name == "agy-sim" or bool(by_workers)
 
 
-def will_end(batch: Batch) -> bool:
-    """Tell whether the batch's forecast holds. A batch that waits for a person has no finish time."""
-    why = batch.waiting
-    stuck = batch.state == "paused" or (why and not why.until and why.reason is not WaitReason.BACKOFF)
-    return bool(batch.forecast) and not stuck
+def _foremost_batches(store: Store, unended: Sequence[Backlog], most: int) -> list[Batch]:
+    """Read the batches that matter most, so that a bound on their number never hides the work that is going on."""
+    paused = {backlog.owner.id for backlog in unended if backlog.owner.pause_reason}
+    running = {backlog.owner.id for backlog in unended if backlog.counts[State.RUNNING]}
+    open_ids = store.batches.newest_first([backlog.owner.id for backlog in unended])
+    batch_ids = [name for name in open_ids if name in running] + store.batches.with_failed_exports()
+    batch_ids += sorted(open_ids, key=paused.__contains__) + store.batches.latest(most)
+    found = []
+    for batch_id in list(dict.fromkeys(batch_ids))[:most]:
+        with suppress(NotFound):  # forgotten meanwhile
+            found.append(read_batch(store, batch_id))
+    return sorted(found, key=lambda batch: (_rank(batch), -batch.created_at.timestamp()))
+
+
+def _rank(batch: Batch) -> int:
+    return 1 if batch.export_errors else {"running": 0, "waiting": 2, "paused": 3, "ended": 4}[batch.state]
 
 
 def _by_cause(batches: Sequence[Batch], single_jobs: Sequence[Job]) -> list[Failure]:
@@ -147,6 +170,8 @@ def read_batch(store: Store, batch_id: str) -> Batch:
 
 
 def with_forecast(store: Store, batch: Batch) -> Batch:
+    if batch.obstacle:
+        return batch
     return batch.replace(forecast=forecast_more(store, batch, batch.total - batch.done))
 
 

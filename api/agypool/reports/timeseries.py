@@ -14,7 +14,7 @@ GAP = timedelta(seconds=3 * SAMPLE_EVERY)
 
 
 @dataclass(frozen=True)
-class Hold:
+class Stretch:
     """A time in which jobs could not start."""
 
     reason: WaitReason
@@ -22,11 +22,11 @@ class Hold:
     end: datetime
 
 
-def holds(samples: Sequence[Sample]) -> list[Hold]:
-    merged: list[Hold] = []
+def holds(samples: Sequence[Sample]) -> list[Stretch]:
+    merged: list[Stretch] = []
     for hold in _pieces(samples):
         if merged and (merged[-1].reason, merged[-1].end) == (hold.reason, hold.start):
-            hold = Hold(hold.reason, merged.pop().start, hold.end)
+            hold = Stretch(hold.reason, merged.pop().start, hold.end)
         merged.append(hold)
     return merged
 
@@ -52,13 +52,13 @@ def per_minute(samples: Sequence[Sample], total: Literal["succeeded", "failed", 
     return [amount / (width / timedelta(minutes=1)) for amount in amounts]
 
 
-def _pieces(samples: Sequence[Sample]) -> Iterator[Hold]:
+def _pieces(samples: Sequence[Sample]) -> Iterator[Stretch]:
     for sample, following in pairwise(samples):
         end = following.at if following.at - sample.at <= GAP else sample.at + timedelta(seconds=SAMPLE_EVERY)
         if sample.paused:
-            yield Hold(WaitReason.PAUSED, sample.at, end)
+            yield Stretch(WaitReason.PAUSED, sample.at, end)
         elif sample.gates:
-            gate = max(sample.gates, key=lambda closed: closed.until or end)
-            yield Hold(gate.reason, sample.at, min(gate.until or end, end))
+            opens, reason = max((gate.until or gate.next_try or end, gate.reason) for gate in sample.gates)
+            yield Stretch(reason, sample.at, min(opens, end))
         if end < following.at:
-            yield Hold(WaitReason.NO_WORKER, end, following.at)
+            yield Stretch(WaitReason.NO_WORKER, end, following.at)

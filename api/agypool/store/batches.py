@@ -3,16 +3,17 @@
 from typing import Any, Literal
 
 from agypool.model.base import digest
-from agypool.model.batch import Batch, BatchHeader, pause_notice
+from agypool.model.batch import Batch, BatchHeader
 from agypool.model.budget import NO_BUDGET
 from agypool.model.errors import Conflict, NotFound
-from agypool.model.fleet import from_epoch_ms
+from agypool.model.fleet import Fleet, from_epoch_ms
+from agypool.model.holds import Backlog, Owner, Standing, standing, submitting
 from agypool.model.ids import is_batch_id, is_job_id
-from agypool.model.job import Usage, Waiting
+from agypool.model.job import Usage
 from agypool.model.outcome import State
-from agypool.model.reasons import PauseReason, WaitReason
-from agypool.model.record import QueueKey
-from agypool.store import keys, rq_side
+from agypool.model.reasons import PauseReason
+from agypool.store import keys
+from agypool.store.backlogs import batch_backlog, owner_of, pool_backlogs
 from agypool.store.counters import labelled
 from agypool.store.drafts import ERASING
 from agypool.store.fleet import FleetStore
@@ -39,26 +40,28 @@ class BatchStore:
     def header(self, batch_id: str) -> BatchHeader:
         """Give the header, for reading the batch's rows. A draft is refused, since some of them are missing."""
         if "draft" in (fields := self._fields(batch_id)):
-            raise Conflict(f"Batch {batch_id} has no results yet. {_submitting(fields).message}")
+            raise Conflict(f"There are no results yet. {submitting(owner_of(batch_id, fields, None)).message}")
         return BatchHeader.model_validate_json(fields["header"])
 
     def get(self, batch_id: str) -> Batch:
-        fields = self._fields(batch_id)
-        header = BatchHeader.model_validate_json(fields["header"])
-        counts = {state: int(fields.get(state, 0)) for state in State}
-        held, waiting = (0, None) if "ended_at" in fields else self._held(batch_id, fields, counts)
-        counts[State.QUEUED] -= held
-        counts[State.WAITING] += held
+        pipe = self._redis.pipeline().hgetall(keys.BATCH + batch_id).hget(keys.HELD, batch_id)
+        fields, payer, queues = pipe.smembers(keys.BATCH + batch_id + keys.BATCH_QUEUES).execute()
+        header = BatchHeader.model_validate_json(_existing(batch_id, fields)["header"])
+        owner = owner_of(batch_id, fields, payer)
+        counts, holds = self._standing(owner, fields, queues)
+        first = holds[0] if holds and not (holds[0].cause.is_brief and counts[State.QUEUED]) else None
+        waiting = first.waiting if first else None
         open_state: Any = "waiting" if waiting and not counts[State.RUNNING] else "running"
         tokens = labelled(fields, "tokens")
         return Batch(
             id=header.id,
             kind=header.kind,
             name=header.name,
-            state="ended" if "ended_at" in fields else "paused" if "paused" in fields else open_state,
+            state="ended" if "ended_at" in fields else "paused" if owner.pause_reason else open_state,
             total=header.total,
             counts=counts,
             waiting=waiting,
+            holds=holds,
             errors=labelled(fields, "error"),
             denials=labelled(fields, "denials"),
             usage=Usage(**tokens) if tokens else None,
@@ -71,17 +74,33 @@ class BatchStore:
             ran=int(fields.get("ran", 0)),
             run_seconds=int(fields.get("run_ms", 0)) / 1000,
             max_tokens=int(fields["max_tokens"]) if "max_tokens" in fields else None,
-            paused=PauseReason(fields["paused"].partition(":")[0]) if "paused" in fields else None,
+            paused=owner.pause_reason,
             compared_with=next((name for name in fields.get("comparison", "").split() if name != batch_id), None),
             created_at=header.created_at,
             ended_at=from_epoch_ms(fields["ended_at"]) if "ended_at" in fields else None,
         )
 
     def latest(self, count: int) -> list[str]:
-        return list(self._redis.zrevrange(keys.BATCHES, 0, count - 1))
+        return list(self._redis.zrevrange(keys.BATCHES, 0, count - 1)) if count else []
+
+    def newest_first(self, batch_ids: list[str]) -> list[str]:
+        times = self._redis.zmscore(keys.BATCHES, batch_ids) if batch_ids else []
+        return [name for _, name in sorted(zip((ms or 0 for ms in times), batch_ids, strict=True), reverse=True)]
 
     def unended(self) -> list[str]:
         return sorted(self._redis.smembers(keys.OPEN_BATCHES))
+
+    def backlogs(self, fleet: Fleet) -> list[Backlog]:
+        """Give all the pool's jobs, by the batch or job that they are paused and held with."""
+        return pool_backlogs(self._redis, fleet)
+
+    def with_failed_exports(self) -> list[str]:
+        """Name the batches that have an output which the local pool could not write."""
+        batch_ids, pipe = sorted(self._redis.hkeys(keys.EXPORTS)), self._redis.pipeline(transaction=False)
+        for batch_id in batch_ids:
+            pipe.hkeys(keys.BATCH + batch_id)
+        fields = zip(batch_ids, pipe.execute(), strict=True)
+        return [batch_id for batch_id, names in fields if any(name.startswith(keys.EXPORT_ERROR) for name in names)]
 
     def count_paused_jobs(self) -> int:
         """Count the jobs that wait in a paused batch, or for another payer."""
@@ -171,37 +190,17 @@ class BatchStore:
         return write
 
     def _fields(self, batch_id: str) -> dict[str, str]:
-        """Read the batch's hash. A hold for another payer shows as its pause, unless it has one of its own."""
-        fields, payer = self._redis.pipeline().hgetall(keys.BATCH + batch_id).hget(keys.HELD, batch_id).execute()
-        if "header" not in fields or fields.get("draft") == ERASING:
-            raise NotFound(f"There is no batch {batch_id!r}. `agypool status` lists them.")
-        if payer and fields.get("paused") in (None, PauseReason.UNATTENDED):
-            fields["paused"] = f"{PauseReason.PAYER}:{payer}"
-        return dict(fields)
+        return _existing(batch_id, self._redis.hgetall(keys.BATCH + batch_id))
 
-    def _held(self, batch_id: str, fields: dict[str, str], counts: dict[State, int]) -> tuple[int, Waiting | None]:
-        """Count the queued jobs that cannot start, and say why."""
-        if "draft" in fields:
-            return counts[State.QUEUED], _submitting(fields)
-        if "paused" in fields:
-            return counts[State.QUEUED], pause_notice(batch_id, fields["paused"])
-        stored, total = int(fields["rows"]), int(fields["total"])
-        if 0 < stored < total and not any(count for state, count in counts.items() if not state.ended):
-            message = f"Only {stored:,} of {total:,} jobs have been submitted. If that has stopped, submit it again."
-            return 0, Waiting(reason=WaitReason.INCOMPLETE, message=message)
-        fleet, held, waiting = self._fleet.read(), 0, None
-        for queue in map(QueueKey.named, sorted(self._redis.smembers(keys.BATCH + batch_id + keys.BATCH_QUEUES))):
-            if (why := fleet.holds(queue)) and (length := self._redis.llen(rq_side.KEYS["RQ_QUEUE"] + queue.name)):
-                held, waiting = held + length, why
-        if not waiting and counts[State.WAITING] and not counts[State.QUEUED]:
-            backoff = Waiting(reason=WaitReason.BACKOFF, message="Jobs are backing off after errors.")
-            waiting = fleet.holds(QueueKey(group="")) or backoff
-        return min(held, counts[State.QUEUED]), waiting
+    def _standing(self, owner: Owner, fields: dict[str, str], queues: set[str]) -> Standing:
+        counts = {state: int(fields.get(state, 0)) for state in State}
+        if "ended_at" in fields:
+            return Standing(counts, [])
+        fleet = self._fleet.read()
+        return standing(fleet, [batch_backlog(self._redis, fleet, owner, counts, queues)])
 
 
-def _submitting(fields: dict[str, str]) -> Waiting:
-    message = (
-        f"{int(fields['rows']):,} of its {int(fields['total']):,} jobs have been stored. It starts when all are, "
-        "and is removed if its submit has stopped."
-    )
-    return Waiting(reason=WaitReason.INCOMPLETE, message=message)
+def _existing(batch_id: str, fields: dict[str, str]) -> dict[str, str]:
+    if "header" not in fields or fields.get("draft") == ERASING:
+        raise NotFound(f"There is no batch {batch_id!r}. `agypool status` lists them.")
+    return fields

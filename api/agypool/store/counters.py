@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from agypool.model.job import Job
 from agypool.model.outcome import Outcome, State
+from agypool.model.tier import quota_group
 from agypool.store import keys
 from agypool.store.write import Write
 
@@ -17,6 +18,10 @@ BOUNDS = {
     "wait": (0.1, 1, 5, 15, 60, 300, 900, 3600, 18_000, 86_400, 604_800, math.inf),
 }
 """The upper bounds of each histogram's buckets, in seconds. A wait can last a quota window: five hours, or a week."""
+ERRORS, ERRED_AT = "errors|", "erred_at|"
+"""With a quota group, these name the fleet's fields for its model errors in a row, and for when the last one ended."""
+_MODEL_ERRORS = (Outcome.CAPACITY, Outcome.CRASH, Outcome.STALLED)
+_ANSWERS = (Outcome.SUCCESS, Outcome.SCHEMA, Outcome.UNREAD, Outcome.DENIED, Outcome.CONTENT_BLOCKED)
 
 
 def count(write: Write, before: Job | None, after: Job) -> None:
@@ -41,7 +46,14 @@ def count(write: Write, before: Job | None, after: Job) -> None:
 def _count_attempt(write: Write, before: Job, after: Job, tier: str, batch: str | None) -> None:
     attempt = after.attempts[-1]
     write.count(keys.COUNTERS, "attempts", attempt.outcome or "", tier)
-    write.count(keys.COUNTERS, "resumes", by=attempt.resumed)
+    # A follow-up's first attempt is in an earlier conversation too, but the caller asked for that.
+    write.count(keys.COUNTERS, "resumes", by=attempt.resumed and len(after.attempts) > 1)
+    if attempt.outcome in _ANSWERS:
+        write.step("HDEL", keys.FLEET, ERRORS + quota_group(after.model))
+    elif attempt.outcome in _MODEL_ERRORS:
+        ended = attempt.started_at.timestamp() + (attempt.duration_seconds or 0)
+        write.count(keys.FLEET, ERRORS + quota_group(after.model))
+        write.hset(keys.FLEET, ERRED_AT + quota_group(after.model), str(int(ended * 1000)))
     write.count(keys.SUCCESSES, after.model, by=attempt.outcome is Outcome.SUCCESS)
     _observe(write, "run", tier, attempt.duration_seconds or 0)
     if batch:

@@ -8,13 +8,17 @@ from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
 from agypool.model.fleet import DEFAULT_LIMIT, WHOLE_SIGN_IN, Fleet, WorkerInfo, from_epoch_ms
 from agypool.model.outcome import State
+from agypool.model.tier import GROUPS
 from agypool.store import gates, keys, rq_side
+from agypool.store.counters import ERRED_AT, ERRORS
 from agypool.store.scripts import ScriptRunner
 from agypool.store.write import Write, urgent_write
 
 _MODEL_LIST_SECONDS = 30
 _PACE_SHOWN_FROM_MS = 1000
 """A job that the pace holds for less than this is shown as queued."""
+_ERRORS_COUNT_FOR_MS = 30 * 60_000
+"""Older errors say nothing of the present. A back-off or a silent attempt takes less than this."""
 
 
 def waking_write() -> Write:
@@ -43,12 +47,15 @@ class FleetStore:
 
     def read(self) -> Fleet:
         pipe = self._redis.pipeline()
-        pipe.time().hmget(keys.FLEET, ("limit", "per_minute", "reserve", "started"))
-        pipe.exists(rq_side.KEYS["RQ_SUSPENDED"]).zcard(keys.LEASES).zrange(keys.WORKER_LEASES, 0, -1, withscores=True)
-        pipe.hgetall(keys.WORKERS).hgetall(keys.GATES).exists(keys.FULL)
-        (seconds, micros), limits, paused, running, leases, infos, gate_fields, full = pipe.execute()
-        limit, per_minute, reserve, last_start = limits
+        pipe.time().hgetall(keys.FLEET).exists(rq_side.KEYS["RQ_SUSPENDED"]).exists(keys.FULL)
+        pipe.zcard(keys.LEASES).zrange(keys.LEASES, 0, 0, withscores=True)
+        pipe.zrange(keys.WORKER_LEASES, 0, -1, withscores=True).hgetall(keys.WORKERS).hgetall(keys.GATES)
+        (seconds, micros), fields, paused, full, leased, first_lease, leases, infos, gate_fields = pipe.execute()
+        limit, per_minute, reserve, last_start = map(fields.get, ("limit", "per_minute", "reserve", "started"))
         now_ms = seconds * 1000 + micros // 1000
+        any_lapsed = first_lease and first_lease[0][1] < now_ms
+        lapsed = frozenset(self._redis.zrangebyscore(keys.LEASES, 0, now_ms - 1) if any_lapsed else ())
+        erring = [group for group in GROUPS if int(fields.get(ERRED_AT + group, 0)) > now_ms - _ERRORS_COUNT_FOR_MS]
         alive = [name for name, lease_end in sorted(leases) if lease_end >= now_ms and name in infos]
         workers = [WorkerInfo.model_validate_json(infos[name]) for name in alive]
         allowed_at = float(last_start or 0) + 60_000 / int(per_minute) if per_minute else 0
@@ -64,7 +71,9 @@ class FleetStore:
             reserve=float(reserve or 0),
             paused=bool(paused),
             full=bool(full),
-            running=running,
+            running=max(leased - len(lapsed), 0),
+            lapsed=lapsed,
+            errors_in_a_row={group: int(fields.get(ERRORS + group, 0)) for group in erring},
             workers=workers,
             gates=gates.closed_gates(gate_fields, now_ms, float(reserve or 0)),
             next_starts=next_starts,

@@ -12,6 +12,8 @@ from agypool.store import keys
 from agypool.store.scripts import ScriptRunner, pairs
 from agypool.store.write import Write
 
+_NO_RESET_TIME = "agy gave no reset time, so one job tries again now and then."
+
 
 @dataclass(frozen=True)
 class ProbeState:
@@ -23,6 +25,8 @@ class ProbeState:
     """By group, the starts that have ended. A reading may not yet show what the others will cost."""
     used_up: list[str]
     """The groups that have had all the starts that the last reading allowed."""
+    walled: list[str]
+    """The groups whose gate a quota error has closed."""
 
 
 class SignInGates:
@@ -50,15 +54,17 @@ class SignInGates:
         fields = pairs(flat_fields)
         if fields.get(f"{self._whole}reason") == WaitReason.BLOCKED:
             return None
-        settled, used_up = {}, []
+        settled, used_up, walled = {}, [], []
         for group in GROUPS:
             prefix = _prefix(self._sign_in, group)
             starts, allowed = int(fields.get(f"{prefix}starts", 0)), float(fields.get(f"{prefix}allowed", math.inf))
             settled[group] = starts - in_flight.count(prefix)
             if starts >= allowed and float(fields.get(f"{prefix}stop", 0)) < now_ms:
                 used_up.append(group)
+            if float(fields.get(f"{prefix}until", 0)) > now_ms:
+                walled.append(group)
         errors = fields.get(self._whole + keys.GATE_CLOSURES, 0) if f"{self._whole}held" in fields else 0
-        return ProbeState(int(errors), settled, used_up)
+        return ProbeState(int(errors), settled, used_up, walled)
 
     def close(self, closure: GateClosure) -> None:
         write = Write()
@@ -75,6 +81,10 @@ class SignInGates:
         prefix = _prefix(self._sign_in, group) if closure.reason == WaitReason.QUOTA else self._whole
         ms = -1 if closure.seconds is None else int(closure.seconds * 1000)
         write.step("close_gate", prefix, closure.reason, closure.message, ms, closure.in_a_row)
+        if closure.is_guess:
+            write.hset(keys.GATES, f"{prefix}guessed", "1")
+        else:
+            write.hdel(keys.GATES, f"{prefix}guessed")
 
 
 def allow_trial_job(write: Write, gate: Gate) -> None:
@@ -117,7 +127,10 @@ def closed_gates(fields: dict[str, str], now_ms: int, reserve: float) -> list[Ga
         else:
             reason, message = WaitReason.QUOTA, "The quota is used up."
         opens = None if "held" in gate else from_epoch_ms(max(until, stop))
-        closed.append(Gate(sign_in=sign_in, group=group, reason=reason, message=message, until=opens))
+        found = Gate(sign_in=sign_in, group=group, reason=reason, message=message, until=opens)
+        if "guessed" in gate and stop <= now_ms:
+            found = found.replace(until=None, next_try=opens, message=f"{message.rstrip('.')}. {_NO_RESET_TIME}")
+        closed.append(found)
     return closed
 
 

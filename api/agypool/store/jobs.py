@@ -1,32 +1,34 @@
 """Submits, reads, cancels and retries jobs."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from agypool.model.base import now
-from agypool.model.batch import pause_notice
 from agypool.model.errors import NotFound
+from agypool.model.fleet import Fleet
+from agypool.model.holds import Work, hold
 from agypool.model.ids import is_job_id, new_job_id
 from agypool.model.job import Job, Waiting
 from agypool.model.outcome import State
-from agypool.model.reasons import PauseReason, WaitReason
 from agypool.model.record import JobRecord
 from agypool.model.retry import Retry
 from agypool.model.task import Task
 from agypool.store import keys, rq_side, transitions
+from agypool.store.backlogs import read_owners
 from agypool.store.fleet import FleetStore
 from agypool.store.scripts import ScriptRunner
 from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
 
 _Found = TypeVar("_Found")
-_LOCKED_OUT = Waiting(reason=WaitReason.TURN, message="Another job has this job's conversation or folder.")
 
 
 class _Snapshot(NamedTuple):
     record: JobRecord
     parked: bool
     last_result_id: str
+    lapsed: bool
 
 
 class JobStore:
@@ -67,7 +69,7 @@ class JobStore:
 
     def wait(self, job_id: str, seconds: float) -> Job:
         """Give the job as soon as it has ended, or as it is after so many seconds."""
-        record, _, last_result_id = _only(self._read([job_id]), job_id)
+        record, _, last_result_id, _ = _only(self._read([job_id]), job_id)
         if record.job.state.ended:
             return record.job
         self._redis.xread({rq_side.results_key(job_id): last_result_id}, block=max(1, int(seconds * 1000)))
@@ -147,41 +149,34 @@ class JobStore:
 
     def _read(self, job_ids: Sequence[str]) -> list[_Snapshot]:
         found = []
-        for text, parked, result_id, return_value in self._scripts.run("read", *job_ids) if job_ids else ():
+        for text, parked, result_id, return_value, lapsed in self._scripts.run("read", *job_ids) if job_ids else ():
             record = JobRecord.model_validate_json(text)
             job = record.job
             # Nobody else has this job yet, so it is filled in place. A copy would take a fifth of an export.
             if job.state is State.SUCCEEDED and return_value:
                 vars(job).update(rq_side.answer(return_value))
             elif job.state.ended:
-                partial = (attempt.partial_response for attempt in reversed(job.attempts))
-                vars(job).update(response=next(filter(None, partial), None))
-            found.append(_Snapshot(record, bool(parked), result_id))
+                parts = (attempt.partial_response for attempt in reversed(job.attempts))
+                vars(job).update(response=next(filter(None, parts), None))
+            found.append(_Snapshot(record, bool(parked), result_id, bool(lapsed)))
         return found
 
     def _with_wait_reasons(self, found: list[_Snapshot]) -> list[JobRecord]:
         """Work out why each job waits. Doing so on reading lets a gate close without touching any job."""
-        idle = (State.QUEUED, State.WAITING)
-        queues = {record.queue for record, _, _ in found if record.job.state in idle}
-        fleet = self._fleet.read() if queues else None
-        holds = {queue: self._batch_pause(queue.batch) or (fleet and fleet.holds(queue)) for queue in queues}
-        records = []
-        for record, parked, _ in found:
-            is_idle = record.job.state in idle
-            held = is_idle and not record.job.batch and self._held_for_payer(record.job.id)
-            why = is_idle and (held or holds[record.queue] or (parked and _LOCKED_OUT))
-            # The pace is the least of reasons: a job that backs off keeps its own.
-            keeps_own = why and why.reason is WaitReason.PACE and record.job.waiting
-            records.append(record.waiting(why) if why and not keeps_own else record)
-        return records
+        idle = [each for each in found if each.lapsed or each.record.job.state in (State.QUEUED, State.WAITING)]
+        records = {each.record.job.id: each.record for each in found}
+        if idle:
+            owners = read_owners(self._redis, list({each.record.job.batch or each.record.job.id for each in idle}))
+            why = cache(partial(_waiting, self._fleet.read()))
+            for record, parked, _, lapsed in idle:
+                job = record.job
+                if waiting := why(Work(record.queue, owners[job.batch or job.id], lapsed, parked, job.waiting)):
+                    records[job.id] = record.waiting(waiting)
+        return [records[each.record.job.id] for each in found]
 
-    def _batch_pause(self, batch_id: str | None) -> Waiting | None:
-        reason = batch_id and self._redis.hget(keys.BATCH + batch_id, "paused")
-        return pause_notice(batch_id, reason) if batch_id and reason else self._held_for_payer(batch_id)
 
-    def _held_for_payer(self, work_id: str | None) -> Waiting | None:
-        payer = work_id and self._redis.hget(keys.HELD, work_id)
-        return pause_notice(work_id, f"{PauseReason.PAYER}:{payer}") if work_id and payer else None
+def _waiting(fleet: Fleet, work: Work) -> Waiting | None:
+    return found.waiting if (found := hold(fleet, work)) else None
 
 
 def _only(found: list[_Found], job_id: str) -> _Found:

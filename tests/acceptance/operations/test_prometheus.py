@@ -1,16 +1,13 @@
 """A real Prometheus, with the configuration that we ship, watches simulated work."""
 
 import re
-import shutil
-import subprocess
-import time
 
 import pytest
 import yaml
 
 from agypool.client.admin import Admin
-from support.environment import ROOT, free_port, program, until
-from support.monitoring import DASHBOARD, OPS, QUERIES, Prometheus, as_grafana_sends, get, promtool, recorded
+from support.environment import ROOT, until
+from support.monitoring import OPS, Watch, get, promtool, recorded
 
 pytestmark = pytest.mark.long
 
@@ -22,48 +19,8 @@ FAULTS = [
     {"match": "stuck", "script": ["hang"]},
     {"match": "spent", "script": [{"do": "quota", "resets_in": 3600}]},
 ]
-NEED_A_GAUGE = {"Quota left", "Quota over time", "Resets in"}
-
-
-class Watch(Prometheus):
-    def __init__(self, environment):
-        super().__init__(port := free_port())
-        self.began, self.server = time.time(), environment.serve()
-        self.instance = self.server.url.removeprefix("http://")
-        folder = shutil.copytree(
-            OPS / "prometheus", environment.folder / "prometheus", ignore=shutil.ignore_patterns("data")
-        )
-        (folder / "metrics-token").write_text(environment.cli("token", "--metrics").stdout)
-        config = folder / "local.yml"
-        config.write_text(config.read_text().replace("127.0.0.1:8484", self.instance).replace("15s", "1s"))
-        promtool("check", "config", config)
-        command = [program("prometheus"), f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}"]
-        with (log := folder / "log").open("wb") as stderr:
-            process = subprocess.Popen([*command, f"--storage.tsdb.path={folder}/data"], stderr=stderr)
-        process.log = log
-        environment.processes.append(process)
-        until(lambda: self.value("up"), 60)
-
-    def panel(self, title):
-        return sum(self.value(as_grafana_sends(it, self.instance)) for name, it in QUERIES if name == title)
-
-    def says(self, title):
-        """The words that a panel shows for its value."""
-        panel = next(panel for panel in DASHBOARD["panels"] if panel["title"] == title)
-        return panel["fieldConfig"]["defaults"]["mappings"][0]["options"][f"{self.panel(title):.0f}"]["text"]
-
-    def empty_panels(self):
-        """Those with a query that gives no number, asked as Grafana would ask it."""
-        empty = set()
-        for panel in DASHBOARD["panels"]:
-            for target in panel.get("targets", ()):
-                found = self.query(as_grafana_sends(target["expr"], self.instance), target["range"] and self.began)
-                if all(value == "NaN" for it in found for _, value in it.get("values") or [it["value"]]):
-                    empty.add(panel["title"])
-        return empty
-
-    def firing(self):
-        return {it["metric"]["alertname"] for it in self.query("ALERTS")}
+NEED_A_GAUGE = {"Quota left", "Quota over time"}
+NONE_WHILE_HELD = {"Time left at this pace"}
 
 
 def test_every_panel_has_data_and_totals_equal_the_records_after_a_worker_is_killed(fleet):
@@ -95,9 +52,10 @@ def test_every_panel_has_data_and_totals_equal_the_records_after_a_worker_is_kil
     until(lambda: watch.value(left) == pytest.approx(1 - len(fleet.launches()) / 200), 60)
     assert promtool("check", "metrics", input=get(f"{watch.server.url}/metrics", watch.server.token).text) == ""
 
+    assert "Time left at this pace" not in watch.empty_panels()
     pool.submit("spent")
     until(lambda: watch.panel("Time gated"))
-    assert watch.empty_panels() == set()
+    assert watch.empty_panels() == NONE_WHILE_HELD
     assert (watch.says("Pool"), watch.says("Quota gauge")) == ("Waiting for quota", "Read from agy")
     # promtool's tests make up their series, and would not notice a name or a label that the pool does not have.
     for rule in yaml.safe_load((OPS / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]:
@@ -114,7 +72,8 @@ def test_with_an_api_key_the_dashboard_says_why_and_shows_tokens_errors_and_time
     pool.submit("spent")
     until(lambda: watch.panel("Time gated"))
 
-    assert watch.empty_panels() == NEED_A_GAUGE
+    assert watch.empty_panels() == NEED_A_GAUGE | NONE_WHILE_HELD
+    assert 3400 < watch.panel("Resets in") < 3602
     assert watch.says("Quota gauge").startswith("An API key has no quota gauge")
     assert watch.panel("Tokens used") > 0
     assert watch.panel("Quota errors") > 0

@@ -202,7 +202,7 @@ def _closure(verdict: Verdict, at: PolicyContext) -> GateClosure | None:
         # agy drops the fraction of a second from its hint.
         hinted = verdict.resets_in and verdict.resets_in + 1
         seconds = hinted or _doubling(60, at.quota_closures, 1800) * at.scale
-        return GateClosure(WaitReason.QUOTA, verdict.message, seconds, at.quota_closures + 1)
+        return GateClosure(WaitReason.QUOTA, verdict.message, seconds, at.quota_closures + 1, is_guess=not hinted)
     if verdict.outcome is Outcome.AUTH:
         return signed_out(verdict.message, at.sign_in_closures + 1, confirmed=False)
     if verdict.outcome is Outcome.ACCOUNT_BLOCKED:

@@ -6,6 +6,7 @@ import structlog
 
 from agypool.model.base import now
 from agypool.model.quota import QuotaReading
+from agypool.model.tier import GROUPS
 from agypool.store.gates import ProbeState
 from agypool_worker.context import Context
 from agypool_worker.decisions import policy
@@ -46,9 +47,11 @@ class AccountMonitor:
             self._locks.unlock(lock_name, cooldown=0 if was_read else _SIGN_IN_EVERY * scale)
 
     def _is_stale(self, reading: QuotaReading, state: ProbeState) -> bool:
-        every = _QUOTA_EVERY_BUSY if self._context.heartbeat.runs else _QUOTA_EVERY_IDLE
-        is_old = (now() - reading.read_at).total_seconds() > every * self._context.settings.time_scale
-        return reading.expired or is_old or reading.outdated(state.used_up, state.settled)
+        is_busy = self._context.heartbeat.runs or reading.outdated(GROUPS, state.settled)
+        every = (_QUOTA_EVERY_BUSY if is_busy else _QUOTA_EVERY_IDLE) * self._context.settings.time_scale
+        if reading.expired or (now() - reading.read_at).total_seconds() > every or reading.has_reset(now()):
+            return True
+        return reading.outdated([*state.used_up, *state.walled], state.settled)
 
     def _check_sign_in(self, in_a_row: int) -> None:
         scale, lock_name = self._context.settings.time_scale, f"sign-in:{self._sign_in}"

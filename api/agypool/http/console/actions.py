@@ -1,13 +1,25 @@
 """Handles the console's buttons. Each answers with a page that says what it did, which the script shows in place."""
 
-from fastapi import APIRouter, Response
+from collections.abc import Sequence
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Depends, Request, Response
 
 from agypool.http.app_context import AppContext, Context
 from agypool.http.console.formats import plural
 from agypool.http.console.pages import FAILURE_BATCHES
 from agypool.http.console.rendering import ConsoleRoute, page
+from agypool.model.errors import NotFound
+from agypool.model.holds import Hold
+from agypool.model.outcome import BUDGET
+from agypool.model.reasons import Cause
 
 router = APIRouter(route_class=ConsoleRoute)
+
+
+async def _budget(request: Request) -> str | None:
+    return dict(parse_qsl((await request.body()).decode(errors="replace"))).get("max_tokens")
 
 
 @router.post("/pause")
@@ -19,7 +31,7 @@ def pause(context: Context) -> Response:
 @router.post("/resume")
 def resume(context: Context) -> Response:
     context.operator_pool.resume()
-    return _done(context, "Resumed the pool.")
+    return _done(context, "Resumed the pool." + _still_held(context.operator_pool.overview(0, hours=0).holds))
 
 
 @router.post("/batches/{batch_id}/pause")
@@ -29,20 +41,34 @@ def pause_batch(context: Context, batch_id: str) -> Response:
 
 
 @router.post("/batches/{batch_id}/resume")
-def resume_batch(context: Context, batch_id: str) -> Response:
-    batch = context.operator_pool.batch(batch_id).resume()
-    return _done(context, "The batch has ended." if batch.state == "ended" else "Resumed the batch.")
+def resume_batch(context: Context, batch_id: str, max_tokens: Annotated[str | None, Depends(_budget)]) -> Response:
+    batch = context.operator_pool.batch(batch_id).resume(max_tokens)
+    if batch.state == "ended":
+        return _done(context, "The batch has ended.")
+    if batch.paused and batch.usage and batch.holds[0].cause is Cause.BUDGET:
+        used = plural(batch.usage.total_tokens, "token")
+        return _done(context, f"The batch stays paused: it has used {used}, so it needs a larger total, or no budget.")
+    return _done(context, "Resumed the batch." + _still_held(batch.holds))
 
 
 @router.post("/batches/{batch_id}/cancel")
 def cancel_batch(context: Context, batch_id: str) -> Response:
-    context.operator_pool.batch(batch_id).cancel()
+    pool = context.operator_pool
+    batch = pool.batch(batch_id).cancel()
+    try:
+        pool.batch(batch.id)
+    except NotFound:
+        return _done(context, "The batch was still being submitted, and has been removed. Nothing ran.", is_gone=True)
+    if left := batch.total - batch.done:
+        return _done(context, f"Cancelling. {plural(left, 'job')} will end once a worker has stopped them.")
     return _done(context, "The jobs that had not ended are cancelled. Finished results are kept.")
 
 
 @router.post("/batches/{batch_id}/retry")
 def retry_batch(context: Context, batch_id: str, code: str | None = None) -> Response:
-    return _retried(context, context.operator_pool.batch(batch_id).retry(codes=[code] if code else ()))
+    handle = context.operator_pool.batch(batch_id)
+    count, batch = handle.retry(codes=[code] if code else ()), handle.get()
+    return _retried(context, count, _still_held(batch.holds), code or (BUDGET if BUDGET in batch.errors else ""))
 
 
 @router.post("/jobs/{job_id}/cancel")
@@ -54,7 +80,9 @@ def cancel_job(context: Context, job_id: str) -> Response:
 
 @router.post("/jobs/{job_id}/retry")
 def retry_job(context: Context, job_id: str) -> Response:
-    return _retried(context, context.operator_pool.job(job_id).retry())
+    handle = context.operator_pool.job(job_id)
+    count, job = handle.retry(), handle.get()
+    return _retried(context, count, f" {job.waiting.message}" if job.waiting else "", job.error_code)
 
 
 @router.post("/failures/{code}/retry")
@@ -63,12 +91,23 @@ def retry_lone_jobs(context: Context, code: str) -> Response:
     pool = context.operator_pool
     failures = pool.overview(FAILURE_BATCHES, hours=0).failures
     job_ids = [job_id for failure in failures if failure.code == code for job_id in failure.lone]
-    return _retried(context, sum(pool.job(job_id).retry(codes=[code]) for job_id in job_ids))
+    count = sum(pool.job(job_id).retry(codes=[code]) for job_id in job_ids)
+    holds = [hold for hold in pool.overview(0, hours=0).holds if not hold.cause.is_own]
+    return _retried(context, count, _still_held(holds), code)
 
 
-def _retried(context: AppContext, count: int) -> Response:
-    return _done(context, f"Queued {plural(count, 'job')} again." if count else "There was nothing to retry.")
+def _still_held(holds: Sequence[Hold]) -> str:
+    titles = [hold.title for hold in holds if not hold.cause.is_brief]
+    return f" Still held: {'; '.join(titles)}." if titles else ""
 
 
-def _done(context: AppContext, message: str) -> Response:
-    return page(context, "message", None, title="Done", message=message, live=False)
+def _retried(context: AppContext, count: int, held: str, code: str) -> Response:
+    message = f"Queued {plural(count, 'job')} again.{held}" if count else "There was nothing to retry."
+    if code == BUDGET:
+        message += " A job that has spent its own budget needs `agypool retry ID --max-tokens N`."
+    return _done(context, message)
+
+
+def _done(context: AppContext, message: str, is_gone: bool = False) -> Response:
+    """Say what was done. If what the page showed `is_gone`, the script shows this page instead."""
+    return page(context, "message", None, title="Done", message=message, live=False, is_gone=is_gone)

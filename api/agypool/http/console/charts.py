@@ -8,14 +8,15 @@ from itertools import accumulate
 from typing import Literal
 
 from agypool.http.console.formats import compact, span
-from agypool.model.history import Sample
+from agypool.model.history import SAMPLE_EVERY, Sample
 from agypool.model.reasons import WaitReason
-from agypool.reports.overview import GROUP_NAMES
+from agypool.model.wording import GROUP_NAMES
 from agypool.reports.timeseries import GAP, holds, per_minute
 
 WIDTH, HEIGHT = 1000, 100
 WINDOW_NAMES = {"5h": "5 hours", "weekly": "week"}
-_MOST_BARS, _MOST_POINTS, _TIMES = 72, 360, 5
+_MOST_BARS, _MOST_POINTS, _TIMES = 288, 360, 5
+_MOST_SPACED_BARS, _COLOURS, _DASHES = 72, 6, 3
 _HOLDS = {
     WaitReason.QUOTA: ("quota", "Waiting for quota"),
     WaitReason.RESERVE: ("quota", "Waiting for quota"),
@@ -47,7 +48,10 @@ def rates(samples: Sequence[Sample], *totals: Literal["succeeded", "failed", "to
     """Draw stacked bars of how fast these totals grew."""
     if len(samples) < 3:
         return None
-    bins = min(len(samples) - 1, _MOST_BARS)
+    # By the time and not by the samples, of which a pool that mostly rests has few.
+    minutes = (samples[-1].at - samples[0].at).total_seconds() / SAMPLE_EVERY
+    bins = min(max(len(samples) - 1, int(minutes)), _MOST_BARS)
+    space = 0.12 if bins <= _MOST_SPACED_BARS else 0
     layers = [per_minute(samples, total, bins) for total in totals]
     stacks = [[0, *accumulate(column)] for column in zip(*layers, strict=True)]
     peak = max(stack[-1] for stack in stacks)
@@ -55,7 +59,7 @@ def rates(samples: Sequence[Sample], *totals: Literal["succeeded", "failed", "to
     series = []
     for layer, total in enumerate(totals):
         bars = [
-            _box((at + 0.12) * step, (at + 0.88) * step, stack[layer] / top, stack[layer + 1] / top)
+            _box((at + space) * step, (at + 1 - space) * step, stack[layer] / top, stack[layer + 1] / top)
             for at, stack in enumerate(stacks)
             if stack[layer + 1] > stack[layer]
         ]
@@ -74,7 +78,8 @@ def quota(samples: Sequence[Sample]) -> Chart | None:
     for index, name in enumerate(used or names):
         sign_in, group, window = name.rsplit("|", 2)
         label = f"{GROUP_NAMES[group]}, {WINDOW_NAMES.get(window, window)}{f' ({sign_in})' if several else ''}"
-        series.append(Mark(f"line line-{index % 4}", label, _line(samples, name)))
+        style = f"line line-{index % _COLOURS} dash-{index // _COLOURS % _DASHES}"
+        series.append(Mark(style, label, _line(samples, name)))
     lowest = min(share for sample in samples for share in sample.remaining.values())
     return _chart(samples, series, ["100%", "50%", "0"], f"At least {lowest:.0%} left")
 

@@ -12,7 +12,7 @@ from agypool.model.batch import MAX_JOBS
 from agypool.model.outcome import State
 from agypool.model.page import FIRST_PAGE
 from agypool.model.row import RowStatus
-from agypool.reports.console_queries import PAGE_SIZE
+from agypool.reports.console_queries import PAGE_SIZE, Values
 
 router = APIRouter(route_class=ConsoleRoute)
 FAILURE_BATCHES = 50
@@ -23,7 +23,8 @@ def overview(context: Context, hours: Annotated[int, Query(ge=1, le=48)] = 12) -
     found = context.operator_pool.overview(hours=hours)
     throughput = charts.rates(found.history, "succeeded", "failed")
     spend = charts.quota(found.history) if found.gauged else charts.rates(found.history, "tokens")
-    return page(context, "overview", found.fleet, overview=found, hours=hours, throughput=throughput, spend=spend)
+    values: Values = {"overview": found, "hours": hours, "throughput": throughput, "spend": spend}
+    return page(context, "overview", found.fleet, holds=found.holds, **values)
 
 
 @router.get("/batches")

@@ -1,6 +1,6 @@
 """Holds what every reply of the console shares: the templates, the headers, and errors as pages."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,9 @@ from agypool.http.problems import status_of
 from agypool.model.base import replace_surrogates
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.fleet import Fleet
-from agypool.reports.overview import CAUSES, GROUP_NAMES, is_simulated, will_end
+from agypool.model.holds import Hold, with_fleet_holds
+from agypool.model.wording import GROUP_NAMES, for_simulated_pool, shorten
+from agypool.reports.overview import CAUSES, is_simulated
 from agypool.version import VERSION
 
 _HEADERS = {
@@ -51,10 +53,18 @@ class ConsoleRoute(APIRoute):
         return handle
 
 
-def page(context: AppContext, template: str, fleet: Fleet | None, status: int = 200, **values: Any) -> Response:
+def page(
+    context: AppContext,
+    template: str,
+    fleet: Fleet | None,
+    status: int = 200,
+    holds: Sequence[Hold] = (),
+    **values: Any,
+) -> Response:
+    """Render a page, with a notice for each of the `holds` of what it shows, and for those of the whole fleet."""
     settings = context.settings
-    values |= {"simulated": is_simulated(settings, fleet), "flag": " --simulate" if settings.simulate else ""}
-    html = _templates().get_template(f"{template}.html").render(fleet=fleet, **values)
+    values |= {"simulated": is_simulated(settings, fleet), "holds": with_fleet_holds(fleet, holds) if fleet else []}
+    html = _templates(settings.simulate).get_template(f"{template}.html").render(fleet=fleet, **values)
     return Response(replace_surrogates(html), status, media_type="text/html")
 
 
@@ -66,12 +76,13 @@ def _error_page(request: Request, error: AgypoolError) -> Response:
 
 
 @cache
-def _templates() -> Environment:
+def _templates(simulate: bool) -> Environment:
     loader = PackageLoader("agypool.http.console")
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     filters = (formats.number, formats.compact, formats.plural, formats.span, formats.relative, formats.text)
-    templates.filters.update({each.__name__: each for each in (*filters, formats.percent, formats.columns, will_end)})
+    templates.filters.update({each.__name__: each for each in (*filters, formats.percent, formats.columns, shorten)})
+    templates.filters["worded"] = for_simulated_pool if simulate else str
     templates.globals.update(CAUSES=CAUSES, GROUP_NAMES=GROUP_NAMES, WINDOW_NAMES=charts.WINDOW_NAMES, VERSION=VERSION)
     return templates

@@ -3,6 +3,7 @@
 const EVERY_MS = 2000;
 const PATIENCE_MS = 15000;
 const SAID_FOR_MS = 6000;
+const DOUBLE_CLICK_MS = 600;
 const DAY_MS = 86400000;
 
 const byId = (id) => document.getElementById(id);
@@ -27,7 +28,7 @@ function morph(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
   } else {
     for (const name of old.getAttributeNames()) {
-      if (!fresh.hasAttribute(name) && name !== "open" && name !== "disabled") old.removeAttribute(name);
+      if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
     }
     for (const { name, value } of fresh.attributes) {
       if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -35,6 +36,25 @@ function morph(old, fresh) {
     const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
     freshes.forEach((child, index) => (olds[index] ? morph(olds[index], child) : old.append(child)));
     olds.slice(freshes.length).forEach((child) => child.remove());
+  }
+}
+
+let acting = false;
+
+// Not `disabled`, which would take the focus away.
+function markButtons() {
+  for (const button of document.querySelectorAll("[data-place]")) button.ariaDisabled = acting ? "true" : null;
+}
+
+function show(page) {
+  const focused = document.activeElement;
+  localise(page);
+  morph(byId("page"), page.getElementById("page"));
+  document.title = page.title;
+  markButtons();
+  if (focused.dataset.place && !focused.isConnected) {
+    const heir = document.querySelector(`[data-place="${CSS.escape(focused.dataset.place)}"]`);
+    (heir ?? document.querySelector("main")).focus({ preventScroll: true });
   }
 }
 
@@ -46,19 +66,15 @@ function explain(reply, page) {
 let newest = 0;
 
 async function refresh() {
+  if (!("live" in byId("page").dataset)) return;
   const turn = ++newest;
   let trouble = null;
   try {
     const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
     const page = await parse(reply);
     if (turn !== newest) return;
-    if (reply.ok) {
-      localise(page);
-      morph(byId("page"), page.getElementById("page"));
-      document.title = page.title;
-    } else {
-      trouble = explain(reply, page);
-    }
+    if (reply.ok) show(page);
+    else trouble = explain(reply, page);
   } catch {
     trouble = "The server does not answer.";
   }
@@ -81,20 +97,34 @@ function say(words, failed) {
   saidUntil = setTimeout(() => (byId("said").hidden = true), SAID_FOR_MS);
 }
 
+// The second click of a double click would land on the button that took the place of the first.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("[data-place]")) event.preventDefault();
+});
+
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
   if (form.method !== "post") return;
   event.preventDefault();
-  if (form.dataset.ask && !confirm(form.dataset.ask)) return;
-  button.disabled = true;
+  if (acting || (form.dataset.ask && !confirm(form.dataset.ask))) return;
+  acting = true;
+  markButtons();
+  const settled = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK_MS));
   try {
-    const reply = await fetch(form.action, { method: "POST" });
-    say(explain(reply, await parse(reply)), !reply.ok);
+    const reply = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form, button)) });
+    const page = await parse(reply);
+    say(explain(reply, page), !reply.ok);
+    if (page.querySelector("#message[data-gone]")) {
+      newest++;
+      show(page);
+      byId("stale").hidden = true;
+    }
   } catch {
     say("The server did not answer, so this may not have been done.", true);
   }
-  await refresh();
-  button.disabled = false;
+  await Promise.all([refresh(), settled]);
+  acting = false;
+  markButtons();
 });
 
 localise(document);
