@@ -50,11 +50,7 @@ def hold(hold: Hold) -> str:
 
 
 def failed_exports(batches: Iterable[Batch]) -> list[str]:
-    return [
-        f"{path} was not written: {error.rstrip('.')}. `agypool export {batch.id} -o FILE` writes the batch."
-        for batch in batches
-        for path, error in batch.export_errors.items()
-    ]
+    return [error for batch in batches for error in batch.export_errors.values()]
 
 
 def resumed(overview: Overview) -> str:

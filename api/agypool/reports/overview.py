@@ -110,7 +110,7 @@ def read_overview(store: Store, most_batches: int, hours: float) -> Overview:
     backlogs = store.batches.backlogs(fleet)
     counts, holds = standing(fleet, backlogs)
     unended = [backlog for backlog in backlogs if is_batch_id(backlog.owner.id)]
-    batches = _foremost_batches(store, unended, most_batches)
+    batches = _foremost_batches(store, unended, most_batches) if most_batches else []
     history = store.history.since(fleet.at - timedelta(hours=hours))
     all_in_batches = counts[State.FAILED] == sum(batch.counts[State.FAILED] for batch in batches)
 

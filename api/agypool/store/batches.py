@@ -81,7 +81,7 @@ class BatchStore:
         )
 
     def latest(self, count: int) -> list[str]:
-        return list(self._redis.zrevrange(keys.BATCHES, 0, count - 1)) if count else []
+        return list(self._redis.zrevrange(keys.BATCHES, 0, count - 1))
 
     def newest_first(self, batch_ids: list[str]) -> list[str]:
         times = self._redis.zmscore(keys.BATCHES, batch_ids) if batch_ids else []
@@ -96,11 +96,10 @@ class BatchStore:
 
     def with_failed_exports(self) -> list[str]:
         """Name the batches that have an output which the local pool could not write."""
-        batch_ids, pipe = sorted(self._redis.hkeys(keys.EXPORTS)), self._redis.pipeline(transaction=False)
-        for batch_id in batch_ids:
-            pipe.hkeys(keys.BATCH + batch_id)
-        fields = zip(batch_ids, pipe.execute(), strict=True)
-        return [batch_id for batch_id, names in fields if any(name.startswith(keys.EXPORT_ERROR) for name in names)]
+        owners, pipe = self._redis.hgetall(keys.EXPORT_OWNERS), self._redis.pipeline(transaction=False)
+        for path, batch_id in owners.items():
+            pipe.hexists(keys.BATCH + batch_id, keys.EXPORT_ERROR + path)
+        return sorted({batch_id for batch_id, failed in zip(owners.values(), pipe.execute(), strict=True) if failed})
 
     def count_paused_jobs(self) -> int:
         """Count the jobs that wait in a paused batch, or for another payer."""

@@ -17,6 +17,7 @@ def prompts(count):
     return [f"Job {number}" for number in range(count)]
 
 
+@pytest.mark.long
 def test_the_jobs_of_a_dead_worker_are_not_running_and_have_no_finish_time(fleet):
     fleet.scenario(rules=[{"match": "Job", "script": ["hang"]}])
     worker, pool = fleet.worker(AGYPOOL_LEASE="4s"), fleet.pool()
