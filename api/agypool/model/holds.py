@@ -113,12 +113,9 @@ def hold(fleet: Fleet, work: Work) -> Hold | None:
     if work.is_parked:
         return _hold(Cause.TURN, "Another job has this job's conversation or folder.")
     delay = _hold(Cause.BACKOFF, work.backoff.message, work.backoff.until) if work.backoff else paced
-    if (errors := fleet.errors_in_a_row.get(work.queue.group, 0)) < ERRORS_FOR_AN_OUTAGE:
-        return delay
-    models = GROUP_NAMES[work.queue.group]
-    outage = _hold(Cause.OUTAGE, f"{models}: the last {errors:,} attempts all met errors. The pool keeps trying.")
-    if not delay:
-        return outage
+    outage = _outage(fleet, work.queue)
+    if not (outage and delay):
+        return outage or delay
     return outage.replace(reason=delay.reason, next_try=delay.until, message=f"{outage.message} {delay.message}")
 
 
@@ -128,8 +125,10 @@ def standing(fleet: Fleet, backlogs: Iterable[Backlog]) -> Standing:
     for backlog in backlogs:
         for state, count in backlog.counts.items():
             counts[state] += count
-        # A batch is paused even while its last jobs are still being stopped.
-        holds += filter(None, [_owner_hold(backlog.owner)])
+        # A pause or an outage also holds while the last jobs are being stopped, or are trying again.
+        tried = backlog.queues if backlog.counts.get(State.RUNNING, 0) > backlog.lapsed else ()
+        own = _owner_hold(backlog.owner)
+        holds += [own] if own else filter(None, (_outage(fleet, queue) for queue in tried))
         for state, jobs, work in _alike(backlog):
             if jobs and (found := hold(fleet, work)):
                 counts[state] -= jobs
@@ -174,13 +173,14 @@ def _backoff(job: Job | None) -> Waiting:
 
 
 def _merged(holds: Sequence[Hold]) -> list[Hold]:
-    """Make one hold of those that have the same title. The one that ends first speaks for them."""
+    """Make one hold of those that have the same title. Of those that hold jobs, the first to end speaks for all."""
     groups: dict[tuple[int, str], list[Hold]] = {}
     for each in holds:
         groups.setdefault((_GRAVITY[each.cause], each.title), []).append(each)
     merged = []
     for _, group in sorted(groups.items()):
-        first = min(group, key=_ends).replace(jobs=sum(each.jobs for each in group))
+        first = min(group, key=lambda each: (not each.jobs, _ends(each), not each.next_try))
+        first = first.replace(jobs=sum(each.jobs for each in group))
         if first.cause.is_own and (others := len({each.message for each in group}) - 1):
             first = first.replace(message=f"{first.message} The same holds for {others:,} more.")
         merged.append(first)
@@ -234,6 +234,13 @@ def _lack_of_workers(fleet: Fleet, queue: QueueKey) -> Hold | None:
         message = f"No worker is running on host {queue.host}, where this job must run. {_START_A_WORKER}"
         return _hold(Cause.ABSENT_HOST, message).replace(title=f"{Cause.ABSENT_HOST.heading} {queue.host}")
     return None
+
+
+def _outage(fleet: Fleet, queue: QueueKey) -> Hold | None:
+    if (errors := fleet.errors_in_a_row.get(queue.group, 0)) < ERRORS_FOR_AN_OUTAGE:
+        return None
+    message = f"{GROUP_NAMES[queue.group]}: the last {errors:,} attempts all met errors. The pool keeps trying."
+    return _hold(Cause.OUTAGE, message)
 
 
 def _gate(fleet: Fleet, queue: QueueKey) -> Hold | None:

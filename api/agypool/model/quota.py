@@ -20,12 +20,15 @@ class QuotaWindow(Model):
     resets_at: datetime | None = None
     starts: int = 0
     """The pool's count of starts in this group that had ended when the window was read."""
+    refused: int = 0
+    """How many of those met a quota error, and so took nothing of the window."""
     cost: float | None = None
     """The share of the window that one start has lately taken."""
 
     def after(self, earlier: "QuotaWindow | None") -> Self:
-        if earlier and self.starts > earlier.starts and self.remaining < earlier.remaining:
-            cost = (earlier.remaining - self.remaining) / (self.starts - earlier.starts)
+        served = self.starts - self.refused - (earlier.starts - earlier.refused) if earlier else 0
+        if earlier and served > 0 and self.remaining < earlier.remaining:
+            cost = (earlier.remaining - self.remaining) / served
             # Runs in flight blur one reading into the next, so the estimate rises at once and falls slowly.
             return self.replace(cost=max(cost, (earlier.cost or 0) * _COST_KEPT))
         return self.replace(cost=earlier and earlier.cost)

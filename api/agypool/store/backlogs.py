@@ -39,8 +39,7 @@ def read_owners(redis: Any, work_ids: list[str]) -> dict[str, Owner]:
 
 
 def batch_backlog(redis: Any, fleet: Fleet, owner: Owner, counts: Mapping[State, int], queues: set[str]) -> Backlog:
-    names = sorted(queues) if counts[State.QUEUED] else []
-    lengths = {QueueKey.named(name): redis.llen(_QUEUE + name) for name in names}
+    lengths = {QueueKey.named(name): counts[State.QUEUED] and redis.llen(_QUEUE + name) for name in sorted(queues)}
     return _backlog(redis, fleet, owner, counts, lengths)
 
 

@@ -26,7 +26,9 @@ class ProbeState:
     used_up: list[str]
     """The groups that have had all the starts that the last reading allowed."""
     walled: list[str]
-    """The groups whose gate a quota error has closed."""
+    """The groups whose gate a quota error has closed, and whose last runs have ended."""
+    refused: dict[str, int]
+    """By group, the starts that met a quota error."""
 
 
 class SignInGates:
@@ -39,6 +41,8 @@ class SignInGates:
         """Add to the write what an attempt of this job has shown about the sign-in."""
         if update.closure:
             self._close(write, update.closure, group)
+            is_quota = update.closure.reason == WaitReason.QUOTA
+            write.count(keys.GATES, _prefix(self._sign_in, group) + "refused", by=is_quota)
         if update.reached_model:
             for prefix in (_prefix(self._sign_in, group), self._whole):
                 write.step("open_gate", prefix, job_id)
@@ -54,17 +58,18 @@ class SignInGates:
         fields = pairs(flat_fields)
         if fields.get(f"{self._whole}reason") == WaitReason.BLOCKED:
             return None
-        settled, used_up, walled = {}, [], []
+        settled, used_up, walled, refused = {}, [], [], {}
         for group in GROUPS:
             prefix = _prefix(self._sign_in, group)
             starts, allowed = int(fields.get(f"{prefix}starts", 0)), float(fields.get(f"{prefix}allowed", math.inf))
             settled[group] = starts - in_flight.count(prefix)
             if starts >= allowed and float(fields.get(f"{prefix}stop", 0)) < now_ms:
                 used_up.append(group)
-            if float(fields.get(f"{prefix}until", 0)) > now_ms:
+            if float(fields.get(f"{prefix}until", 0)) > now_ms and prefix not in in_flight:
                 walled.append(group)
+            refused[group] = int(fields.get(f"{prefix}refused", 0))
         errors = fields.get(self._whole + keys.GATE_CLOSURES, 0) if f"{self._whole}held" in fields else 0
-        return ProbeState(int(errors), settled, used_up, walled)
+        return ProbeState(int(errors), settled, used_up, walled, refused)
 
     def close(self, closure: GateClosure) -> None:
         write = Write()

@@ -50,16 +50,15 @@ def test_a_batch_that_backs_off_names_the_error_and_an_outage_has_no_finish_time
 
 def test_after_a_quota_wall_the_gauge_is_read_again_and_the_forecast_counts_the_resets(fleet):
     fleet.scenario(quota={"gemini": {"runs": 4}})
-    fleet.worker("--slots", 1)
+    fleet.worker()
     pool = fleet.pool()
     until(lambda: pool.quota().gauges)
     batch = pool.submit_many(prompts(18))
     waits(batch, "quota")
     until(lambda: min(window.remaining for window in pool.quota().gauges[0].windows) == 0, 10)
-    # The 14 jobs that are left need four more windows. The refused start makes a job look cheaper than it is.
     forecast = batch.get().forecast
-    assert forecast.quota_resets in (3, 4)
-    assert (forecast.ends_at - datetime.now(UTC)).total_seconds() > 14.9 * HOUR
+    assert (forecast.jobs, forecast.quota_resets) == (14, 4)
+    assert (forecast.ends_at - datetime.now(UTC)).total_seconds() == pytest.approx(20 * HOUR, abs=120)
 
 
 def test_with_no_reset_hint_the_next_try_is_not_shown_as_the_reset(fleet):
@@ -105,7 +104,6 @@ def test_a_simulated_pool_quotes_its_own_commands_and_leaves_answers_alone(local
     assert "`agypool pause --simulate`" in local.cli("limit", 0, "--simulate", status=2).stderr
     put(local.folder / "rows.csv", "prompt\na\n")
     batch_id = local.json("batch", "rows.csv", "--detach", "--simulate")["id"]
-    assert (
-        f"`agypool resume {batch_id} --simulate`" in local.json("pause", batch_id, "--simulate")["waiting"]["message"]
-    )
+    paused = local.json("pause", batch_id, "--simulate")
+    assert f"`agypool resume {batch_id} --simulate`" in paused["waiting"]["message"]
     assert "--simulate" not in local.cli("limit", 0, status=2).stderr

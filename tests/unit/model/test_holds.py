@@ -52,6 +52,12 @@ def test_every_held_job_counts_once_and_the_gravest_hold_comes_first():
     assert with_fleet_holds(fleet, holds) == holds
 
 
+def test_an_outage_lasts_while_the_only_job_tries_again():
+    trying = Backlog(Owner("b-1"), {State.RUNNING: 1}, {QueueKey(): 0})
+    counts, holds = standing(FLEET.replace(errors_in_a_row={"gemini": 8}), [trying])
+    assert (counts["running"], [(it.cause, it.jobs) for it in holds]) == (1, [("outage", 0)])
+
+
 def test_a_quoted_command_gets_the_flag_once_and_before_the_arguments_for_agy():
     message = "`agypool up`, `agypool agy -- mcp list`, `agy models` or `agypool run --help`"
     expected = "`agypool up --simulate`, `agypool agy --simulate -- mcp list`, `agy models` or `agypool run --help`"

@@ -88,7 +88,10 @@ class AccountMonitor:
         reading = QuotaReading(
             sign_in=self._sign_in,
             read_at=now(),
-            windows=[window.replace(starts=state.settled[window.group]) for window in probed.windows],
+            windows=[
+                window.replace(starts=state.settled[window.group], refused=state.refused[window.group])
+                for window in probed.windows
+            ],
             unknown=probed.unknown,
             spends_credits=context.settings.use_credits,
         )
