@@ -55,6 +55,8 @@ def assert_whole(fleet, old):
         new = {item.id: item.model_dump(mode="json") for item in found}
         assert new.keys() == old[kind].keys()
         for name, reported in old[kind].items():
+            if kind == "jobs" and reported["state"] == "running":  # its worker is long dead
+                reported |= {"state": "waiting", "waiting": {"reason": "no_worker"}}
             reported["waiting"] = reported["waiting"] and {"reason": reported["waiting"]["reason"]}
             assert has_all_of(new[name], reported), (new[name], reported)
     for name in old["commands"]:
