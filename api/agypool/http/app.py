@@ -1,5 +1,6 @@
 """Builds the application: its routes behind SecurityMiddleware, and one way to report errors."""
 
+import warnings
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -19,6 +20,9 @@ from agypool.http.shutdown import AnswerWhenCutOff
 from agypool.model.errors import AgypoolError
 from agypool.remote.granted_pool import enlarge_executor
 from agypool.version import VERSION
+
+# FastAPI silences this as it declares a body, but our models are built later, at their first request.
+warnings.filterwarnings("ignore", "The 'alias' attribute with value .* was provided to the `Field")
 
 
 @asynccontextmanager

@@ -75,7 +75,7 @@ def test_waits_get_their_ids_streams_end_and_new_work_is_refused_at_once(environ
     assert [work["state"] for work in shown] == ["running"] * 3
     assert [pool.job(shown[at]["id"]).get().state for at in (0, 2)] == ["running"] * 2
     assert not started(environment, "Too late")
-    assert "Traceback" not in server.log.read_text()
+    assert server.log.read_text().splitlines()[2:] == []
 
 
 def test_chats_in_flight_finish(environment):
