@@ -53,6 +53,7 @@ services:
   api:
     <<: *agypool
     command: [serve]
+    stop_grace_period: 40s # 30 s for chats to finish
     environment:
       <<: *pool
       AGYPOOL_BIND: 0.0.0.0

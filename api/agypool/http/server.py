@@ -16,7 +16,7 @@ from agypool.http.app_context import AppContext
 from agypool.http.connection import WatchedConnection
 from agypool.http.shutdown import DrainingServer
 from agypool.local.paths import LocalPaths
-from agypool.model.errors import InvalidInput
+from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.remote.grants import Grants
 from agypool.settings import Settings
 from agypool.system.processes import raise_file_limit, stop_with_parent
@@ -68,6 +68,8 @@ def _listen(bind: str, port: int | None) -> socket.socket:
 if __name__ == "__main__":
     handed = Settings.from_parent()
     stop_with_parent()
-    serve(
-        handed.replace(drain=min(handed.drain, _LONGEST_LOCAL_DRAIN)), Grants(), LocalPaths(handed).address.write_text
-    )
+    own = handed.replace(drain=min(handed.drain, _LONGEST_LOCAL_DRAIN))
+    try:
+        serve(own, Grants(), LocalPaths(handed).address.write_text)
+    except AgypoolError as error:
+        print(error.code, error.message)  # for the `up` that waits on the supervisor

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
+from agypool.store import keys
 from agypool.store.scripts import ScriptRunner
 
-_ABANDONED = "agypool:abandoned:"  # + job or batch id; it expires
 _KEPT = timedelta(days=7)
 
 
@@ -13,8 +13,8 @@ class AbandonedWork:
         self._redis = scripts.redis
 
     def add(self, work_id: str) -> None:
-        self._redis.set(_ABANDONED + work_id, 1, ex=_KEPT)
+        self._redis.set(keys.ABANDONED + work_id, 1, ex=_KEPT)
 
     def take(self, work_id: str) -> bool:
         """Tell whether the work was abandoned, and forget that. Only one caller is told so."""
-        return bool(self._redis.delete(_ABANDONED + work_id))
+        return bool(self._redis.delete(keys.ABANDONED + work_id))

@@ -139,7 +139,7 @@ class Eraser:
         write = urgent_write()
         for queue in self._redis.smembers(key + keys.BATCH_QUEUES):
             write.step("delete_queue", queue)
-        write.unlink(key, key + keys.BATCH_QUEUES, f"{key}:ended")
+        write.unlink(key, key + keys.BATCH_QUEUES, f"{key}:ended", keys.ABANDONED + batch_id)
         write.zrem(keys.DRAFTS, batch_id)
         _unlist(write, batch_id)
         store.scripts.commit(write)
@@ -156,7 +156,7 @@ class Eraser:
                 return None
             write = loaded.guarded()
             rq_side.delete(write, record)
-            write.delete(loaded.key, keys.EVENTS + loaded.id)
+            write.delete(loaded.key, keys.EVENTS + loaded.id, keys.ABANDONED + loaded.id)
             write.zrem(keys.JOBS + record.job.state, loaded.id)
             if not record.job.state.ended:  # a job of a draft
                 write.zrem(keys.DUE, loaded.id)

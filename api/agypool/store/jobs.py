@@ -45,7 +45,7 @@ class JobStore:
         transitions.create(write, loaded)
         if in_foreground:
             write.step("renew_foreground", loaded.id)
-        return None if self._scripts.commit(write).applied else self.load(loaded.id)
+        return None if self._scripts.commit_submit(write, loaded.id).applied else self.load(loaded.id)
 
     def id_of(self, id_or_key: str) -> str | None:
         return next(filter(self.exists, (id_or_key, new_job_id(id_or_key))), None)

@@ -14,8 +14,11 @@ LOCK_QUEUE = "agypool:line:"  # + a conversation's or folder's lock; list of job
 FOLDER_LOCKS = "agypool:folders"  # set: the locks of folders, whose names start with d-
 FOREGROUND_LEASES = "agypool:attended"  # job and batch ids by the end of their foreground command's lease
 HELD = "agypool:held"  # hash: job or batch id -> the payer that it waits for
+ABANDONED = "agypool:abandoned:"  # + id; marks work that a cancelled MCP call stopped; it expires
 CONVERSATIONS = "agypool:conversations"  # hash: conversation id -> the latest job to run in it
-CHATS = "agypool:chat:answered:"  # + hash of a chat's messages; list of the conversations that have them
+CHATS = (
+    "agypool:chat:answered:"  # + hash of a chat's messages: the conversations that have them; + a keyed turn: a mark
+)
 BATCH = "agypool:batch:"  # + id; hash: header, counts, paused, draft. With :ended, a stream of job ids
 BATCHES = "agypool:batches:created"  # batch ids by creation time
 OPEN_BATCHES = "agypool:batches:open"  # set
