@@ -17,7 +17,7 @@ HELD = "agypool:held"  # hash: job or batch id -> the payer that it waits for
 ABANDONED = "agypool:abandoned:"  # + id; marks work that a cancelled MCP call stopped; it expires
 CONVERSATIONS = "agypool:conversations"  # hash: conversation id -> the latest job to run in it
 CHATS = (
-    "agypool:chat:answered:"  # + hash of a chat's messages: the conversations that have them; + a keyed turn: a mark
+    "agypool:chat:answered:"  # + hash of messages: the conversations that have them; + a keyed turn: a mark
 )
 BATCH = "agypool:batch:"  # + id; hash: header, counts, paused, draft. With :ended, a stream of job ids
 BATCHES = "agypool:batches:created"  # batch ids by creation time
