@@ -1,7 +1,7 @@
 """Says what holds a piece of work, why and until when. Every interface, metric and alert gets that from here. Pure."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -47,8 +47,7 @@ class Hold(Model):
         return self.cause.is_brief or (self.cause.ends_by_itself and self.until is not None)
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(NamedTuple):
     """A batch, or a job in no batch, with what stops it as a whole."""
 
     id: str = ""
@@ -70,8 +69,7 @@ class Owner:
         return PauseReason(self.pause.partition(":")[0]) if self.pause else None
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     """A job that no living worker has, or several that stand alike."""
 
     queue: QueueKey = ANY_QUEUE
@@ -154,13 +152,13 @@ def _alike(backlog: Backlog) -> Iterator[tuple[State, int, Work]]:
     """Split the jobs that no living worker has into groups that stand alike, each with its stored state."""
     work, queued = Work(owner=backlog.owner), backlog.counts.get(State.QUEUED, 0)
     for queue, length in backlog.queues.items():
-        yield State.QUEUED, min(length, queued), replace(work, queue=queue)
+        yield State.QUEUED, min(length, queued), work._replace(queue=queue)
         queued -= min(length, queued)
     yield State.QUEUED, queued, work  # these are parked, or have just been claimed
-    yield State.RUNNING, min(backlog.lapsed, backlog.counts.get(State.RUNNING, 0)), replace(work, has_lapsed=True)
+    yield State.RUNNING, min(backlog.lapsed, backlog.counts.get(State.RUNNING, 0)), work._replace(has_lapsed=True)
     if waiting := backlog.counts.get(State.WAITING, 0):
         queue, job = backlog.backing_off or (ANY_QUEUE, None)
-        yield State.WAITING, waiting, replace(work, queue=queue, backoff=_backoff(job))
+        yield State.WAITING, waiting, work._replace(queue=queue, backoff=_backoff(job))
 
 
 def _backoff(job: Job | None) -> Waiting:

@@ -30,7 +30,7 @@ def owner_of(work_id: str, fields: Mapping[str, Any], payer: str | None) -> Owne
 def read_owners(redis: Any, work_ids: list[str]) -> dict[str, Owner]:
     """Describe these batches, and jobs in no batch."""
     batch_ids = [work_id for work_id in work_ids if not is_job_id(work_id)]
-    pipe = redis.pipeline().hmget(keys.HELD, work_ids)
+    pipe = redis.pipeline(transaction=False).hmget(keys.HELD, work_ids)
     for batch_id in batch_ids:
         pipe.hmget(keys.BATCH + batch_id, _FIELDS)
     payers, *replies = pipe.execute()
