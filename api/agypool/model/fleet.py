@@ -8,9 +8,7 @@ from pydantic import Field
 from agypool.model.base import Model
 from agypool.model.engine import Requirement, lists_model, model_refusal, option_refusal
 from agypool.model.errors import InvalidInput
-from agypool.model.job import Waiting
 from agypool.model.reasons import WaitReason
-from agypool.model.record import QueueKey
 
 DEFAULT_LIMIT = 4
 REDIS_IS_FULL = "Redis is out of memory. Raise its maxmemory, or free some with `agypool prune`."
@@ -110,12 +108,6 @@ class Fleet(Model):
     @property
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(warning for worker in self.workers for warning in worker.warnings))
-
-    def holds(self, queue: QueueKey) -> Waiting | None:
-        """Say why nothing in this queue can start, if that is so."""
-        from agypool.model.holds import Work, hold  # it imports this module
-
-        return found.waiting if (found := hold(self, Work(queue))) else None
 
     def refusal(self, need: Requirement) -> InvalidInput | None:
         """Give the reason why none of the workers can run such a job. With no worker, nothing is known."""

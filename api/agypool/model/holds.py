@@ -9,7 +9,7 @@ from agypool.model.base import Model
 from agypool.model.fleet import REDIS_IS_FULL, WHOLE_SIGN_IN, Fleet, Gate
 from agypool.model.job import Job, Waiting
 from agypool.model.outcome import State
-from agypool.model.reasons import Cause, PauseReason, WaitReason
+from agypool.model.reasons import HoldCause, PauseReason, WaitReason
 from agypool.model.record import QueueKey
 from agypool.model.wording import GROUP_NAMES
 
@@ -19,13 +19,13 @@ ANY_QUEUE = QueueKey.model_construct(group="")
 """This stands for a queue that is not known. Only what holds every queue holds it."""
 
 _START_A_WORKER = "Start one with `agypool up` or `agypool worker`."
-_GRAVITY = {cause: rank for rank, cause in enumerate(Cause)}
+_GRAVITY = {cause: rank for rank, cause in enumerate(HoldCause)}
 
 
 class Hold(Model):
     """One thing that keeps jobs from running."""
 
-    cause: Cause
+    cause: HoldCause
     reason: WaitReason
     """The coarser word that a job's `waiting` has for it."""
     title: str
@@ -38,7 +38,7 @@ class Hold(Model):
     @property
     def waiting(self) -> Waiting:
         # A back-off or the pace ends with the next try, even though the outage may not.
-        until = self.next_try if self.cause is Cause.OUTAGE else self.until
+        until = self.next_try if self.cause is HoldCause.OUTAGE else self.until
         return Waiting(reason=self.reason, until=until, message=self.message)
 
     @property
@@ -102,15 +102,15 @@ class Standing(NamedTuple):
 def hold(fleet: Fleet, work: Work) -> Hold | None:
     """Say what keeps this work from running. Of several things, this names the one that must go first."""
     gate = _gate(fleet, work.queue)
-    paced = gate if gate and gate.cause is Cause.PACE else None
+    paced = gate if gate and gate.cause is HoldCause.PACE else None
     found = _owner_hold(work.owner) or _pool_hold(fleet) or _lack_of_workers(fleet, work.queue)
     if found := found or (None if paced else gate):
         return found
     if work.has_lapsed:
-        return _hold(Cause.WORKER_LOST, "Its worker has stopped answering. Another worker is about to take over.")
+        return _hold(HoldCause.WORKER_LOST, "Its worker has stopped answering. Another worker is about to take over.")
     if work.is_parked:
-        return _hold(Cause.TURN, "Another job has this job's conversation or folder.")
-    delay = _hold(Cause.BACKOFF, work.backoff.message, work.backoff.until) if work.backoff else paced
+        return _hold(HoldCause.TURN, "Another job has this job's conversation or folder.")
+    delay = _hold(HoldCause.BACKOFF, work.backoff.message, work.backoff.until) if work.backoff else paced
     outage = _outage(fleet, work.queue)
     if not (outage and delay):
         return outage or delay
@@ -145,7 +145,7 @@ def with_fleet_holds(fleet: Fleet, holds: Sequence[Hold] = ()) -> list[Hold]:
 def submitting(draft: Owner) -> Hold:
     stored = f"{draft.stored:,} of its {draft.total:,} jobs have been stored"
     message = f"Batch {draft.id} is being submitted: {stored}. It starts when all are, and is removed if that stops."
-    return _hold(Cause.SUBMITTING, message)
+    return _hold(HoldCause.SUBMITTING, message)
 
 
 def _alike(backlog: Backlog) -> Iterator[tuple[State, int, Work]]:
@@ -193,44 +193,44 @@ def _owner_hold(owner: Owner) -> Hold | None:
     match owner.pause_reason:
         case PauseReason.PAYER:
             return _hold(
-                Cause.PAYER,
+                HoldCause.PAYER,
                 f"It was submitted under {owner.payer}, and the pool now runs under another sign-in or use_credits "
                 f"setting. Start the pool as before, or move the work with `agypool resume {name}`.",
             )
         case PauseReason.BUDGET:
             return _hold(
-                Cause.BUDGET,
+                HoldCause.BUDGET,
                 f"{paused}, because it has reached its token budget. `agypool resume {name} --max-tokens N` sets a "
                 "new total, and `--max-tokens none` lifts it.",
             )
         case PauseReason.FAILURES:
             code = (owner.pause or "").partition(":")[2]
             message = f"{paused}, because most of its latest jobs failed, the last with {code}. {resume}"
-            return _hold(Cause.FAILURES, message)
+            return _hold(HoldCause.FAILURES, message)
         case PauseReason.UNATTENDED:
-            return _hold(Cause.UNATTENDED, f"{paused}, because the command that ran it stopped. {resume}")
+            return _hold(HoldCause.UNATTENDED, f"{paused}, because the command that ran it stopped. {resume}")
         case PauseReason.CANCEL:
             message = f"Batch {name} is being cancelled. If that has stopped, `agypool cancel {name}` ends it."
-            return _hold(Cause.CANCEL, message)
+            return _hold(HoldCause.CANCEL, message)
         case PauseReason.OPERATOR:
-            return _hold(Cause.PAUSED, f"{paused}. {resume}")
+            return _hold(HoldCause.PAUSED, f"{paused}. {resume}")
     if owner.is_short:
-        return _hold(Cause.INCOMPLETE, f"Only {stored} have been submitted. If that has stopped, submit it again.")
+        return _hold(HoldCause.INCOMPLETE, f"Only {stored} have been submitted. If that has stopped, submit it again.")
     return None
 
 
 def _pool_hold(fleet: Fleet) -> Hold | None:
     if fleet.paused:
-        return _hold(Cause.POOL_PAUSED, "The pool is paused. `agypool resume` resumes it.")
-    return _hold(Cause.REDIS_FULL, REDIS_IS_FULL) if fleet.full else None
+        return _hold(HoldCause.POOL_PAUSED, "The pool is paused. `agypool resume` resumes it.")
+    return _hold(HoldCause.REDIS_FULL, REDIS_IS_FULL) if fleet.full else None
 
 
 def _lack_of_workers(fleet: Fleet, queue: QueueKey) -> Hold | None:
     if not fleet.workers:
-        return _hold(Cause.NO_WORKER, f"No worker is running. {_START_A_WORKER}")
+        return _hold(HoldCause.NO_WORKER, f"No worker is running. {_START_A_WORKER}")
     if queue.host and all(worker.host != queue.host for worker in fleet.workers):
         message = f"No worker is running on host {queue.host}, where this job must run. {_START_A_WORKER}"
-        return _hold(Cause.ABSENT_HOST, message).replace(title=f"{Cause.ABSENT_HOST.heading} {queue.host}")
+        return _hold(HoldCause.ABSENT_HOST, message).replace(title=f"{HoldCause.ABSENT_HOST.heading} {queue.host}")
     return None
 
 
@@ -238,7 +238,7 @@ def _outage(fleet: Fleet, queue: QueueKey) -> Hold | None:
     if (errors := fleet.errors_in_a_row.get(queue.group, 0)) < ERRORS_FOR_AN_OUTAGE:
         return None
     message = f"{GROUP_NAMES[queue.group]}: the last {errors:,} attempts all met errors. The pool keeps trying."
-    return _hold(Cause.OUTAGE, message)
+    return _hold(HoldCause.OUTAGE, message)
 
 
 def _gate(fleet: Fleet, queue: QueueKey) -> Hold | None:
@@ -249,7 +249,7 @@ def _gate(fleet: Fleet, queue: QueueKey) -> Hold | None:
         holds = [_closed(gate, fleet) for gate in fleet.gates if gate.sign_in == sign_in and gate.group in groups]
         if not holds and sign_in in fleet.next_starts:
             pace = f"at most {fleet.per_minute} a minute" if fleet.per_minute else "slowed down after capacity errors"
-            holds = [_hold(Cause.PACE, f"Starts are {pace}.", fleet.next_starts[sign_in])]
+            holds = [_hold(HoldCause.PACE, f"Starts are {pace}.", fleet.next_starts[sign_in])]
         if not holds:
             return None
         last.append(max(holds, key=_ends))
@@ -257,14 +257,14 @@ def _gate(fleet: Fleet, queue: QueueKey) -> Hold | None:
 
 
 def _closed(gate: Gate, fleet: Fleet) -> Hold:
-    found = _hold(Cause(gate.reason), gate.message, gate.until)
+    found = _hold(HoldCause(gate.reason), gate.message, gate.until)
     which = [GROUP_NAMES[gate.group]] if gate.group != WHOLE_SIGN_IN else []
     which += [gate.sign_in] if any(worker.sign_in != gate.sign_in for worker in fleet.workers) else []
     title = f"{found.title} ({', '.join(which)})" if which else found.title
     return found.replace(title=title, next_try=gate.next_try)
 
 
-def _hold(cause: Cause, message: str, until: datetime | None = None) -> Hold:
+def _hold(cause: HoldCause, message: str, until: datetime | None = None) -> Hold:
     return Hold(cause=cause, reason=cause.reason, title=cause.heading, message=message, until=until)
 
 

@@ -57,7 +57,7 @@ class PauseReason(StrEnum):
         return self is not PauseReason.FAILURES
 
 
-class Cause(StrEnum):
+class HoldCause(StrEnum):
     """What holds work, in finer words than WaitReason. The gravest comes first."""
 
     BLOCKED = "blocked"
@@ -94,45 +94,45 @@ class Cause(StrEnum):
     @property
     def is_brief(self) -> bool:
         """Tell whether this is a part of ordinary work, which needs no notice."""
-        return self in (Cause.WORKER_LOST, Cause.BACKOFF, Cause.TURN, Cause.PACE)
+        return self in (HoldCause.WORKER_LOST, HoldCause.BACKOFF, HoldCause.TURN, HoldCause.PACE)
 
     @property
     def ends_by_itself(self) -> bool:
-        return self.is_brief or self in (Cause.QUOTA, Cause.RESERVE, Cause.AUTH_CHECK, Cause.SUBMITTING)
+        return self.is_brief or self in (HoldCause.QUOTA, HoldCause.RESERVE, HoldCause.AUTH_CHECK, HoldCause.SUBMITTING)
 
     @property
     def is_own(self) -> bool:
         """Tell whether this is the state of one batch or job, and not of the fleet."""
-        return self.reason in (WaitReason.PAUSED, WaitReason.INCOMPLETE) and self is not Cause.POOL_PAUSED
+        return self.reason in (WaitReason.PAUSED, WaitReason.INCOMPLETE) and self is not HoldCause.POOL_PAUSED
 
     @property
     def is_fault(self) -> bool:
         """Tell whether something is broken, as opposed to paused or used up."""
-        return self.reason.needs_person or self in (Cause.REDIS_FULL, Cause.OUTAGE)
+        return self.reason.needs_person or self in (HoldCause.REDIS_FULL, HoldCause.OUTAGE)
 
 
 _CAUSES = {
-    Cause.BLOCKED: (WaitReason.BLOCKED, "Account blocked"),
-    Cause.AUTH: (WaitReason.AUTH, "Signed out"),
-    Cause.REDIS_FULL: (WaitReason.REDIS_FULL, "Redis is full"),
-    Cause.NO_WORKER: (WaitReason.NO_WORKER, "No workers"),
-    Cause.OUTAGE: (WaitReason.BACKOFF, "Model outage"),
-    Cause.ABSENT_HOST: (WaitReason.NO_WORKER, "Waiting for a host"),
-    Cause.BUDGET: (WaitReason.PAUSED, "Budget spent"),
-    Cause.FAILURES: (WaitReason.PAUSED, "Paused by failures"),
-    Cause.PAYER: (WaitReason.PAUSED, "Held for another sign-in"),
-    Cause.UNATTENDED: (WaitReason.PAUSED, "Interrupted"),
-    Cause.INCOMPLETE: (WaitReason.INCOMPLETE, "Partly submitted"),
-    Cause.CANCEL: (WaitReason.PAUSED, "Being cancelled"),
-    Cause.POOL_PAUSED: (WaitReason.PAUSED, "Pool paused"),
-    Cause.PAUSED: (WaitReason.PAUSED, "Batch paused"),
-    Cause.QUOTA: (WaitReason.QUOTA, "Waiting for quota"),
-    Cause.RESERVE: (WaitReason.RESERVE, "Keeping the reserve"),
-    Cause.AUTH_CHECK: (WaitReason.AUTH_CHECK, "Checking the sign-in"),
-    Cause.SUBMITTING: (WaitReason.INCOMPLETE, "Being submitted"),
+    HoldCause.BLOCKED: (WaitReason.BLOCKED, "Account blocked"),
+    HoldCause.AUTH: (WaitReason.AUTH, "Signed out"),
+    HoldCause.REDIS_FULL: (WaitReason.REDIS_FULL, "Redis is full"),
+    HoldCause.NO_WORKER: (WaitReason.NO_WORKER, "No workers"),
+    HoldCause.OUTAGE: (WaitReason.BACKOFF, "Model outage"),
+    HoldCause.ABSENT_HOST: (WaitReason.NO_WORKER, "Waiting for a host"),
+    HoldCause.BUDGET: (WaitReason.PAUSED, "Budget spent"),
+    HoldCause.FAILURES: (WaitReason.PAUSED, "Paused by failures"),
+    HoldCause.PAYER: (WaitReason.PAUSED, "Held for another sign-in"),
+    HoldCause.UNATTENDED: (WaitReason.PAUSED, "Interrupted"),
+    HoldCause.INCOMPLETE: (WaitReason.INCOMPLETE, "Partly submitted"),
+    HoldCause.CANCEL: (WaitReason.PAUSED, "Being cancelled"),
+    HoldCause.POOL_PAUSED: (WaitReason.PAUSED, "Pool paused"),
+    HoldCause.PAUSED: (WaitReason.PAUSED, "Batch paused"),
+    HoldCause.QUOTA: (WaitReason.QUOTA, "Waiting for quota"),
+    HoldCause.RESERVE: (WaitReason.RESERVE, "Keeping the reserve"),
+    HoldCause.AUTH_CHECK: (WaitReason.AUTH_CHECK, "Checking the sign-in"),
+    HoldCause.SUBMITTING: (WaitReason.INCOMPLETE, "Being submitted"),
     # Not NO_WORKER, on which a job with the same document would stop waiting, and pay for the answer again.
-    Cause.WORKER_LOST: (WaitReason.BACKOFF, "Worker lost"),
-    Cause.BACKOFF: (WaitReason.BACKOFF, "Backing off"),
-    Cause.TURN: (WaitReason.TURN, "Waiting for its turn"),
-    Cause.PACE: (WaitReason.PACE, "Paced"),
+    HoldCause.WORKER_LOST: (WaitReason.BACKOFF, "Worker lost"),
+    HoldCause.BACKOFF: (WaitReason.BACKOFF, "Backing off"),
+    HoldCause.TURN: (WaitReason.TURN, "Waiting for its turn"),
+    HoldCause.PACE: (WaitReason.PACE, "Paced"),
 }

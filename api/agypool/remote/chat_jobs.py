@@ -13,6 +13,7 @@ from agypool.client.session import Session
 from agypool.client.submitter import Submitter
 from agypool.model.errors import AgypoolError, Conflict
 from agypool.model.fleet import Fleet
+from agypool.model.holds import Work, hold
 from agypool.model.ids import new_job_id
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import QueueKey
@@ -101,7 +102,7 @@ class ChatJobs:
         # A turn taken through another interface is in the conversation, and not in the transcript.
         if not (last and last.task and last.id == reference.job):
             return None
-        if fleet.workers and fleet.holds(self.queue.replace(host=last.record.host)):
+        if fleet.workers and hold(fleet, Work(self.queue.replace(host=last.record.host))):
             return None
         names = _file_names(last)
         return Conversation(last.id, last.record.host, messages_by_hash[transcript_hash], reference.instructions, names)

@@ -16,7 +16,7 @@ from agypool.model.ids import is_batch_id
 from agypool.model.job import Usage
 from agypool.model.outcome import CANCELLED, CODES, Outcome, State
 from agypool.model.quota import QuotaReading
-from agypool.model.reasons import Cause, PauseReason, WaitReason
+from agypool.model.reasons import HoldCause, PauseReason, WaitReason
 from agypool.model.spec import Priority
 from agypool.model.tier import GROUPS
 from agypool.store import Store
@@ -27,7 +27,7 @@ from agypool.version import VERSION
 _GROUP_GATES = [reason for reason in WaitReason if reason.is_quota_gate]
 _SIGN_IN_GATES = [reason for reason in WaitReason if reason.is_sign_in_gate]
 # A scrape does not see which jobs are parked.
-_CAUSES = [cause for cause in Cause if cause is not Cause.TURN]
+_CAUSES = [cause for cause in HoldCause if cause is not HoldCause.TURN]
 _WAITS = [reason for reason in WaitReason if reason is not WaitReason.TURN]
 _UNREAD = ("api_key", "not_read", "not_shown")
 _ALL_GROUPS, _NO_ERROR = "all", "none"

@@ -16,9 +16,7 @@ FOREGROUND_LEASES = "agypool:attended"  # job and batch ids by the end of their 
 HELD = "agypool:held"  # hash: job or batch id -> the payer that it waits for
 ABANDONED = "agypool:abandoned:"  # + id; marks work that a cancelled MCP call stopped; it expires
 CONVERSATIONS = "agypool:conversations"  # hash: conversation id -> the latest job to run in it
-CHATS = (
-    "agypool:chat:answered:"  # + hash of messages: the conversations that have them; + a keyed turn: a mark
-)
+CHATS = "agypool:chat:answered:"  # + hash of messages: the conversations that have them; + a keyed turn: a mark
 BATCH = "agypool:batch:"  # + id; hash: header, counts, paused, draft. With :ended, a stream of job ids
 BATCHES = "agypool:batches:created"  # batch ids by creation time
 OPEN_BATCHES = "agypool:batches:open"  # set

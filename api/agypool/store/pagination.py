@@ -25,8 +25,8 @@ def jobs(
         chunks = store.rows.walk(batch_id, after=int(cursor.partition(":")[0]))
         found = ((str(row.number - 1), row.job_id) for chunk in chunks for row in chunk)
     else:
-        # Whether a queued job waits is known only once it is read.
-        found = job_ids(store, {*states, State.QUEUED} if State.WAITING in states else states, cursor)
+        # Whether a queued or running job waits is known only once it is read.
+        found = job_ids(store, {*states, State.QUEUED, State.RUNNING} if State.WAITING in states else states, cursor)
     while cursors := {job_id: own_cursor for own_cursor, job_id in islice(found, _JOBS_A_READ)}:
         read = (record.job for record in store.jobs.records(list(cursors)))
         yield from ((cursors[job.id], job) for job in read if job.state in states)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import yaml
 
-from agypool.model.reasons import Cause
+from agypool.model.reasons import HoldCause
 from support.environment import ROOT
 from support.monitoring import DASHBOARD, OPS, QUERIES, promtool
 
@@ -52,12 +52,15 @@ def test_every_alert_has_a_test_a_first_step_and_a_line_in_the_manual():
 def test_every_cause_that_holds_work_is_in_the_headline_and_has_an_alert():
     def named(expression):
         # These two are read from the pool's own gauges, which also tell of them while no job waits.
-        gauges = {"agypool_workers": Cause.NO_WORKER, "agypool_redis_memory_used_bytes": Cause.REDIS_FULL}
+        gauges = {"agypool_workers": HoldCause.NO_WORKER, "agypool_redis_memory_used_bytes": HoldCause.REDIS_FULL}
         labels = "|".join(re.findall(r'(?:cause|reason)=~?"(.*?)"', expression)).split("|")
         return {*labels, *(cause for gauge, cause in gauges.items() if gauge in expression)}
 
-    assert set(Cause) - named(" ".join(rule["expr"] for rule in RULES)) == {Cause.TURN, Cause.PACE}
-    assert set(Cause) - named(dict(QUERIES)["Pool"]) == {Cause.TURN, Cause.POOL_PAUSED}  # the last is agypool_paused
+    assert set(HoldCause) - named(" ".join(rule["expr"] for rule in RULES)) == {HoldCause.TURN, HoldCause.PACE}
+    assert set(HoldCause) - named(dict(QUERIES)["Pool"]) == {
+        HoldCause.TURN,
+        HoldCause.POOL_PAUSED,
+    }  # the last is agypool_paused
 
 
 def test_alerts_fire_when_they_should_and_only_then():

@@ -155,7 +155,7 @@ def resume(
         _show(found.resume(), common)
     else:
         pool.resume()
-        common.show({"paused": False}, "Resumed the pool.")
+        common.show({"paused": False}, views.resumed(pool.overview(0, hours=0)))
 
 
 def forget(name: Id, /, *, common: Common = COMMON) -> None:

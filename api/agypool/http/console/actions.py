@@ -13,7 +13,7 @@ from agypool.http.console.rendering import ConsoleRoute, page
 from agypool.model.errors import NotFound
 from agypool.model.holds import Hold
 from agypool.model.outcome import BUDGET
-from agypool.model.reasons import Cause
+from agypool.model.reasons import HoldCause
 
 router = APIRouter(route_class=ConsoleRoute)
 
@@ -45,7 +45,7 @@ def resume_batch(context: Context, batch_id: str, max_tokens: Annotated[str | No
     batch = context.operator_pool.batch(batch_id).resume(max_tokens)
     if batch.state == "ended":
         return _done(context, "The batch has ended.")
-    if batch.paused and batch.usage and batch.holds[0].cause is Cause.BUDGET:
+    if batch.paused and batch.usage and batch.holds[0].cause is HoldCause.BUDGET:
         used = plural(batch.usage.total_tokens, "token")
         return _done(context, f"The batch stays paused: it has used {used}, so it needs a larger total, or no budget.")
     return _done(context, "Resumed the batch." + _still_held(batch.holds))

@@ -11,6 +11,7 @@ from agypool.http.openai.request import parse
 from agypool.http.openai.wire import Reply
 from agypool.model.base import digest
 from agypool.model.errors import Conflict, NotFound
+from agypool.model.holds import Work, hold
 from agypool.remote.chat_jobs import ChatJobs, Conversation, RequestKey, StartedTurn
 
 
@@ -44,7 +45,8 @@ class Chat:
     def _start_new(self, replay: bool) -> StartedTurn:
         """Submit the turn. With `replay`, or if no conversation has the transcript, a new one is told all of it."""
         fleet = self.jobs.read_fleet()
-        if refused := refusal(fleet.holds(self.jobs.queue), fleet.at):
+        held = hold(fleet, Work(self.jobs.queue))
+        if refused := refusal(held.waiting if held else None, fleet.at):
             raise refused
         ends = [count for count, message in enumerate(self._messages[:-1], 1) if message.role == "assistant"]
         longest_first = {self._hashes[count]: count for count in reversed(ends)}
