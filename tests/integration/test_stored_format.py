@@ -232,6 +232,7 @@ def test_no_stored_default_changes():
         "JobRecord.engine": "cli",
         "JobRecord.lane": {"priority": "default", "group": "gemini", "batch": None, "host": None},
         "JobRecord.max_attempts": 3,
+        "JobRecord.pack_size": 1,
         "QueueKey.group": "gemini",
         "QueueKey.priority": "default",
         "Task.access": "read",

@@ -26,6 +26,13 @@ def invoices(folder, numbers):
     return folder
 
 
+def notes(environment, count):
+    """A folder of small texts, which can go in packs."""
+    for number in range(count):
+        put(environment.folder / f"notes/{number}.txt", f"Number: {number}")
+    return environment.folder / "notes"
+
+
 def right_rows(numbers):
     """For `invoices`, as `brief` gives them."""
     return [(f"{number}.pdf", f"INV-{number}", f"{number}.5", "ok") for number in numbers]

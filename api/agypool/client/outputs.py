@@ -68,10 +68,10 @@ class Outputs:
             with self._session() as store:
                 write_due(store, self._session.settings.state, store.exports.of_batch(batch_id))
 
-    def notes(self, batch_id: str) -> list[str]:
+    def notes(self, batch_id: str, only: ExportTarget | None = None) -> list[str]:
         """Say which files were set aside when the outputs that follow this batch were written."""
         with self._session() as store:
-            return store.exports.notes(batch_id)
+            return store.exports.notes(batch_id, export_name(only.path) if only else None)
 
     def followed(self, batch_id: str, target: ExportTarget) -> Counter[str] | None:
         """Finish an output that follows the batch, and count its rows. Give None if a later command took its path."""

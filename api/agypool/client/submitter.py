@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,16 +11,18 @@ from agypool.client.foreground import Foreground, renewing
 from agypool.client.session import Session
 from agypool.model.base import now
 from agypool.model.batch import BatchHeader, ExportTarget
-from agypool.model.budget import parse_budget
-from agypool.model.errors import Conflict, InvalidInput
+from agypool.model.budget import NO_BUDGET, parse_budget
+from agypool.model.errors import Conflict, InvalidInput, NotFound
 from agypool.model.ids import new_job_id
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason
-from agypool.reports.export import check_target
+from agypool.reports.export import check_target, is_folder
 from agypool.store import Store
 from agypool.store.connection import StoreError
 from agypool.store.deletion import Eraser
-from agypool.submit.batch import Submission, check_runnable, new_header, new_jobs, retry_transient
+from agypool.store.drafts import draft_erased
+from agypool.store.exports import export_name
+from agypool.submit.batch import Submission, check_not_paused, check_runnable, new_header, new_jobs, retry_transient
 from agypool.submit.code_review import NO_CHANGES, prepare_review
 from agypool.submit.prepare import JobLike, PreparedJob
 
@@ -96,8 +98,11 @@ class Submitter:
         key = options.key or (submission.fingerprint if options.rerun else None)
         with self._session(starts_work=True) as store:
             check_runnable(store, submission, key, options.fresh)
-            header, options = new_header(submission, key), replace(options, max_tokens=budget)
-            earlier = self._begin(store, header, options)
+            header = new_header(submission, key, budget if isinstance(budget, int) else None)
+            if not (budget or options.key or options.fresh or (key and store.batches.with_key(key))):
+                check_not_paused(store, header)
+            self._check_output_is_free(store, header, options)
+            earlier = self._begin(store, header, options.fresh)
             if earlier:
                 return self._go_on(store, earlier, submission, options)
             attached: set[str] = set()
@@ -106,9 +111,12 @@ class Submitter:
                     self._attend(store, header.id)
                     self._schedule_output(store, header.id, options)
                     store.drafts.fill(header, new_jobs(store, header, 0, submission, options.fresh, attached))
-            except BaseException:
+            except BaseException as error:
                 with suppress(StoreError):  # a worker erases it once its lease has lapsed
+                    was_erased = not store.batches.exists(header.id)
                     Eraser(store, self._session.settings).discard_draft(header.id, attached)
+                    if was_erased and isinstance(error, OSError):  # the file that it was uploading went too
+                        raise draft_erased(header.id) from None
                 raise
         return StartedBatch(header.id, submission.total, 0)
 
@@ -145,11 +153,10 @@ class Submitter:
                     store.batches.link_comparison(ids["file"], ids["text"])
             yield started
 
-    def _begin(self, store: Store, header: BatchHeader, options: BatchOptions) -> BatchHeader | None:
+    def _begin(self, store: Store, header: BatchHeader, fresh: bool) -> BatchHeader | None:
         """Create the batch's draft, or give the whole batch that its key names."""
-        budget = options.max_tokens if isinstance(options.max_tokens, int) else None
-        while (batch_id := store.drafts.begin(header, options.fresh, budget)) != header.id:
-            store.drafts.await_rival(batch_id)
+        while (batch_id := store.drafts.begin(header, fresh)) != header.id:
+            store.drafts.await_owner(batch_id)
             Eraser(store, self._session.settings).discard_abandoned()
             if not store.drafts.is_draft(batch_id) and store.batches.exists(batch_id):
                 earlier = store.batches.header(batch_id)
@@ -160,7 +167,15 @@ class Submitter:
 
     def _go_on(self, store: Store, header: BatchHeader, submission: Submission, options: BatchOptions) -> StartedBatch:
         """Take up a batch that was submitted before."""
-        if options.rerun and (budget := parse_budget(options.max_tokens)):
+        if submission.first.spec.max_tokens not in (None, header.max_job_tokens):
+            raise Conflict(
+                f"These jobs are batch {header.id}, whose jobs have another budget. To change that, cancel the batch "
+                f"and run `agypool retry {header.id} --max-tokens N`."
+            )
+        # A request that is only being repeated must not undo a change of budget since.
+        if (budget := parse_budget(options.max_tokens)) and (
+            options.rerun or budget != (header.max_tokens or NO_BUDGET)
+        ):
             store.batches.set_budget(header.id, budget)
         earlier = store.batches.get(header.id)
         if options.ends_interruption:
@@ -180,6 +195,20 @@ class Submitter:
         if self._foreground:
             store.foreground.renew(batch_id)
             self._foreground.hold(batch_id)
+
+    def _check_output_is_free(self, store: Store, header: BatchHeader, options: BatchOptions) -> None:
+        """Refuse to take a path from a running batch whose results this one would not replace."""
+        if not (self._session.local and (target := options.target)):
+            return
+        owner = store.exports.get(export_name(target.path))
+        if not (owner and (options.is_sample or is_folder(header.kind, header.layout, Path(target.path)))):
+            return
+        with suppress(NotFound):
+            is_same = store.batches.header(owner.batch_id).key == header.key
+            if not is_same and store.batches.get(owner.batch_id).state in ("running", "waiting"):
+                raise Conflict(
+                    f"Batch {owner.batch_id} has yet to write {target.path}. Wait, cancel it, or name another -o."
+                )
 
     def _schedule_output(self, store: Store, batch_id: str, options: BatchOptions) -> None:
         if options.is_sample != store.exports.is_sample(batch_id):

@@ -72,8 +72,10 @@ class LocalPaths:
 
 
 def has_work(store: Store) -> bool:
-    """Tell whether any job can still run. Jobs that wait for quota count, and paused ones do not."""
-    counts = store.fleet.counts()
-    if counts[State.RUNNING] or store.fleet.read().paused:
-        return bool(counts[State.RUNNING])
-    return counts[State.QUEUED] + counts[State.WAITING] > store.batches.count_paused_jobs()
+    """Tell whether any job can still run. Jobs that wait for quota count; paused ones and those behind them do not."""
+    fleet = store.fleet.read()
+    free = (each for each in store.batches.backlogs(fleet) if not (fleet.paused or each.owner.pause_reason))
+    # The leases last, since a job leaves its queue for one.
+    return any(sum(each.queues.values()) or each.counts.get(State.WAITING) for each in free) or bool(
+        store.fleet.read().running
+    )

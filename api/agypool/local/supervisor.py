@@ -79,10 +79,10 @@ class Supervisor:
             end_leftovers(last)
         self._spawn("server")
         store = self._await_server()
-        # The last run's payer first, since format 1 recorded it nowhere else.
-        for worker_setup in filter(None, (last.worker_setup if last else None, self._worker_setup)):
-            store.payer.switch_to(_payer(worker_setup))
+        if earlier := self._earlier_payer(store, last):
+            store.fleet.record_once(payer=earlier)
         if self._worker_setup:
+            store.payer.switch_to(_payer_of(self._worker_setup))
             worker = self._spawn("worker")
             while worker.pid not in (info.pid for info in store.fleet.read().workers):
                 if worker.poll() is not None:
@@ -91,6 +91,13 @@ class Supervisor:
                 time.sleep(0.01)
         log.info("pool_started", worker=bool(self._worker_setup))
         return store
+
+    def _earlier_payer(self, store: Store, last: SupervisorRecord | None) -> str | None:
+        """Work out who paid last, which format 1 did not record. A reading names a sign-in by `account`, if set."""
+        if last and last.worker_setup:
+            return _payer_of(last.worker_setup)
+        latest = max(store.quota.readings(), key=lambda reading: reading.read_at, default=None)
+        return _payer(latest.sign_in, latest.spends_credits) if latest and not self._settings.account else None
 
     def _await_server(self) -> Store:
         client = connect(self._paths.url)
@@ -215,9 +222,12 @@ class Supervisor:
             shutil.rmtree(self._paths.socket.parent, ignore_errors=True)
 
 
-def _payer(worker_setup: dict[str, str]) -> str:
-    extra = " with use_credits" if worker_setup.get("use_credits setting") == "true" else ""
-    return f"the sign-in {worker_setup['sign-in']}{extra}"
+def _payer_of(worker_setup: dict[str, str]) -> str:
+    return _payer(worker_setup["sign-in"], worker_setup.get("use_credits setting") == "true")
+
+
+def _payer(sign_in: str, use_credits: bool) -> str:
+    return f"the sign-in {sign_in}{' with use_credits' if use_credits else ''}"
 
 
 def _answer(line: str) -> None:

@@ -10,6 +10,7 @@ from agypool.model.holds import Hold
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason
+from agypool.model.record import JobRecord
 
 MAX_JOBS = 1_000_000
 MAX_EXCESS_FAILURES = 10
@@ -45,6 +46,11 @@ class BatchHeader(Model):
     """The quota group of its first job, for the forecast."""
     created_at: datetime
     layout: TableLayout
+    command: str | None = None
+    """A hash of the request apart from its inputs' content, which a later batch over changed inputs shares."""
+    max_tokens: int | None = None
+    max_job_tokens: int | None = None
+    """The budgets that it was submitted with, of the batch and of its first job."""
     reuse_task: str | None = None
     """For an extraction, the part of its reuse keys that is the same for every document and model."""
 
@@ -166,3 +172,16 @@ class Batch(Model):
         return self.state == "ended" or bool(
             self.paused and self.paused.is_automatic and not self.counts[State.RUNNING]
         )
+
+
+def brake_code(before: JobRecord, after: JobRecord) -> str | None:
+    """Give the error that this change of a job counts against its batch, "" for a success, or None for neither."""
+    job, has_run = after.job, before.job.state is State.RUNNING
+    if job.state is State.SUCCEEDED:
+        return "" if has_run or job.usage_is_share else None
+    # A job counts once. Its first paid error does so at once, or a large batch would pay for all before any failed.
+    if not has_run or before.paid_retries:
+        return None
+    if job.state is State.FAILED:
+        return job.error_code
+    return job.attempts[-1].outcome if after.paid_retries else None

@@ -188,6 +188,8 @@ def _merged(holds: Sequence[Hold]) -> list[Hold]:
 def _owner_hold(owner: Owner) -> Hold | None:
     name, stored = owner.id, f"{owner.stored:,} of {owner.total:,} jobs"
     paused, resume = f"Batch {name} is paused", f"`agypool resume {name}` resumes it."
+    moves = f" It was submitted under {owner.payer}, and a resume moves it to the present one." if owner.payer else ""
+    resume += moves
     if owner.is_draft:
         return submitting(owner)
     match owner.pause_reason:
@@ -201,7 +203,7 @@ def _owner_hold(owner: Owner) -> Hold | None:
             return _hold(
                 HoldCause.BUDGET,
                 f"{paused}, because it has reached its token budget. `agypool resume {name} --max-tokens N` sets a "
-                "new total, and `--max-tokens none` lifts it.",
+                f"new total, and `--max-tokens none` lifts it.{moves}",
             )
         case PauseReason.FAILURES:
             code = (owner.pause or "").partition(":")[2]

@@ -22,7 +22,7 @@ class ScheduledExport(ExportTarget):
 
 class Origin(StrEnum):
     RESULT = "result"
-    SAMPLE = "sample"
+    PARTIAL = "partial"  # a sample, or a batch with rows that are cancelled or have not ended
     SET_ASIDE = "set aside"  # an earlier output, which was renamed so that it is kept
 
 
@@ -52,7 +52,7 @@ def placement(found: str | None, last: WrittenFile | None, new: WrittenFile, is_
     if found != last.sha256:
         # An edited file need not give way to the very text that was edited.
         return Placement.LEAVE if is_update and new.sha256 == last.sha256 else Placement.SET_ASIDE
-    return Placement.SET_ASIDE if (last.origin, new.origin) == (Origin.RESULT, Origin.SAMPLE) else Placement.REPLACE
+    return Placement.SET_ASIDE if (last.origin, new.origin) == (Origin.RESULT, Origin.PARTIAL) else Placement.REPLACE
 
 
 def printable(path: str | os.PathLike[str]) -> str:

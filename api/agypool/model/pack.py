@@ -37,6 +37,8 @@ class Unpacked(Stored):
     """The answers of a pack's run, by document id."""
 
     answers: dict[str, Any]
+    choice: tuple[str, str | None] | None = None
+    """The model and effort that gave them."""
     share: Usage | None
     """Each document's share of the tokens. The leader also takes the remainder."""
 

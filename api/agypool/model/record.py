@@ -92,6 +92,7 @@ class JobRecord(Stored):
     """The job may reuse only the answers of its own batch."""
     leads_pack: bool = Field(default=False, alias="packing")
     """The job leads a pack, whose run has not come to an end."""
+    pack_size: int = 1
     unpacked: Unpacked | None = None
 
     @property
@@ -100,7 +101,8 @@ class JobRecord(Stored):
 
     def is_over_budget(self, more_tokens: int = 0) -> bool:
         used = self.job.usage.total_tokens if self.job.usage else 0
-        return self.max_tokens is not None and used + more_tokens >= self.max_tokens
+        documents = self.pack_size if self.leads_pack else 1
+        return self.max_tokens is not None and used + more_tokens >= self.max_tokens * documents
 
     def with_job(self, **changes: Any) -> Self:
         return self.replace(job=self.job.replace(**changes))

@@ -54,6 +54,10 @@ class ReviewRequest(WithJobOptions):
         return await pool.review(**self.model_dump(exclude={"options"}), **self.options)
 
 
+class ResumeRequest(Input):
+    max_tokens: Budget | None = option("The batch's new budget, in all.")
+
+
 class RetryRequest(Input):
     codes: list[str] = option("Only jobs that ended with one of these error codes.", [])
     tier: str | None = None

@@ -4,7 +4,9 @@ A worker starts it as a process of its own, so that reading many documents takes
 """
 
 import sys
+from contextlib import suppress
 
+from agypool.model.errors import NotFound
 from agypool.model.row import UNASSESSED
 from agypool.reports.results import rows_with_jobs
 from agypool.settings import Settings
@@ -16,5 +18,8 @@ if __name__ == "__main__":
     settings = Settings.from_parent()
     stop_with_parent()
     store = Store(connect(str(settings.redis_url)), settings.file_store)
-    for _ in rows_with_jobs(store, store.batches.header(sys.argv[1]), where=UNASSESSED):
-        pass
+    with suppress(NotFound):  # it has been forgotten
+        store.drafts.await_owner(sys.argv[1])
+        if not store.drafts.is_draft(sys.argv[1]):
+            for _ in rows_with_jobs(store, store.batches.header(sys.argv[1]), where=UNASSESSED):
+                pass

@@ -11,6 +11,7 @@ from typing import Any
 from agypool.model.batch import BatchHeader, ExportTarget, TableLayout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.job import Job
+from agypool.model.outcome import State
 from agypool.model.output import Origin
 from agypool.model.row import Result
 from agypool.reports.results import result_of, rows_with_jobs
@@ -80,7 +81,7 @@ def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
     """Refuse an output that cannot be written. Call this before anything is queued."""
     path = Path(target.path)
     Tabulator(layout, target.explode)
-    if not _is_folder(kind, layout, path):
+    if not is_folder(kind, layout, path):
         check_output(path)
     elif path.exists() and not path.is_dir():
         raise InvalidInput(f"{path} is a file. Give -o a folder, or a name that ends in .csv, .jsonl or .xlsx.")
@@ -92,7 +93,9 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
     """Write the batch, and give the number of inputs in each status."""
     check_target(header.kind, header.layout, target)
     path, statuses = Path(target.path), Counter[str]()
-    files.origin = Origin.SAMPLE if store.exports.is_sample(header.id) else Origin.RESULT
+    counts = store.batches.get(header.id).counts
+    is_partial = store.exports.is_sample(header.id) or counts[State.SUCCEEDED] + counts[State.FAILED] < header.total
+    files.origin = Origin.PARTIAL if is_partial else Origin.RESULT
     in_the_way = content_hash(path)
 
     def counted() -> Iterator[Result]:
@@ -103,7 +106,7 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
             yield result
 
     table = Tabulator(header.layout, target.explode, target.details)
-    if _is_folder(header.kind, header.layout, path):
+    if is_folder(header.kind, header.layout, path):
         sources = {str(row.columns["_file"]): record.files for row, record in rows_with_jobs(store, header)}
         hashes = {sha256 for stored in sources.values() for sha256 in stored}
         _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns, files)
@@ -122,7 +125,7 @@ def _tokens(job: Job) -> int | str | None:
     return job.usage.total_tokens if job.usage else None
 
 
-def _is_folder(kind: str, layout: TableLayout, path: Path) -> bool:
+def is_folder(kind: str, layout: TableLayout, path: Path) -> bool:
     return kind == "extract" and layout.text and (path.is_dir() or path.suffix.lower() not in _TABLES)
 
 

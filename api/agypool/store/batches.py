@@ -8,7 +8,7 @@ from agypool.model.budget import NO_BUDGET
 from agypool.model.errors import Conflict, NotFound
 from agypool.model.fleet import Fleet, from_epoch_ms
 from agypool.model.holds import Backlog, Owner, Standing, standing, submitting
-from agypool.model.ids import is_batch_id, is_job_id
+from agypool.model.ids import is_batch_id
 from agypool.model.job import Usage
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason
@@ -100,16 +100,6 @@ class BatchStore:
         for path, batch_id in owners.items():
             pipe.hexists(keys.BATCH + batch_id, keys.EXPORT_ERROR + path)
         return sorted({batch_id for batch_id, failed in zip(owners.values(), pipe.execute(), strict=True) if failed})
-
-    def count_paused_jobs(self) -> int:
-        """Count the jobs that wait in a paused batch, or for another payer."""
-        held = set(self._redis.hkeys(keys.HELD))
-        count = sum(map(is_job_id, held))
-        for batch_id in self.unended():
-            paused, queued, waiting = self._redis.hmget(keys.BATCH + batch_id, ("paused", "queued", "waiting"))
-            if paused or batch_id in held:
-                count += int(queued or 0) + int(waiting or 0)
-        return count
 
     def ended_since(self, batch_id: str, cursor: str, seconds: float) -> tuple[list[str], str]:
         """Wait so long for jobs that ended after `cursor` (at first "0"). Gives their ids and the next cursor."""

@@ -26,7 +26,7 @@ class DraftStore:
         self._scripts = scripts
         self._redis = scripts.redis
 
-    def begin(self, header: BatchHeader, fresh: bool = False, max_tokens: int | None = None) -> str:
+    def begin(self, header: BatchHeader, fresh: bool = False) -> str:
         """Create the draft, unless its key names a batch and `fresh` is false. Give the id of whichever stands."""
         write = Write()
         # A fresh batch takes its key only when it starts, since until then the earlier one stands.
@@ -35,7 +35,9 @@ class DraftStore:
             write.hset(keys.BATCH_KEYS, header.key, header.id)
         fields: dict[Any, Any] = {"header": header.model_dump_json(), "total": header.total, "rows": 0}
         fields |= {"draft": STORING, "assess": int(header.needs_assessment)}
-        write.hset(keys.BATCH + header.id, mapping=fields | ({"max_tokens": max_tokens} if max_tokens else {}))
+        write.hset(
+            keys.BATCH + header.id, mapping=fields | ({"max_tokens": header.max_tokens} if header.max_tokens else {})
+        )
         write.zadd(keys.BATCHES, {header.id: int(header.created_at.timestamp() * 1000)})
         write.step("renew_draft", header.id)
         write.step("update_batch_state", header.id)
@@ -82,7 +84,7 @@ class DraftStore:
     def is_draft(self, batch_id: str) -> bool:
         return bool(self._redis.hexists(keys.BATCH + batch_id, "draft"))
 
-    def await_rival(self, batch_id: str) -> None:
+    def await_owner(self, batch_id: str) -> None:
         """Wait while a living process stores or erases this batch."""
         while self.is_draft(batch_id) and batch_id not in self.abandoned():
             time.sleep(0.05)
@@ -101,11 +103,15 @@ class DraftStore:
             return
         if self._redis.zscore(keys.BATCHES, batch_id) is not None:
             raise Conflict(f"Another command is adding the rest of batch {batch_id}.")
-        raise AgypoolError(
-            f"Batch {batch_id} was cancelled while it was being submitted, or its submit stood still for too long. "
-            "Nothing was queued.",
-            "CANCELLED",
-        )
+        raise draft_erased(batch_id)
+
+
+def draft_erased(batch_id: str) -> AgypoolError:
+    return AgypoolError(
+        f"Batch {batch_id} was cancelled while it was being submitted, or its submit stood still for too long. "
+        "Nothing was queued.",
+        "CANCELLED",
+    )
 
 
 def _start(write: Write, header: BatchHeader) -> None:

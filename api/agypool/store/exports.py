@@ -89,9 +89,9 @@ class ExportStore:
             write.hset(key, keys.EXPORT_NOTES + export.name, "\n".join(notes))
         self._scripts.commit(write)
 
-    def notes(self, batch_id: str) -> list[str]:
-        """Say which files were last set aside for the batch's outputs."""
-        fields = [keys.EXPORT_NOTES + name for name in self.of_batch(batch_id)]
+    def notes(self, batch_id: str, only: str | None = None) -> list[str]:
+        """Say which files were last set aside for the batch's outputs, or for `only` one."""
+        fields = [keys.EXPORT_NOTES + name for name in self.of_batch(batch_id) if only in (None, name)]
         stored = self._redis.hmget(keys.BATCH + batch_id, fields) if fields else []
         return [note for notes in stored if notes for note in notes.split("\n")]
 

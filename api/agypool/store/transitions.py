@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Self
 
 from agypool.model.base import now
-from agypool.model.batch import MAX_EXCESS_FAILURES
+from agypool.model.batch import MAX_EXCESS_FAILURES, brake_code
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import JobRecord, NewJob
@@ -129,6 +129,8 @@ def _write(
     rq_side.move(write, before, after, in_queue=loaded.token is None)
     counters.count(write, before.job if before else None, job)
     _index(write, was, job)
+    if before and job.batch and (code := brake_code(before, after)) is not None:
+        write.step("count_excess_failures", job.batch, code, MAX_EXCESS_FAILURES)
     if job.state is State.RUNNING:
         return
     if before:
@@ -174,8 +176,6 @@ def _index(write: Write, was: State | None, job: Job) -> None:
         rows.update(write, job)
     if job.state.ended:
         write.step("XADD", f"{batch}:ended", "*", "job", job.id)
-    if was is State.RUNNING and job.state in (State.SUCCEEDED, State.FAILED):
-        write.step("count_excess_failures", job.batch, job.error_code, MAX_EXCESS_FAILURES)
     if job.state is not State.RUNNING:
         write.at_end("update_batch_state", job.batch)
 

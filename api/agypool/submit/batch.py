@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
@@ -11,10 +12,11 @@ from typing import Any, Literal
 from agypool.model.base import digest, now
 from agypool.model.batch import BatchHeader, TableLayout
 from agypool.model.engine import Requirement
-from agypool.model.errors import InvalidInput
+from agypool.model.errors import Conflict, InvalidInput, NotFound
 from agypool.model.ids import new_batch_id, row_job_id, row_number
 from agypool.model.job import Job, JobError, StoredFile
 from agypool.model.outcome import PERMANENT_ERRORS, UNREADABLE, State
+from agypool.model.reasons import PauseReason
 from agypool.model.record import NewJob
 from agypool.model.retry import Retry
 from agypool.model.tier import quota_group
@@ -56,6 +58,7 @@ class Submission:
     notes: Sequence[str] = ()
     """The caller should read these before the batch runs."""
     pack: int = 1
+    command: str | None = None
     reuse_task: str | None = None
     timeout_of: Callable[[int], timedelta | None] | None = None
     """Gives the timeout of the job at an index, where the jobs may differ in it."""
@@ -69,6 +72,22 @@ def check_runnable(store: Store, submission: Submission, key: str | None, fresh:
         raise InvalidInput(f"{refusal.message} Nothing was queued.", refusal.code)
 
 
+def check_not_paused(store: Store, header: BatchHeader) -> None:
+    """Refuse a new batch that would run what a budget or an operator has stopped, only because an input changed."""
+    for batch_id in store.batches.unended() if header.command else ():
+        with suppress(NotFound, Conflict):  # it has just been forgotten, or is a draft
+            if (other := store.batches.header(batch_id)).command != header.command or other.key == header.key:
+                continue
+            if (pause := store.batches.get(batch_id).paused) in (PauseReason.BUDGET, PauseReason.OPERATOR):
+                break
+    else:
+        return
+    raise Conflict(
+        f"Batch {batch_id} of the same command is paused ({pause}), and the inputs have changed, so this would start "
+        "another. Resume or cancel that one first, or name a budget for the new one: --max-tokens N, or none."
+    )
+
+
 def _all_answered(store: Store, submission: Submission) -> bool:
     for item in submission.items(0):
         earlier = store.reuse.find([item.reuse]).get(item.reuse) if item.reuse else None
@@ -77,7 +96,7 @@ def _all_answered(store: Store, submission: Submission) -> bool:
     return True
 
 
-def new_header(submission: Submission, key: str | None) -> BatchHeader:
+def new_header(submission: Submission, key: str | None, max_tokens: int | None) -> BatchHeader:
     return BatchHeader(
         id=new_batch_id(),
         kind=submission.kind,
@@ -88,6 +107,9 @@ def new_header(submission: Submission, key: str | None) -> BatchHeader:
         group=quota_group(submission.first.choice.model),
         created_at=now(),
         layout=submission.layout,
+        command=submission.command,
+        max_tokens=max_tokens,
+        max_job_tokens=submission.first.spec.max_tokens,
         reuse_task=submission.reuse_task,
     )
 

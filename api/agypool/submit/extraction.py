@@ -1,5 +1,6 @@
 """Makes a batch from documents: one job for each, or for each part of a long PDF."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -101,6 +102,8 @@ class Extraction:
             items=partial(self._items, pieces),
             notes=list(self._notes(pieces, read)),
             pack=self.spec.pack,
+            # A sample is small, and is how one looks into a paused run.
+            command=None if self.spec.sample else digest([list(map(os.path.abspath, self.spec.paths)), self._identity]),
             reuse_task=self._reuse_task,
         )
 

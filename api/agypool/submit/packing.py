@@ -39,7 +39,8 @@ def assign_packs(jobs: Sequence[NewJob], texts: Sequence[str | None], instructio
 def _as_member(new: NewJob, member: PackMember, pack: Pack) -> NewJob:
     assert new.task
     if new.record.job.id == member.leader:
-        return NewJob(new.record.replace(leads_pack=True), new.task.replace(pack_member=member, pack=pack), new.columns)
+        record = new.record.replace(leads_pack=True, pack_size=len(pack.ids))
+        return NewJob(record, new.task.replace(pack_member=member, pack=pack), new.columns)
     return NewJob(new.record.replace(locks=[member.leader]), new.task.replace(pack_member=member), new.columns)
 
 

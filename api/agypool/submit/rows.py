@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agypool.model.base import digest
 from agypool.model.batch import MAX_JOBS, TableLayout
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
@@ -87,7 +88,7 @@ def from_file(
     if gaps := [row.line for row in table.rows if any(row.values[name] in ("", None) for name in column_of.values())]:
         lines = ", ".join(map(str, gaps[:5])) + (f" and {len(gaps) - 5:,} more" if len(gaps) > 5 else "")
         notes.append(f"The template gets an empty value on line {lines}. Remove any row that is not a job.")
-    return replace(submission, notes=notes)
+    return replace(submission, notes=notes, command=digest([str(path.absolute()), template]))
 
 
 def _checked(

@@ -77,7 +77,7 @@ class OutputFiles:
         if not last or last.origin is Origin.SET_ASIDE:
             reason = "the pool did not write it"
         else:
-            reason = "a sample would have replaced it" if found == last.sha256 else "it has been edited"
+            reason = "a sample or a part of a batch would replace it" if found == last.sha256 else "it has been edited"
         self._kept.append(f"Kept {printable(target)} as {printable(aside.name)}, since {reason}.")
 
 

@@ -118,7 +118,7 @@ def test_a_full_disk_loses_no_accepted_job_and_no_finished_result(fleet):
     process = psutil.Process(server.process.pid)
     process.rlimit(resource.RLIMIT_CORE, (0, 0))
     process.rlimit(resource.RLIMIT_FSIZE, (size + 10_000, size + 10_000))
-    with pytest.raises(PoolUnavailable, match="cannot be used"):
+    with pytest.raises(PoolUnavailable, match=r"cannot be used|did not answer the submit"):
         accepted.extend(pool.submit(f"Job {number}") for number in range(100))
     server.process.wait(30)
     until(lambda: fleet.log("end"))

@@ -49,7 +49,7 @@ def test_a_sample_keeps_a_finished_table_and_replaces_an_earlier_sample(fleet, p
     fleet.cli(*command)
     said = fleet.cli(*command, "--sample", 1).stderr
     assert {path.name: len(read_csv(path)) for path in fleet.folder.glob("out*")} == {"out.csv": 1, "out.1.csv": 3}
-    assert "a sample would have replaced it" in said
+    assert "a sample or a part of a batch would replace it" in said
     for sample in (2, None, 1):
         (batch := pool.extract(folder, fields=FIELDS, sample=sample)).wait(60)
         batch.export(out)

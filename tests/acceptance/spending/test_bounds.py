@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.documents import FIELDS, invoices, put, read_csv, rule
+from support.documents import FIELDS, invoices, notes, put, read_csv, rule
 from support.faults import outcomes
 
 
@@ -25,8 +25,34 @@ def test_a_jobs_own_budget_stops_it_and_only_a_larger_one_revives_it(fleet, pool
     assert handle.wait(60).raise_for_error().attempts[1].resumed
 
 
-def test_an_answer_that_crosses_the_budget_is_kept(fleet, pool):
-    assert pool.run("Hello", max_tokens=1).raise_for_error().usage.total_tokens > 1
+def test_an_answer_that_crosses_the_budget_is_kept(fleet, engine):
+    fleet.worker()
+    schemas = [None, {"type": "object", "properties": {"n": {"type": "integer"}}}] * 2
+    for handle in [fleet.pool().submit("N: 1", max_tokens=1, schema=schema) for schema in schemas]:
+        assert handle.wait(60).raise_for_error().usage.total_tokens > 1
+
+
+def test_a_pack_has_the_budget_of_all_its_documents(fleet, pool):
+    fleet.script("timeout")
+    ended = pool.extract(notes(fleet, 8), fields="number", pack=8, options={"max_tokens": 1200}).wait(60)
+    assert (ended.counts["succeeded"], len(fleet.launches())) == (8, 2)
+
+
+def test_a_rerun_cannot_seem_to_change_the_budget_of_each_job(fleet):
+    put(fleet.folder / "rows.csv", "prompt\na\n")
+    command = ("batch", "rows.csv", "--detach", "--max-job-tokens")
+    assert fleet.json(*command, 9000) == fleet.json(*command, 9000) == fleet.json(*command[:-1])
+    assert "--max-tokens N" in fleet.cli(*command, 2000, status=2).stderr
+
+
+def test_a_document_that_is_retried_on_another_model_takes_no_answer_of_its_old_pack(fleet, pool):
+    batch = pool.extract(notes(fleet, 3), fields="number", pack=3, max_tokens=1)
+    assert batch.wait(60).done == 1
+    batch.cancel()
+    batch.retry(tier="pro-3.1-hi")
+    batch.resume("none")
+    assert batch.wait(60).counts["succeeded"] == 3
+    assert [launch["model"] for launch in fleet.launches()[1:]] == ["gemini-3.1-pro-high"] * 2
 
 
 def test_each_job_of_a_batch_can_have_a_budget(fleet, pool):

@@ -2,10 +2,11 @@
 
 import signal
 
+import httpx
 import pytest
 
 from agypool import InvalidInput
-from support.documents import FIELDS, invoices, put, rule
+from support.documents import FIELDS, invoices, notes, put, rule
 from support.environment import until
 
 
@@ -97,3 +98,45 @@ def test_a_minority_of_failures_does_not_pause_a_batch(fleet, pool):
     fleet.scenario(rules=[rule("blocked", "content_filter")])
     ended = pool.submit_many([f"{'fine' if number % 3 else 'blocked'} {number}" for number in range(36)]).wait(120)
     assert (ended.state, ended.errors) == ("ended", {"CONTENT_BLOCKED": 12})
+
+
+def test_paid_errors_stop_a_large_batch_as_soon_as_a_small_one(fleet, pool):
+    fleet.script("paid_error", repeat=True)
+    assert pool.submit_many([f"job {number}" for number in range(300)]).wait(120).paused == "failures"
+    assert len(fleet.launches()) <= 5 * 14
+
+
+def test_the_successes_of_a_pack_count_for_the_brake(fleet, pool):
+    folder = notes(fleet, 60)
+    for number in range(1, 60, 5):
+        put(folder / f"{number}.txt", f"Number: -{number}")
+    schema = {"type": "object", "properties": {"number": {"type": "integer", "minimum": 0}}}
+    ended = pool.extract(folder, schema, pack=30, max_attempts=1).wait(120)
+    assert (ended.state, ended.errors) == ("ended", {"SCHEMA": 12})
+
+
+@pytest.mark.parametrize("command", [("extract", "notes", "--fields", "number"), ("batch", "notes/rows.csv")])
+def test_a_changed_input_is_no_way_round_a_pause(fleet, command):
+    put(notes(fleet, 1) / "rows.csv", "prompt\na\n")
+    paused = fleet.json(*command, "--detach")["id"]
+    fleet.cli("pause", paused)
+    put(fleet.folder / "notes/rows.csv", "prompt\na\nb\n")
+    assert f"Batch {paused} of the same command is paused" in fleet.cli(*command, "--detach", status=2).stderr
+    assert fleet.json(*command, "--detach", "--max-tokens", "none")["id"] != paused
+
+
+def test_a_repeated_key_takes_a_new_budget_and_restores_no_old_one(fleet):
+    pool = fleet.pool()
+    batch = pool.submit_many(["a"], key="k", max_tokens=100)
+    batch.resume(500)
+    assert [pool.submit_many(["a"], key="k", max_tokens=it).get().max_tokens for it in (100, None, 50)] == [
+        500,
+        500,
+        50,
+    ]
+    server = fleet.serve()
+    with httpx.Client(
+        base_url=server.url, headers={"Authorization": f"Bearer {server.token}"}, trust_env=False
+    ) as http:
+        assert http.post("/v1/batches/k/resume", json={"max_tokens": 10}).json()["max_tokens"] == 10
+        assert http.post("/v1/batches/k/resume", json={"max_token": 10}).status_code == 422

@@ -15,6 +15,7 @@ def left_behind(local):
     put(local.folder / "rows.csv", "prompt\na\nb\n")
     ids = [local.json(*command, "--detach")["id"] for command in (("batch", "rows.csv"), ("run", "c"))]
     until(lambda: len(local.launches()) == 3)
+    until(lambda: local.pool().quota().gauges)
     local.cli("down")
     local.scenario()
     return ids
@@ -37,3 +38,20 @@ def test_held_work_goes_on_when_its_own_payer_is_back(local, left_behind):
     local.cli("run", "newer")
     for work_id in left_behind:
         local.cli("wait", work_id)
+
+
+def test_a_reply_to_a_held_job_does_not_bar_the_way_back_and_a_pause_names_the_payer(local, left_behind):
+    local.cli("pause", left_behind[0])
+    reply = local.json("run", "next", "--follow", left_behind[1], "--detach", env=OTHERS[0])["id"]
+    assert "submitted under the sign-in login" in local.json("status", left_behind[0])["waiting"]["message"]
+    until(lambda: (local.json("status", reply)["waiting"] or {}).get("reason") == "turn")
+    local.cli("run", "newer")
+    local.cli("resume", reply)
+    local.cli("wait", reply)
+
+
+def test_work_of_format_1_stays_with_the_sign_in_whose_quota_was_last_read(local, left_behind):
+    for _ in range(2):  # after which the supervisor's own record names no sign-in
+        local.pool()._session.store().scripts.redis.hdel("agypool:fleet", "payer")
+        local.cli("down")
+    assert "submitted under the sign-in login" in local.cli("run", "new", env=OTHERS[0]).stderr

@@ -22,6 +22,7 @@ def after_run(decided: JobRecord, task: Task, now: datetime) -> JobRecord:
         return decided
     assert task.pack and task.pack_member and task.answer_schema  # noqa: PT018
     unpacked = unpack(job.data, task.answer_schema, task.pack.ids, job.usage)
+    unpacked = unpacked.replace(choice=(job.model, decided.effort))
     own = job.usage
     for _ in task.pack.ids[1:]:
         own = own - unpacked.share if own and unpacked.share else None
@@ -35,6 +36,8 @@ def from_leader(record: JobRecord, task: Task, leader: JobRecord | None, now: da
     if not (task.pack_member and leader and leader.unpacked) or record.job.usage_is_share:
         return record
     record = record.with_job(usage=leader.unpacked.share, usage_is_share=True)
+    if leader.unpacked.choice not in (None, (record.job.model, record.effort)):  # one was retried on another model
+        return record
     return _answered(record, leader.unpacked, task.pack_member.id, now)
 
 

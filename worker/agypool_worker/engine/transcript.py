@@ -113,6 +113,8 @@ class Transcript:
         self.delivered = False
         """The prompt is in the conversation."""
         self.reached_model = False
+        self.is_at_tool = False
+        """The latest step is a tool's, so another model call will follow."""
         self.last_error_step: int | None = None
         self.only_narrated = False
         """A tool was called after the last text, so that text was not the answer."""
@@ -188,7 +190,7 @@ class Transcript:
         kind, state, index = field(step, "step_type", str), field(step, "state", str), field(step, "step_index", int)
         done = state == "DONE"
         self.compacted |= kind == "checkpoint" and self._context_tokens >= _COMPACTS_FROM_TOKENS
-        self.delivered = True
+        self.delivered, self.is_at_tool = True, kind in ("tool", "subagent")
         self.stderr.waits_for_tasks = False
         if state != "ACTIVE" and (usage := read_usage(step)):
             if index != self._counted_at or "step_index" not in step:

@@ -158,8 +158,8 @@ class AttemptRunner:
 
     def _must_stop(self, transcript: Transcript) -> Cause | None:
         self._run.lease.tokens = transcript.step_usage.total_tokens if transcript.step_usage else 0
-        # An answer that has been paid for is let through.
-        if transcript.last != "answer" and self._record.is_over_budget(self._run.lease.tokens):
+        # Only between model calls, so that an answer which has been paid for gets through.
+        if transcript.is_at_tool and self._record.is_over_budget(self._run.lease.tokens):
             self._run.stop = self._run.stop or "budget"
         if wrong_conversation(transcript, self._asked):
             return Cause(Outcome.CONVERSATION_LOST, "")

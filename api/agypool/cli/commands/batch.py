@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,8 +20,9 @@ from agypool.client.outputs import Outputs, export_target
 from agypool.client.submitter import BatchOptions, StartedBatch, Submitter
 from agypool.model.batch import Batch, ExportTarget
 from agypool.model.budget import BUDGET_HELP
-from agypool.model.errors import PoolUnavailable
+from agypool.model.errors import AgypoolError, PoolUnavailable
 from agypool.model.outcome import BUDGET, PERMANENT_ERRORS
+from agypool.model.reasons import PauseReason
 from agypool.model.row import ROW_STATUSES
 from agypool.reports.export import check_target
 from agypool.submit.batch import Submission
@@ -126,8 +128,14 @@ class BatchRunner:
         except (KeyboardInterrupt, PoolUnavailable) as error:
             if started and getattr(error, "code", None) != "REDIS_UNAVAILABLE":
                 keep = f"`agypool export {started.id} -o FILE` writes what is done"
-                say(f"Paused batch {started.id}. The same command resumes it; {keep}.")
+                say(f"Paused batch {started.id}. {self._how_to_resume(started.id)}; {keep}.")
             raise
+
+    def _how_to_resume(self, batch_id: str) -> str:
+        with suppress(AgypoolError):
+            if BatchHandle(self.session, batch_id).get().paused not in (None, PauseReason.UNATTENDED):
+                return f"`agypool status {batch_id}` says what resumes it"
+        return "The same command resumes it"
 
     def finish(self, ended: Batch, already_done: int) -> Counter[str]:
         """Write the output, say how the batch went, and count its rows by status."""
@@ -140,7 +148,8 @@ class BatchRunner:
         say("; ".join(parts) + (f". Wrote {self._flags.output}." if written else "."))
         lasting = (*PERMANENT_ERRORS, BUDGET)
         if transient := {code: count for code, count in ended.errors.items() if code not in lasting}:
-            say(f"Failed: {views.counted(transient)} (the same command retries these).")
+            how = f"`agypool retry {ended.id}` queues these again" if ended.paused else "the same command retries these"
+            say(f"Failed: {views.counted(transient)} ({how}).")
         if permanent := {code: count for code, count in ended.errors.items() if code in lasting}:
             say(f"Failed: {views.counted(permanent)} (left as they are by a second run).")
         return statuses
@@ -149,7 +158,7 @@ class BatchRunner:
         outputs = Outputs(self.session)
         if not self.session.local:
             return outputs.export(batch_id, target)
-        for note in outputs.notes(batch_id):
+        for note in outputs.notes(batch_id, target):
             say(note)
         if not (statuses := outputs.followed(batch_id, target)):
             say(f"A later command took {self._flags.output}. `agypool export {batch_id} -o FILE` writes this batch.")

@@ -20,7 +20,7 @@ from agypool.model.errors import AgypoolError
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.page import FIRST_PAGE
 from agypool.model.row import Result, RowStatus
-from agypool.remote.requests import BatchRequest, RetryRequest
+from agypool.remote.requests import BatchRequest, ResumeRequest, RetryRequest
 
 routes = common.router("batches")
 _PROGRESS_EVERY = 1.0
@@ -145,9 +145,11 @@ async def pause_batch(batch: Found) -> Batch:
 
 
 @routes.post("/batches/{batch_id}/resume")
-async def resume_batch(batch: Found, max_tokens: Annotated[Budget | None, Query()] = None) -> Batch:
+async def resume_batch(
+    batch: Found, max_tokens: Annotated[Budget | None, Query()] = None, request: ResumeRequest | None = None
+) -> Batch:
     """End the batch's pause. A spent budget keeps it paused, until `max_tokens` is more or is `none`."""
-    return await batch.resume(max_tokens)
+    return await batch.resume(request.max_tokens if request and request.max_tokens else max_tokens)
 
 
 @routes.post("/batches/{batch_id}/retry", dependencies=[TEXT_BODY])
