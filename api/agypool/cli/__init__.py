@@ -89,6 +89,10 @@ def main() -> None:
         status = _report(error, arguments)
     except KeyboardInterrupt:
         status = INTERRUPTED
+    except RuntimeError as error:
+        if "KeyboardInterrupt" not in str(error):  # pydantic wraps one that comes while it writes JSON
+            raise
+        status = INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE

@@ -22,7 +22,14 @@ from agypool.store.connection import StoreError
 from agypool.store.deletion import Eraser
 from agypool.store.drafts import draft_erased
 from agypool.store.exports import export_name
-from agypool.submit.batch import Submission, check_not_paused, check_runnable, new_header, new_jobs, retry_transient
+from agypool.submit.batch import (
+    Submission,
+    check_budget_not_spent,
+    check_runnable,
+    new_header,
+    new_jobs,
+    retry_transient,
+)
 from agypool.submit.code_review import NO_CHANGES, prepare_review
 from agypool.submit.prepare import JobLike, PreparedJob
 
@@ -100,7 +107,7 @@ class Submitter:
             check_runnable(store, submission, key, options.fresh)
             header = new_header(submission, key, budget if isinstance(budget, int) else None)
             if not (budget or options.key or options.fresh or (key and store.batches.with_key(key))):
-                check_not_paused(store, header)
+                check_budget_not_spent(store, header)
             self._check_output_is_free(store, header, options)
             earlier = self._begin(store, header, options.fresh)
             if earlier:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
@@ -72,20 +71,18 @@ def check_runnable(store: Store, submission: Submission, key: str | None, fresh:
         raise InvalidInput(f"{refusal.message} Nothing was queued.", refusal.code)
 
 
-def check_not_paused(store: Store, header: BatchHeader) -> None:
-    """Refuse a new batch that would run what a budget or an operator has stopped, only because an input changed."""
+def check_budget_not_spent(store: Store, header: BatchHeader) -> None:
+    """Refuse a new batch that would run, with no budget, what a budget has stopped, only because an input changed."""
     for batch_id in store.batches.unended() if header.command else ():
-        with suppress(NotFound, Conflict):  # it has just been forgotten, or is a draft
-            if (other := store.batches.header(batch_id)).command != header.command or other.key == header.key:
-                continue
-            if (pause := store.batches.get(batch_id).paused) in (PauseReason.BUDGET, PauseReason.OPERATOR):
-                break
-    else:
-        return
-    raise Conflict(
-        f"Batch {batch_id} of the same command is paused ({pause}), and the inputs have changed, so this would start "
-        "another. Resume or cancel that one first, or name a budget for the new one: --max-tokens N, or none."
-    )
+        try:
+            other, pause = store.batches.header(batch_id), store.batches.get(batch_id).paused
+        except (NotFound, Conflict):  # it has just been forgotten, or is a draft
+            continue
+        if other.command == header.command and pause is PauseReason.BUDGET:
+            raise Conflict(
+                f"Batch {batch_id} of the same command has spent its budget, and since the inputs have changed this "
+                "would start another. Name a budget for the new one: --max-tokens N, or none."
+            )
 
 
 def _all_answered(store: Store, submission: Submission) -> bool:

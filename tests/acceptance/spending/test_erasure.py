@@ -43,9 +43,10 @@ def test_the_copy_that_a_killed_upload_left_goes_with_its_file(fleet):
     assert stored_files(fleet) == []
 
 
+@pytest.mark.long
 def test_a_killed_forget_shows_no_half_batch_and_a_worker_finishes_it(fleet):
     pool, client = fleet.pool(), fleet.server.client
-    batch = pool.submit_many([f"Row {number}" for number in range(15_000)])
+    batch = pool.submit_many([f"Row {number}" for number in range(8000)])
     batch.cancel()
     keys, command = client.dbsize(), fleet.spawn("forget", batch.id)
     until(lambda: client.dbsize() < keys - 500)

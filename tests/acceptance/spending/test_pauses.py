@@ -116,12 +116,15 @@ def test_the_successes_of_a_pack_count_for_the_brake(fleet, pool):
 
 
 @pytest.mark.parametrize("command", [("extract", "notes", "--fields", "number"), ("batch", "notes/rows.csv")])
-def test_a_changed_input_is_no_way_round_a_pause(fleet, command):
-    put(notes(fleet, 1) / "rows.csv", "prompt\na\n")
-    paused = fleet.json(*command, "--detach")["id"]
-    fleet.cli("pause", paused)
-    put(fleet.folder / "notes/rows.csv", "prompt\na\nb\n")
-    assert f"Batch {paused} of the same command is paused" in fleet.cli(*command, "--detach", status=2).stderr
+def test_a_changed_input_is_no_way_round_a_budget(fleet, pool, command):
+    put(notes(fleet, 1) / "rows.csv", "prompt\na\nb\n")
+    pool.limit(1)
+    paused = fleet.json(*command, "--detach", "--max-tokens", 1)["id"]
+    assert pool.batch(paused).wait(60).paused == "budget"
+    put(fleet.folder / "notes/rows.csv", "prompt\na\nb\nc\n")
+    assert (
+        f"Batch {paused} of the same command has spent its budget" in fleet.cli(*command, "--detach", status=2).stderr
+    )
     assert fleet.json(*command, "--detach", "--max-tokens", "none")["id"] != paused
 
 
