@@ -89,7 +89,7 @@ def main() -> None:
         status = _report(error, arguments)
     except KeyboardInterrupt:
         status = INTERRUPTED
-    except RuntimeError as error:
+    except ValueError as error:
         if "KeyboardInterrupt" not in str(error):  # pydantic wraps one that comes while it writes JSON
             raise
         status = INTERRUPTED
