@@ -22,6 +22,7 @@ from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
 
 _Found = TypeVar("_Found")
+_IDLE = (State.QUEUED, State.WAITING)
 
 
 class _Snapshot(NamedTuple):
@@ -163,16 +164,16 @@ class JobStore:
 
     def _with_wait_reasons(self, found: list[_Snapshot]) -> list[JobRecord]:
         """Work out why each job waits. Doing so on reading lets a gate close without touching any job."""
-        idle = [each for each in found if each.lapsed or each.record.job.state in (State.QUEUED, State.WAITING)]
-        records = {each.record.job.id: each.record for each in found}
-        if idle:
-            owners = read_owners(self._redis, list({each.record.job.batch or each.record.job.id for each in idle}))
-            why = cache(partial(_waiting, self._fleet.read()))
-            for record, parked, _, lapsed in idle:
-                job = record.job
-                if waiting := why(Work(record.queue, owners[job.batch or job.id], lapsed, parked, job.waiting)):
-                    records[job.id] = record.waiting(waiting)
-        return [records[each.record.job.id] for each in found]
+        idle = [each for each in found if each.lapsed or each.record.job.state in _IDLE]
+        if not idle:
+            return [each.record for each in found]
+        owners = read_owners(self._redis, list({each.record.job.batch or each.record.job.id for each in idle}))
+        why, held = cache(partial(_waiting, self._fleet.read())), {}
+        for record, parked, _, lapsed in idle:
+            job = record.job
+            if waiting := why(Work(record.queue, owners[job.batch or job.id], lapsed, parked, job.waiting)):
+                held[job.id] = record.waiting(waiting)
+        return [held.get(each.record.job.id, each.record) for each in found]
 
 
 def _waiting(fleet: Fleet, work: Work) -> Waiting | None:
