@@ -23,9 +23,15 @@ def rows_with_jobs(
     store: Store, header: BatchHeader, start: int = 0, count: int | None = None, where: str | None = None
 ) -> Iterator[_Pair]:
     """Give each row with its findings, and the job whose answer stands for it."""
-    for chunk in store.rows.walk(header.id, where, start, count):
-        rows = {row.job_id: row for row in chunk}
-        pairs = [(rows[record.job.id], record) for record in store.jobs.records(list(rows))]
+    rows: dict[str, Row] = {}
+
+    def job_ids() -> Iterator[list[str]]:
+        for chunk in store.rows.walk(header.id, where, start, count):
+            rows.update(by_job := {row.job_id: row for row in chunk})
+            yield list(by_job)
+
+    for records in store.jobs.records_in_chunks(job_ids()):
+        pairs = [(rows.pop(record.job.id), record) for record in records]
         yield from _assessed(store, header, pairs) if header.needs_assessment else pairs
 
 

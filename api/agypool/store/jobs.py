@@ -1,8 +1,8 @@
 """Submits, reads, cancels and retries jobs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from agypool.model.base import now
 from agypool.model.errors import NotFound
@@ -67,6 +67,10 @@ class JobStore:
     def records(self, job_ids: Sequence[str]) -> list[JobRecord]:
         """Give the jobs that exist, in order, each with its answer or with why it waits."""
         return self._with_wait_reasons(self._read(job_ids))
+
+    def records_in_chunks(self, chunks: Iterable[Sequence[str]]) -> Iterator[list[JobRecord]]:
+        """Do what `records` does for each chunk of ids, reading one chunk ahead."""
+        return (self._with_wait_reasons(_snapshots(reply)) for reply in self._scripts.run_each("read", chunks))
 
     def wait(self, job_id: str, seconds: float) -> Job:
         """Give the job as soon as it has ended, or as it is after so many seconds."""
@@ -149,18 +153,7 @@ class JobStore:
         return bool(last and last.id != loaded.id) or self.in_use(loaded.conversation_key)
 
     def _read(self, job_ids: Sequence[str]) -> list[_Snapshot]:
-        found = []
-        for text, parked, result_id, return_value, lapsed in self._scripts.run("read", *job_ids) if job_ids else ():
-            record = JobRecord.model_validate_json(text)
-            job = record.job
-            # Nobody else has this job yet, so it is filled in place. A copy would take a fifth of an export.
-            if job.state is State.SUCCEEDED and return_value:
-                vars(job).update(rq_side.answer(return_value))
-            elif job.state.ended:
-                parts = (attempt.partial_response for attempt in reversed(job.attempts))
-                vars(job).update(response=next(filter(None, parts), None))
-            found.append(_Snapshot(record, bool(parked), result_id, bool(lapsed)))
-        return found
+        return _snapshots(self._scripts.run("read", *job_ids)) if job_ids else []
 
     def _with_wait_reasons(self, found: list[_Snapshot]) -> list[JobRecord]:
         """Work out why each job waits. Doing so on reading lets a gate close without touching any job."""
@@ -174,6 +167,21 @@ class JobStore:
             if waiting := why(Work(record.queue, owners[job.batch or job.id], lapsed, parked, job.waiting)):
                 held[job.id] = record.waiting(waiting)
         return [held.get(each.record.job.id, each.record) for each in found]
+
+
+def _snapshots(reply: list[Any]) -> list[_Snapshot]:
+    found = []
+    for text, parked, result_id, return_value, lapsed in reply:
+        record = JobRecord.model_validate_json(text)
+        job = record.job
+        # Nobody else has this job yet, so it is filled in place. A copy would take a fifth of an export.
+        if job.state is State.SUCCEEDED and return_value:
+            vars(job).update(rq_side.answer(return_value))
+        elif job.state.ended:
+            parts = (attempt.partial_response for attempt in reversed(job.attempts))
+            vars(job).update(response=next(filter(None, parts), None))
+        found.append(_Snapshot(record, bool(parked), result_id, bool(lapsed)))
+    return found
 
 
 def _waiting(fleet: Fleet, work: Work) -> Waiting | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -46,6 +46,26 @@ class ScriptRunner:
             return self._send([("EVALSHA", sha, 0, *arguments)])[0]
         except redis.exceptions.NoScriptError:
             return self.redis.eval(source, 0, *arguments)
+
+    def run_each(self, script: str, calls: Iterable[Sequence[Any]]) -> Iterator[Any]:
+        """Give the reply to each call of a script that only reads. Redis runs the next while the caller uses one."""
+        replies: list[Any] = []
+        for arguments in calls:
+            command: tuple[Any, ...] = ("EVALSHA", _script(script)[1], 0, *arguments)
+            connection = self.redis.connection_pool.get_connection()
+            try:
+                connection.send_packed_command([hiredis.pack_command(command)])
+                yield from replies
+                try:
+                    replies = [connection.read_response()]
+                except (redis.ConnectionError, redis.exceptions.NoScriptError):  # a slow caller can outlast the server
+                    replies = [self.run(script, *arguments)]
+            except BaseException:
+                connection.disconnect()  # or its next user would get this reply
+                raise
+            finally:
+                self.redis.connection_pool.release(connection)
+        yield from replies
 
     def commit(self, write: Write, replicate: bool = True) -> Commit:
         """Apply the write if its guards hold, and wait for a replica to have it unless `replicate` is false."""

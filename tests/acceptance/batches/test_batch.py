@@ -81,3 +81,14 @@ def test_a_detached_batch_on_the_local_pool_still_writes_its_output(local):
     until((local.folder / "out.csv").exists, 90)
     assert [row["_status"] for row in read_csv(local.folder / "out.csv")] == ["ok", "ok"]
     assert local.pool().batch(batch_id).get().state == "ended"
+
+
+def test_a_slow_reader_of_results_outlasts_the_server_and_one_that_stops_harms_no_other(fleet):
+    batch = fleet.pool().submit_many([{"prompt": "a", "key": str(number)} for number in range(900)])
+    stopped, slow = batch.results(), batch.results()
+    keys = [next(stopped).job.key, next(slow).job.key]
+    stopped.close()
+    assert batch.get().total == 900
+    fleet.server.kill()
+    fleet.server.start()
+    assert keys[1:] + [result.job.key for result in slow] == list(map(str, range(900)))
