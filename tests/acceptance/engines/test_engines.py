@@ -366,6 +366,8 @@ def test_300_jobs_get_one_result_each_under_random_kills(fleet):
             for process in chance.sample(found := engine_processes(fleet), min(len(found), 2)):
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
+    batch.wait(600)
+    batch.retry(codes="WORKER_LOST")  # three of the kills can fall on one job
     jobs = succeeded(pool, batch, 600)
     assert [job.data for job in jobs] == [{"number": f"INV-{number}"} for number in range(100, 100 + count)]
     assert {(outcomes(job).count("SUCCESS"), fleet.server.client.xlen(f"rq:results:{job.id}")) for job in jobs} == {
