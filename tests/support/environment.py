@@ -1,4 +1,4 @@
-"""Real servers, real workers and the simulator, for tests. A Rig ends every process that it starts."""
+"""Real servers, real workers and the simulator, for tests. An Environment ends every process that it starts."""
 
 import json
 import os
@@ -21,6 +21,7 @@ import redis
 
 from agypool import Pool
 from agypool.local.control import LocalPool
+from agypool.local.paths import LocalPaths
 from agypool.settings import Settings
 from agypool.submit.prepare import JobPreparer
 from support.gemini.server import KEY, Gemini
@@ -219,15 +220,17 @@ class Environment:
                 pipe.close()
         for pool in self._pools:
             pool.close()
-        for simulate in (False, True):
-            # By its folder alone, since a test may have left wrong settings behind.
-            LocalPool(Settings(home=self.home, simulate=simulate)).down()
+        # By its folder alone, since a test may have left wrong settings behind.
+        local_pools = [Settings(home=self.home, simulate=simulate) for simulate in (False, True)]
+        for settings in local_pools:
+            LocalPool(settings).down()
         for server in self.servers:
             server.kill()
             server.client.close()
         if self.gemini:
             self.gemini.close()
-        for log in [*(process.log for process in self.processes), *self.home.glob("**/pool.log")]:
+        pool_logs = filter(Path.exists, (LocalPaths(settings).log for settings in local_pools))
+        for log in [*(process.log for process in self.processes), *pool_logs]:
             assert "_broke" not in log.read_text(), log.read_text()[-3000:]
 
 

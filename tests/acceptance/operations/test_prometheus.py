@@ -23,6 +23,14 @@ NEED_A_GAUGE = {"Quota left", "Quota over time"}
 NONE_WHILE_HELD = {"Time left at this pace"}
 
 
+def await_gate(watch, empty):
+    """Wait until the dashboard shows a closed gate, and check that just the panels in `empty` have no data."""
+    until(lambda: watch.panel("Time gated"))
+    # A graph is read in steps of a second and a rate needs two scrapes, so they fill later than a single value.
+    until(lambda: watch.empty_panels() <= empty)
+    assert watch.empty_panels() == empty
+
+
 def test_every_panel_has_data_and_totals_equal_the_records_after_a_worker_is_killed(fleet):
     fleet.setenv(AGYPOOL_TIME_SCALE=0.1, AGYPOOL_LEASE="4s")
     fleet.scenario(rules=FAULTS, quota={"gemini": {"runs": 200}})
@@ -54,8 +62,7 @@ def test_every_panel_has_data_and_totals_equal_the_records_after_a_worker_is_kil
 
     assert "Time left at this pace" not in watch.empty_panels()
     pool.submit("spent")
-    until(lambda: watch.panel("Time gated"))
-    assert watch.empty_panels() == NONE_WHILE_HELD
+    await_gate(watch, empty=NONE_WHILE_HELD)
     assert (watch.says("Pool"), watch.says("Quota gauge")) == ("Waiting for quota", "Read from agy")
     # promtool's tests make up their series, and would not notice a name or a label that the pool does not have.
     for rule in yaml.safe_load((OPS / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]:
@@ -70,9 +77,8 @@ def test_with_an_api_key_the_dashboard_says_why_and_shows_tokens_errors_and_time
     fleet.worker()
     pool.submit_many(["plain", "unsafe", "shell"]).wait()
     pool.submit("spent")
-    until(lambda: watch.panel("Time gated"))
+    await_gate(watch, empty=NEED_A_GAUGE | NONE_WHILE_HELD)
 
-    assert watch.empty_panels() == NEED_A_GAUGE | NONE_WHILE_HELD
     assert 3400 < watch.panel("Resets in") < 3602
     assert watch.says("Quota gauge").startswith("An API key has no quota gauge")
     assert watch.panel("Tokens used") > 0
