@@ -12,8 +12,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from agypool.http.problems import problem, problem_page, status_of
 from agypool.model.errors import AgypoolError, Forbidden
 from agypool.model.spec import MAX_FILE_BYTES
+from agypool.model.wording import for_simulated_pool
 from agypool.system.server_secrets import Tokens
 
+_HOW_TO_SIGN_IN = (
+    "To sign in, open the console link that `agypool up` prints. If this server was started with "
+    "`agypool serve`, the link is in its output, after `Console:`."
+)
 CONSOLE = "/console"
 SIGN_IN = f"{CONSOLE}/sign-in"
 _OPEN = ("/healthz", "/readyz")
@@ -34,11 +39,7 @@ class SecurityMiddleware:
         self._cookie = cookie_name(tokens)
         self._hosts = {"localhost", "127.0.0.1", "::1", *(host.lower() for host in hosts)}
         self._any_address = any_address
-        flag = " --simulate" if simulate else ""
-        self._how_to_sign_in = (
-            f"To sign in, open the console link that `agypool up{flag}` prints. If this server was started with "
-            f"`agypool serve{flag}`, the link is in its output, after `Console:`."
-        )
+        self._how_to_sign_in = for_simulated_pool(_HOW_TO_SIGN_IN) if simulate else _HOW_TO_SIGN_IN
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

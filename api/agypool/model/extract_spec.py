@@ -14,7 +14,7 @@ from agypool.model.pack import MAX_PACK
 from agypool.model.spec import WithJobOptions
 
 
-def _split_at_commas(texts: list[str]) -> list[str]:
+def split_at_commas(texts: Iterable[str]) -> list[str]:
     return [name.strip() for name in ",".join(texts).split(",") if name.strip()]
 
 
@@ -43,7 +43,7 @@ class ExtractSpec(WithJobOptions):
     )
     pages: int | None = option("Split PDFs into parts of so many pages.", ge=1)
     check: Texts = option("Mark a row for review unless these rules hold: 'abs(net + tax - total) < 0.02'.", [])
-    verify: Annotated[Texts, AfterValidator(_split_at_commas)] = option(
+    verify: Annotated[Texts, AfterValidator(split_at_commas)] = option(
         "Mark a row for review unless these fields' values occur in the document's own text: number,total.", []
     )
     sample: int | None = option("Do only so many documents, to forecast the rest. The full run reuses them.", ge=1)

@@ -15,7 +15,7 @@ from agypool.model.errors import AgypoolError, Conflict
 from agypool.model.fleet import Fleet
 from agypool.model.holds import Work, hold
 from agypool.model.ids import new_job_id
-from agypool.model.outcome import Outcome, State
+from agypool.model.outcome import CANCELLED, Outcome, State
 from agypool.model.record import QueueKey
 from agypool.model.tier import quota_group, resolve_model
 from agypool.store.chats import ConversationRef
@@ -124,7 +124,7 @@ class ChatJobs:
             prepared = replace(prepared, task=prepared.task.replace(must_read=bool(files)))
             with self._lock:
                 if self._closed:
-                    raise AgypoolError("The client has left.", "CANCELLED")
+                    raise AgypoolError("The client has left.", CANCELLED)
                 self.job_id = Submitter(self._session, None if self._key else self._foreground).queue(prepared)
         return StartedTurn(self.job_id, bool(conversation.last_job), frozenset(files), conversation.files.union(files))
 

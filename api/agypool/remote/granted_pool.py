@@ -17,7 +17,7 @@ from agypool.model.batch import Batch, Comparison
 from agypool.model.errors import Conflict, NotFound, PoolUnavailable
 from agypool.model.ids import new_job_id
 from agypool.model.job import Job
-from agypool.model.outcome import State
+from agypool.model.outcome import CANCELLED, State
 from agypool.model.page import FIRST_PAGE, Page, take_page
 from agypool.remote import uploads
 from agypool.remote.drain import Drain, ShuttingDown
@@ -82,7 +82,7 @@ class Remote:
         with self._session() as store:
             ids = [work.id] if isinstance(work, AsyncJobHandle) else store.batches.with_compared(work.id)
             abandoned = list(filter(AbandonedWork(store.scripts).take, ids))
-        return [each for each in abandoned if find_handle(self._sync_pool, each).retry(codes="CANCELLED")]
+        return [each for each in abandoned if find_handle(self._sync_pool, each).retry(codes=CANCELLED)]
 
     def list_jobs(self, key: str | None, states: list[State], batch: str | None, start: str, limit: int) -> Page[Job]:
         """Read a page of jobs. This blocks."""

@@ -11,7 +11,6 @@ from typing import Any
 from agypool.model.batch import BatchHeader, ExportTarget, TableLayout
 from agypool.model.errors import InvalidInput, did_you_mean
 from agypool.model.job import Job
-from agypool.model.outcome import State
 from agypool.model.output import Origin
 from agypool.model.row import Result
 from agypool.reports.results import result_of, rows_with_jobs
@@ -93,8 +92,7 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
     """Write the batch, and give the number of inputs in each status."""
     check_target(header.kind, header.layout, target)
     path, statuses = Path(target.path), Counter[str]()
-    counts = store.batches.get(header.id).counts
-    is_partial = store.exports.is_sample(header.id) or counts[State.SUCCEEDED] + counts[State.FAILED] < header.total
+    is_partial = store.exports.is_sample(header.id) or store.batches.get(header.id).completed < header.total
     files.origin = Origin.PARTIAL if is_partial else Origin.RESULT
     in_the_way = content_hash(path)
 

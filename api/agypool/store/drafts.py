@@ -8,6 +8,7 @@ from typing import Any
 
 from agypool.model.batch import BatchHeader
 from agypool.model.errors import AgypoolError, Conflict
+from agypool.model.outcome import CANCELLED
 from agypool.model.record import NewJob
 from agypool.store import keys, rows, transitions
 from agypool.store.rows import CHUNK
@@ -110,7 +111,7 @@ def draft_erased(batch_id: str) -> AgypoolError:
     return AgypoolError(
         f"Batch {batch_id} was cancelled while it was being submitted, or its submit stood still for too long. "
         "Nothing was queued.",
-        "CANCELLED",
+        CANCELLED,
     )
 
 

@@ -75,10 +75,11 @@ def check_budget_not_spent(store: Store, header: BatchHeader) -> None:
     """Refuse a new batch that would run, with no budget, what a budget has stopped, only because an input changed."""
     for batch_id in store.batches.unended() if header.command else ():
         try:
-            other, pause = store.batches.header(batch_id), store.batches.get(batch_id).paused
+            is_same = store.batches.header(batch_id).command == header.command
+            is_spent = is_same and store.batches.get(batch_id).paused is PauseReason.BUDGET
         except (NotFound, Conflict):  # it has just been forgotten, or is a draft
             continue
-        if other.command == header.command and pause is PauseReason.BUDGET:
+        if is_spent:
             raise Conflict(
                 f"Batch {batch_id} of the same command has spent its budget, and since the inputs have changed this "
                 "would start another. Name a budget for the new one: --max-tokens N, or none."

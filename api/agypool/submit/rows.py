@@ -13,6 +13,7 @@ from agypool.model.base import digest
 from agypool.model.batch import MAX_JOBS, TableLayout
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
+from agypool.model.extract_spec import split_at_commas
 from agypool.model.spec import In, JobSpec, fields_marked
 from agypool.submit.batch import BatchItem, Submission
 from agypool.submit.job_templates import JobTemplate, JobTemplates, RowFields
@@ -144,7 +145,7 @@ def _checked(
 def _option_columns(names: Sequence[str], by_name: Mapping[str, str]) -> dict[str, str]:
     """Give the job field of `key` and of each column that the user named as an option, by the column."""
     allowed, fields = fields_marked(In.TEMPLATE), {by_name["key"]: "key"} if "key" in by_name else {}
-    for name in filter(None, map(str.strip, ",".join(names).split(","))):
+    for name in split_at_commas(names):
         if _FIELDS.get(normalize_name(name)) not in allowed:
             raise InvalidInput(f"--option-columns cannot take {name[:80]!r}. It takes {', '.join(allowed)}.")
         if normalize_name(name) not in by_name:

@@ -12,6 +12,7 @@ from agypool.model.errors import InvalidInput
 from agypool.model.output import Origin, Placement, WrittenFile, placement, printable
 from agypool.system.files import locked
 from agypool.system.output_record import OutputRecord
+from agypool.system.scratch import is_scratch_folder
 
 _RECORD_EVERY = 500
 _MOST_NAMED = 5
@@ -86,7 +87,7 @@ def open_output(state: Path, path: Path) -> Iterator[OutputFiles]:
     """Lock an output against the pool's other writers. One in a scratch folder is temporary, and is not recorded."""
     if "\0" in str(path):
         raise InvalidInput(f"{str(path)!r} is not a path. Name a file.")
-    if path.parent.parent == state and path.parent.name.startswith("scratch-"):
+    if is_scratch_folder(path.parent, state):
         yield OutputFiles(None, path)
         return
     record = OutputRecord(state)

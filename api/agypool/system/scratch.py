@@ -21,6 +21,10 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         yield folder
 
 
+def is_scratch_folder(folder: Path, parent: Path) -> bool:
+    return folder.parent == parent and folder.name.startswith(_PREFIX)
+
+
 def remove_abandoned_scratch(parent: Path) -> None:
     for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
