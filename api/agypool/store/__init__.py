@@ -7,6 +7,7 @@ from pathlib import Path
 
 from redis import Redis
 
+from agypool.model.base import digest
 from agypool.model.errors import PoolUnavailable
 from agypool.model.job import StoredFile
 from agypool.store.batches import BatchStore
@@ -58,10 +59,11 @@ class Store:
     def files(self) -> FileStore:
         """Open the file store, and refuse one that does not go with this Redis."""
         files = FileStore(self._files_url)
-        files_id = files.identity()
-        if "files_id" not in self._identity:
+        is_first = "files_id" not in self._identity
+        # Two processes that start at once both write the marker, so they must agree on what it holds.
+        files_id = files.identity(digest([self.id, files.url], 16) if is_first else None)
+        if is_first:
             self._identity = self.fleet.record_once(files_id=files_id, files_url=files.url)
-            files_id = files.identity()  # if two processes made the marker at once, the later one's stands
         if self._identity["files_id"] != files_id:
             raise PoolUnavailable(
                 f"This Redis goes with the file store {self._identity['files_url']}, and {files.url} is another one. "

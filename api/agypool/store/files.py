@@ -24,8 +24,8 @@ class FileStore:
     def __init__(self, url: str) -> None:
         self.url = url
 
-    def identity(self) -> str:
-        """Give the id that tells one store from another, wherever each host mounts it."""
+    def identity(self, fresh: str | None = None) -> str:
+        """Give the id that tells one store from another, wherever each host mounts it. A new store gets `fresh`."""
         with self._wrap_errors():
             marker = self._path("store-id")
             if not self._fs.exists(marker):
@@ -33,7 +33,7 @@ class FileStore:
                 if self.url.startswith("s3://") and not self._fs.exists(bucket := self._root.partition("/")[0]):
                     raise OSError(f"there is no bucket {bucket}")
                 with self._writing(marker) as file:
-                    file.write(secrets.token_hex(8).encode())
+                    file.write((fresh or secrets.token_hex(8)).encode())
             return str(self._fs.cat_file(marker).decode())
 
     def put(self, path: Path, stored: StoredFile) -> None:
