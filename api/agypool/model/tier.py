@@ -52,6 +52,13 @@ def find_tier(name: str, tiers: Mapping[str, Tier]) -> Tier:
     raise InvalidInput(f"There is no tier {name[:80]!r}.{hint} `agypool models` lists them.", "INVALID_TIER")
 
 
+def sibling_tier(model: str, effort: str, tiers: Mapping[str, Tier]) -> str | None:
+    """For a model that is fixed at one effort, name the tier of the same model at this effort."""
+    family, _, fixed = model.rpartition("-")
+    siblings = (name for name, tier in tiers.items() if tier.model == f"{family}-{effort}")
+    return next(siblings, None) if fixed in get_args(Effort) else None
+
+
 def effort_flag(model: str, effort: str | None) -> str | None:
     """Return the value for agy's --effort, if it needs one. Refuse an effort that the model cannot take."""
     if effort is None:

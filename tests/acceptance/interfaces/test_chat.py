@@ -1,5 +1,6 @@
 """The official OpenAI client against `serve`, a worker and the simulator. The tests share one pool."""
 
+import hashlib
 import json
 import os
 import signal
@@ -55,6 +56,29 @@ def test_models_lists_the_tiers_and_what_agy_offers(chat):
     listed = chat.client.models.with_raw_response.list().http_response.json()
     assert {TIER, "pro-3.1-hi"} <= {Model.model_validate(it, strict=True).id for it in listed["data"]}
     until(lambda: "claude-sonnet-4-6" in [model.id for model in chat.client.models.list()])
+
+
+def test_a_model_is_retrieved_and_an_effort_picks_its_sibling(environment, chat):
+    assert chat.client.models.retrieve(TIER).id == TIER
+    with pytest.raises(openai.NotFoundError):
+        chat.client.models.retrieve("no-such-model")
+    job = chat.stream(user("Think"), model="flash-3.8-med", reasoning_effort="high").job
+    assert environment.client.job(job).get().tier == "flash-3.8-hi"
+
+
+def test_a_reply_ends_at_a_stop_sequence_and_the_rest_is_not_remembered(environment, chat):
+    environment.script({"do": "slow", "text": WORDS, "delay": 0.1}, repeat=True)
+    assert chat.stream(user("Recite"), stop=["ee fo", "nine"]).text == "one two thr"
+    history = []
+    assert chat.say(history, "Recite again", stop=" three") == "one two"
+    job = environment.client.job(chat.stream(*history, user("Go on")).job).get()
+    assert not job.attempts[0].resumed
+
+
+@pytest.mark.parametrize("letters", ["+/8=", "-_8", "%2B%2F8%3D", "+/\n8="])
+def test_data_urls_are_read_as_clients_write_them(environment, chat, letters):
+    part = {"type": "file", "file": {"filename": "a.bin", "file_data": f"data:text/plain; base64,{letters}"}}
+    assert hashlib.sha256(b"\xfb\xff").hexdigest()[:16] in chat.ask(user("Open", part)).choices[0].message.content
 
 
 def test_a_plain_reply_is_a_high_priority_job_with_agys_tools_denied(environment, chat):
@@ -294,8 +318,8 @@ def test_a_closed_gate_answers_429_with_its_reset_and_other_models_go_on(environ
     ("fields", "status", "words"),
     [
         ({"model": "claude-sonnet-4-6", "reasoning_effort": "high"}, 400, "takes no effort"),
-        ({"reasoning_effort": "high"}, 400, "fixed at effort medium"),
-        ({"reasoning_effort": "minimal"}, 400, "reasoning_effort"),
+        ({"reasoning_effort": "max"}, 400, "fixed at effort medium"),
+        ({"reasoning_effort": "some"}, 400, "reasoning_effort"),
         ({"model": "flash-3.8-mid"}, 404, "flash-3.8-med"),
         ({"model": "--yolo"}, 400, "dash"),
         ({"messages": []}, 400, "messages"),

@@ -72,7 +72,7 @@ def test_an_unknown_field_is_refused_even_if_it_is_null(api):
 def test_every_route_refuses_an_unknown_query_parameter(api):
     assert "since" in refused(api.get("/v1/jobs?since=2h"), 422, "INVALID_REQUEST")
     routes = [(method, path) for path, it in ok(api.get("/openapi.json"))["paths"].items() for method in it]
-    own = [(method, path) for method, path in routes if path.startswith("/v1/") and path != "/v1/models"]
+    own = [(method, path) for method, path in routes if path.startswith("/v1/") and "/models" not in path]
     assert len(own) > 20
     for method, path in sorted(own):
         assert "'since'" in refused(api.request(method, f"{path}?since=2h"), 422, "INVALID_REQUEST")

@@ -107,10 +107,13 @@ def _decoded(address: str, where: str) -> tuple[str, bytes]:
     header, comma, data = address.partition(",")
     if not (comma and header.lower().startswith("data:")):
         raise InvalidInput(f"{where} must be inline, as a `data:` URL. Nothing is fetched.")
-    media_type, *options = header[5:].lower().split(";")
+    media_type, *options = map(str.strip, header[5:].lower().split(";"))
     try:
-        packed = "base64" in options
-        content = base64.b64decode("".join(data.split()), validate=True) if packed else unquote_to_bytes(data)
+        content = unquote_to_bytes(data)
+        if "base64" in options:
+            # Clients also wrap the lines, use the URL-safe alphabet, and drop the padding.
+            letters = b"".join(content.split()).rstrip(b"=")
+            content = base64.b64decode(letters + b"=" * (-len(letters) % 4), b"-_", validate=True)
     except ValueError:
         raise InvalidInput(f"{where} is not valid base64.") from None
     if not content:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from agypool.client.admin import Admin
 from agypool.client.session import Session
-from agypool.model.errors import AgypoolError
+from agypool.model.errors import AgypoolError, NotFound, did_you_mean
 
 _FRESH_FOR = 600.0
 _FIRST_WAIT = 1.0
@@ -45,6 +45,12 @@ class ModelCatalogue:
         listed = [ListedModel(id=name, owned_by="agypool") for name in tiers]
         listed += [ListedModel(id=slug, owned_by="agy") for slug in slugs if slug not in tiers]
         return ModelListResponse(data=listed)
+
+    async def model(self, name: str) -> ListedModel:
+        listed = {model.id: model for model in (await self.models()).data}
+        if name not in listed:
+            raise NotFound(f"There is no model {name[:80]!r}.{did_you_mean(name, listed)}", "INVALID_MODEL")
+        return listed[name]
 
     def _ask(self) -> None:
         with suppress(AgypoolError, OSError):

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from agypool.model.base import Model, digest, explain, replace_surrogates
 from agypool.model.errors import InvalidInput, NotFound
-from agypool.model.tier import Effort, Tier, find_tier
+from agypool.model.tier import Effort, Tier, find_tier, sibling_tier
 
 _IGNORED = (
     *("temperature", "top_p", "frequency_penalty", "presence_penalty", "logit_bias", "seed"),
@@ -17,7 +17,6 @@ _IGNORED = (
 """agy has no setting for these. Hosts send them unasked, so a refusal would shut the hosts out."""
 _REFUSED: dict[str, tuple[object, str]] = {
     "n": (1, "agy gives one answer a turn. Send one request for each"),
-    "stop": (None, "agy has no stop sequences"),
     "logprobs": (None, "agy reports no probabilities"),
     "top_logprobs": (None, "agy reports no probabilities"),
     "audio": (None, "agy answers in text"),
@@ -31,6 +30,10 @@ _REFUSED: dict[str, tuple[object, str]] = {
 
 def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _as_list(stop: Any) -> Any:
+    return [stop] if isinstance(stop, str) else stop
 
 
 def _as_choice(choice: Any) -> Any:
@@ -124,6 +127,7 @@ class ChatRequest(ToolOptions):
     model: str = Field(min_length=1, max_length=200)
     messages: list[RequestMessage] = Field(min_length=1)
     reasoning_effort: str | None = None
+    stop: Annotated[list[Annotated[str, Field(max_length=1000)]], BeforeValidator(_as_list)] = Field([], max_length=64)
     stream: bool = False
     stream_options: StreamOptions = StreamOptions.model_construct()
 
@@ -137,7 +141,8 @@ class ChatRequest(ToolOptions):
         return digest(self.model_dump(exclude={"stream", "stream_options"}))
 
     def choice(self, tiers: Mapping[str, Tier]) -> dict[str, str | None]:
-        if self.reasoning_effort not in (None, *(efforts := get_args(Effort))):
+        effort = "low" if self.reasoning_effort in ("none", "minimal") else self.reasoning_effort  # agy has no less
+        if effort not in (None, *(efforts := get_args(Effort))):
             raise InvalidInput(f"reasoning_effort must be one of agy's: {', '.join(efforts)}.", "INVALID_MODEL")
         is_tier = self.model in tiers or self.model.startswith(("flash-", "pro-"))
         if is_tier:
@@ -145,7 +150,9 @@ class ChatRequest(ToolOptions):
                 find_tier(self.model, tiers)
             except InvalidInput as error:
                 raise NotFound(error.message, error.code) from None
-        return {"tier" if is_tier else "model": self.model, "effort": self.reasoning_effort}
+        if effort and (sibling := sibling_tier(tiers[self.model].model if is_tier else self.model, effort, tiers)):
+            return {"tier": self.model if is_tier and tiers[self.model].model == tiers[sibling].model else sibling}
+        return {"tier" if is_tier else "model": self.model, "effort": effort}
 
 
 def parse(body: bytes) -> ChatRequest:

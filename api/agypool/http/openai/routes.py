@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect
 from agypool.http.api.common import IdempotencyKey
 from agypool.http.app_context import AppContext
 from agypool.http.openai.chat import Chat
-from agypool.http.openai.models import ModelCatalogue, ModelListResponse
+from agypool.http.openai.models import ListedModel, ModelCatalogue, ModelListResponse
 from agypool.http.openai.response import ChatResponse
 
 
@@ -19,6 +19,11 @@ def mount(app: FastAPI, context: AppContext) -> None:
     async def list_models() -> ModelListResponse:
         """List the tiers and models, in OpenAI's format."""
         return await catalogue.models()
+
+    @app.get("/v1/models/{model}", tags=["chat"])
+    async def get_model(model: str) -> ListedModel:
+        """Give one tier or model, in OpenAI's format."""
+        return await catalogue.model(model)
 
     # OpenAI publishes this route's format, so our own document leaves it out.
     @app.post("/v1/chat/completions", include_in_schema=False)

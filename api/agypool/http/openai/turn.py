@@ -10,6 +10,7 @@ from agypool.client.session import Session
 from agypool.client.waiting import JobEvents
 from agypool.http.openai.chat import Chat
 from agypool.http.openai.errors import ChatError, failure, opened, refusal, unexpected_tool
+from agypool.http.openai.stop_sequences import StopSequences
 from agypool.http.openai.stream_buffer import StreamBuffer
 from agypool.http.openai.wire import Reply
 from agypool.model.base import now
@@ -33,6 +34,8 @@ class ChatTurn:
         self._chat = chat
         self._say = say
         self._buffer = StreamBuffer()
+        # JSON that is cut short would break its schema.
+        self._stops = StopSequences(() if chat.answer_format.content else chat.request.stop)
         # With a schema, the deltas are unchecked JSON. Only the validated result is the answer.
         self._live = chat.request.stream and chat.answer_format.schema is None
 
@@ -53,15 +56,17 @@ class ChatTurn:
         if job.error:
             raise failure(job.error)
         if self._live:
-            await self._say(self._buffer.finish(job.response or ""))
-            reply = Reply(self._buffer.sent, usage=usage)
+            await self._say(self._stops.feed(self._buffer.finish(job.response or ""), last=True))
+            reply = Reply(self._stops.sent, usage=usage)
         else:
             form = self._chat.answer_format
             content, calls = await asyncio.to_thread(form.read, job.data, job.id) if form.schema else (job.response, [])
-            reply = Reply(content, calls, usage)
-            await self._say(content or "")
-        # Before the reply ends, because the next request can come at once.
-        await asyncio.to_thread(self._chat.remember, reply, job.id)
+            reply = Reply(content and self._stops.feed(content, last=True), calls, usage)
+            await self._say(reply.content or "")
+        # This comes before the reply ends, because the next request can come at once. A conversation that has said
+        # more than the caller saw is not continued.
+        if not self._stops.has_stopped:
+            await asyncio.to_thread(self._chat.remember, reply, job.id)
         return reply
 
     async def _follow(self, started: StartedTurn) -> Job:
@@ -71,7 +76,7 @@ class ChatTurn:
         worker_seen = time.monotonic()
         async for events in wait:
             _check(events, started)
-            await self._say(self._to_send(events, started) if self._live else "")
+            await self._say(self._stops.feed(self._to_send(events, started)) if self._live else "")
             if events and (job := events[-1].job):
                 break
             silence = time.monotonic() - worker_seen
