@@ -6,7 +6,7 @@ RUN apt-get update \
 
 FROM base AS package
 COPY . /source
-RUN python -m venv /opt/agypool && /opt/agypool/bin/pip install --no-cache-dir "/source[s3,sdk]"
+RUN python -m venv /opt/agypool && /opt/agypool/bin/pip install --no-cache-dir "/source[parquet,s3,sdk]"
 
 FROM base AS installer
 RUN apt-get update && apt-get install -y --no-install-recommends curl

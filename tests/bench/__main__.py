@@ -8,7 +8,18 @@ from pathlib import Path
 
 SCRIPTS = ("waiting_clients", "chat_first_token", "console_pages")
 """These take options of their own when run directly."""
-NAMES = ("sdk_engine", "token_cost", "bad_night", "dispatch", "round_trips", "features", "scale", "storage", *SCRIPTS)
+NAMES = (
+    "sdk_engine",
+    "token_cost",
+    "bad_night",
+    "dispatch",
+    "round_trips",
+    "features",
+    "file_formats",
+    "scale",
+    "storage",
+    *SCRIPTS,
+)
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parent.parent)

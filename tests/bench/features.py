@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agypool import ExtractSpec
 from agypool.submit.extraction import Extraction
-from agypool.submit.rows import from_file
+from agypool.submit.row_file import RowFile, from_file
 from bench.callers import Cli, Console, Http, Mcp, Python
 from bench.stage import stage, start_worker, table
 from support.clients import git, repository
@@ -53,7 +53,9 @@ def steps(environment, door, folder, size):
         yield f"`{name}` of {jobs:,} jobs", name, queued
     pool.batch(queued).cancel()
 
-    done = store_finished(pool, from_file(preparer_of(pool), write_rows(folder / "rows.csv", jobs), TEMPLATE, {}))
+    done = store_finished(
+        pool, from_file(preparer_of(pool), RowFile(write_rows(folder / "rows.csv", jobs), TEMPLATE), {})
+    )
     for name, label in (("results", "Read all results"), ("jobs", "List all"), ("export", "Export")):
         yield f"{label} of {jobs:,} jobs", name, done
     yield f"`forget` of {jobs:,} jobs", "forget", done

@@ -13,7 +13,7 @@ from agypool.model.ids import row_job_id
 from agypool.model.job import Attempt, Usage
 from agypool.model.outcome import Outcome, State
 from agypool.model.record import NewJob
-from agypool.submit.rows import from_file
+from agypool.submit.row_file import RowFile, from_file
 from support.environment import preparer_of
 
 TEMPLATE = "Summarise {title}"
@@ -55,7 +55,7 @@ def write_rows(path, count):
 
 def finished_batch(pool, path):
     """The id of a batch of these rows, stored as if each had been answered at its first attempt."""
-    return store_finished(pool, from_file(preparer_of(pool), path, TEMPLATE, {}))
+    return store_finished(pool, from_file(preparer_of(pool), RowFile(path, TEMPLATE), {}))
 
 
 def store_finished(pool, submission, data=None):

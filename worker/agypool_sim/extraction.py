@@ -152,10 +152,10 @@ def _convert(shape: Shape, text: str) -> object:
 
 
 def _number(text: str) -> float | None:
-    match = re.search(r"([-−]\s*(?:[^\w\s]|[A-Z]{3})?\s*)?(\d(?:[\d.,']*\d)?)", text)
+    match = re.search(r"([-−]\s*(?:[^\w\s]|[A-Z]{3})?\s*)?(\d(?:[\d.,'\xa0]*\d)?)", text)
     if not match:
         return None
-    digits = match[2].replace("'", "")
+    digits = re.sub("['\xa0]", "", match[2])
     # The last separator marks the decimals, unless it is repeated or is a lone comma before three digits.
     last = max(".,", key=digits.rfind)
     whole, _, decimals = digits.rpartition(last)

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
@@ -64,7 +65,21 @@ def pdf_text(data: bytes, path: str) -> str:
     import pypdfium2  # Takes longer to import than the rest of a launch.
 
     try:
-        pages = [page.get_textpage().get_text_range() for page in pypdfium2.PdfDocument(data)]
+        document = pypdfium2.PdfDocument(data)
+        pages = [_page_text(document, number) for number in range(len(document))]
     except pypdfium2.PdfiumError as error:
         raise UnreadableFile(f"failed to read {path}: {error}") from None
     return re.sub(r"\r\n?", "\n", "\n".join(pages))
+
+
+def _page_text(document: Any, number: int) -> str:
+    """Read a page as a model sees it: a label that ends its line in the file gets what is drawn to its right."""
+    page = document[number]
+    layer = page.get_textpage()
+    text: str = layer.get_text_range()
+    if bare := {line for line in text.splitlines() if line.endswith(":")}:
+        for left, bottom, right, top in map(layer.get_rect, range(layer.count_rects())):
+            if (label := layer.get_text_bounded(left, bottom, right, top)) in bare:
+                beside = layer.get_text_bounded(right + 1, bottom, page.get_width(), top).strip()
+                text = text.replace(label, f"{label} {beside}".rstrip(), 1)
+    return text

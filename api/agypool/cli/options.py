@@ -13,7 +13,8 @@ from agypool.client.pool import Pool
 from agypool.client.session import Session
 from agypool.settings.loading import load_settings
 
-Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+Output = Annotated[Path | None, Parameter(name=["--output", "-o"], allow_leading_hyphen=True)]
+STDOUT = Path("-")
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 Explode = Annotated[str | None, Parameter(help="Write a row for each item of this list field.")]
 Details = Annotated[bool, Parameter(help="Add each row's job id, tokens and attempts.")]

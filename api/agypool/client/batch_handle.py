@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,11 @@ from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.row import ROW_STATUSES, UNASSESSED, Result, RowStatus
+from agypool.model.schema_shape import json_types
 from agypool.reports.comparison import compare
-from agypool.reports.export import Tabulator
 from agypool.reports.overview import forecast_more, read_batch
 from agypool.reports.results import results
+from agypool.reports.tabulator import Tabulator
 from agypool.store import Store
 from agypool.store.deletion import Eraser
 
@@ -75,10 +77,13 @@ class BatchHandle(Handle):
         """Give the rows that `export` would write."""
         with self._store(starts_work=False) as store:
             header = store.batches.header(self.id)
-            yield from Tabulator(header.layout, explode, details).rows(results(store, header))
+            self._session.settings.make_home()
+            tabulator = Tabulator(header.layout, explode, details)
+            with tabulator.table(results(store, header), self._session.settings.state) as (_, rows):
+                yield from rows
 
     def export(self, path: str | Path, explode: str | None = None, details: bool = False) -> Counter[str]:
-        """Write CSV, TSV, JSONL or XLSX, atomically and at any time, and count the inputs in each status.
+        """Write the table in the format of the path's ending, at any time, and count the inputs in each status.
 
         A file that the pool did not write, or that has been edited, is first renamed: out.csv to out.1.csv.
         """
@@ -132,11 +137,20 @@ class BatchHandle(Handle):
                 return batch_ids
         raise InvalidInput("This batch is in no comparison. Give extract a `sample` and `compare`.")
 
+    @cached_property
+    def _is_wrapped(self) -> bool:
+        """Tell whether the model is no object, so that its answers come inside one."""
+        schema = self._model.model_json_schema() if self._model else {}
+        return json_types(schema, schema) != {"object"}
+
     def _as_model(self, result: Result) -> Result:
         if not self._model or result.value is None:
             return result
         try:
-            return replace(result, value=self._model.model_validate(result.value, strict=False))
+            value = result.value
+            if self._is_wrapped:
+                (value,) = value.values()
+            return replace(result, value=self._model.model_validate(value, strict=False))
         except ValidationError as error:  # a validator of the model's own, which no JSON Schema can express
             return replace(result, value=None, status="review", error=str(error))
 

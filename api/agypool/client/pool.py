@@ -13,6 +13,7 @@ from agypool.client.job_handle import JobHandle
 from agypool.client.session import Session
 from agypool.client.submitter import BatchOptions, Submitter
 from agypool.client.waiting import JobCompletions, Timeout
+from agypool.model.answer_options import AnswerOptions
 from agypool.model.base import now
 from agypool.model.batch import Batch
 from agypool.model.deletion import Erased
@@ -85,14 +86,20 @@ class Pool(AbstractContextManager["Pool"]):
         max_tokens: int | str | None = None,
         **defaults: Any,
     ) -> BatchHandle:
-        """Submit one batch. All jobs are checked first, and one that is wrong queues nothing."""
+        """Submit one batch. All jobs are checked first, and one that is wrong queues nothing.
+
+        The keywords are job fields, and `fields`, `check`, `sample`, `pack` and `fresh` as for `extract`.
+        """
         from agypool.submit.rows import from_jobs  # it loads the readers of tables
 
         if isinstance(jobs, str | Mapping | JobSpec):
             raise InvalidInput("submit_many takes a list of jobs. For one, use submit.")
-        options = BatchOptions(key=key, max_tokens=max_tokens)
+        answers = AnswerOptions.parse(
+            {name: defaults.pop(name) for name in AnswerOptions.model_fields if name in defaults}
+        )
+        options = BatchOptions(key=key, max_tokens=max_tokens, fresh=answers.fresh, is_sample=bool(answers.sample))
         with self._session.preparer() as preparer:
-            started = self._submitter.start_batch(from_jobs(preparer, jobs, defaults), options)
+            started = self._submitter.start_batch(from_jobs(preparer, jobs, defaults, answers), options)
         return BatchHandle(self._session, started.id)
 
     def extract(

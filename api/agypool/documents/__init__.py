@@ -1,1 +1,1 @@
-"""Finds document files, tells their kind, and reads their pages."""
+"""Finds documents, unpacks and converts them, and reads their pages."""

@@ -32,16 +32,20 @@ class Copies:
 
     def take(self, source: Path) -> Copy:
         """Copy a file, reading it once. Raise InvalidInput, with the problem, if it cannot be read."""
-        return self._write(_blocks(source), source.suffix[:_LONGEST_ENDING])
+        return self.write(_blocks(source), source.suffix)
 
-    def keep(self, content: bytes) -> Copy:
-        return self._write([content], "")
+    def keep(self, content: bytes, ending: str = "") -> Copy:
+        return self.write([content], ending)
+
+    def new_folder(self) -> Path:
+        """Name a folder for the copies that another process makes. It is discarded with these."""
+        return self._folder.absolute() / f"{next(self._numbers)}.d"
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _write(self, blocks: Iterable[bytes], ending: str) -> Copy:
-        path, sha256 = self._folder / f"{next(self._numbers)}{ending}", hashlib.sha256()
+    def write(self, blocks: Iterable[bytes], ending: str) -> Copy:
+        path, sha256 = self._folder / f"{next(self._numbers)}{ending[:_LONGEST_ENDING]}", hashlib.sha256()
         with self._writing(), path.open("wb") as file:
             for block in blocks:
                 sha256.update(block)

@@ -3,7 +3,8 @@
 import errno
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,8 @@ _WILDCARD = re.compile(r"[*?\[]")
 class SourceFile(NamedTuple):
     path: Path
     label: str
+    fetch: Callable[[], Iterator[bytes]] | None = None
+    """Gives the content of a file that is not on this machine. `path` is then only its name."""
 
 
 class Documents(NamedTuple):
@@ -56,6 +59,27 @@ def find_documents(paths: Sequence[str | Path], records: Sequence[OutputRecord] 
     return Documents(list(found.values()), [path for real, path in skipped.items() if real not in found])
 
 
+def is_clutter(name: str) -> bool:
+    """Tell whether a file or folder is hidden, or is one that systems leave beside documents."""
+    return bool(_CLUTTER.fullmatch(name))
+
+
+def is_excluded(label: str, patterns: Sequence[str]) -> bool:
+    """Tell whether a pattern matches this file, or a folder or archive that it is in. Case does not count."""
+    names = label.casefold().split("/")
+    return any(_matches(names, re.findall("[^/]+", pattern.casefold().removeprefix("./"))) for pattern in patterns)
+
+
+def _matches(names: list[str], parts: list[str]) -> bool:
+    ends = set(range(len(names)))  # where in the path the parts so far can have ended
+    for part in parts:
+        if part == "**":
+            ends = set(range(min(ends, default=len(names)), len(names)))
+        else:
+            ends = {at + 1 for at in ends if at < len(names) and fnmatchcase(names[at], part)}
+    return bool(parts and ends)
+
+
 def _walk(roots: list[Path]) -> Iterator[tuple[str, Path]]:
     """Yield each file under `roots` once, after its real path."""
     # Folders can be nested deeper than Python recurses, so this keeps its own stack.
@@ -74,9 +98,9 @@ def _walk(roots: list[Path]) -> Iterator[tuple[str, Path]]:
 
 def _children(folder: Path, real: str) -> Iterator[tuple[Path, str, bool]]:
     with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: _natural_key(entry.name))
+        entries = sorted(listing, key=lambda entry: natural_key(entry.name))
     for entry in entries:
-        if _CLUTTER.fullmatch(entry.name):
+        if is_clutter(entry.name):
             continue
         target = os.path.realpath(entry.path) if entry.is_symlink() else _with_slash(real) + entry.name
         if _with_slash(real).startswith(_with_slash(target)):
@@ -111,16 +135,16 @@ def _expand(argument: str | Path) -> tuple[Path, list[Path]]:
         matches = [
             match
             for match in base.glob(str(pattern))
-            if wants_hidden or not any(map(_CLUTTER.fullmatch, match.relative_to(base).parts))
+            if wants_hidden or not any(map(is_clutter, match.relative_to(base).parts))
         ]
     except (ValueError, re.error, RecursionError):
         raise InvalidInput(f"{_label(text)} is not a usable pattern. Write it like 'scans/**/*.pdf'.") from None
     if not matches:
         raise InvalidInput(f"Nothing matches {_label(text)}. Check the pattern; upper and lower case differ.")
-    return base, sorted(matches, key=lambda match: [_natural_key(part) for part in match.parts])
+    return base, sorted(matches, key=lambda match: [natural_key(part) for part in match.parts])
 
 
-def _natural_key(name: str) -> tuple[list[str | int], str]:
+def natural_key(name: str) -> tuple[list[str | int], str]:
     """Return a sort key that puts 2.pdf before 10.pdf."""
     pieces = re.split(r"([0-9]+)", name.casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name

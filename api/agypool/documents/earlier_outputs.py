@@ -2,14 +2,16 @@
 
 import os
 import re
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agypool.system.output_record import OutputRecord
 
-_TEXT_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_TEXT_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _RESULT_COLUMNS = re.compile(rb'[,;\t]"?_status"?[,;\t]"?_error\b|"_status": "(ok|review|failed|pending)", "_error": ')
+_RESULT_CELLS = re.compile(rb"<t>_status</t></is></c><c [^<]*<is><t>_error</t>")
 _LONGEST_LINE = 1 << 20
 
 
@@ -38,6 +40,9 @@ def _is_result_table(path: str) -> bool:
             if Path(path).is_file():
                 with Path(path).open("rb") as file:
                     return bool(_RESULT_COLUMNS.search(file.readline(_LONGEST_LINE)))
+    elif path.lower().endswith(".xlsx") and Path(path).is_file():
+        with suppress(Exception), zipfile.ZipFile(path) as book, book.open("xl/worksheets/sheet1.xml") as sheet:
+            return bool(_RESULT_CELLS.search(sheet.read(_LONGEST_LINE).partition(b"</row>")[0]))
     return False
 
 

@@ -1,18 +1,19 @@
 """Reads PDFs with pdfium. Call these only through `call_limited`: pdfium aborts, hangs, and is not thread-safe."""
 
 import io
-import re
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from agypool.documents.passwords import locked
 from agypool.model.errors import InvalidInput
-from agypool.model.limited_process import extend_limit
 
 MAX_PAGES = 50_000
-_SECONDS_FOR_A_PAGE = 0.02
+PICTURE = "[picture]"
+"""This stands in a text for a picture that is left out."""
+_DYNAMIC_XFA = 2
 _DAMAGED = "The PDF is damaged. Get a new copy."
 
 
@@ -28,6 +29,10 @@ def check_pages(path: Path) -> int:
     with _opened(path) as pdf:
         if len(pdf) > MAX_PAGES:
             raise InvalidInput(f"The PDF has {len(pdf):,} pages, and the limit is {MAX_PAGES:,}. Split it.")
+        if pdf.get_formtype() == _DYNAMIC_XFA:
+            raise InvalidInput(
+                "The PDF is a dynamic XFA form, whose pages hold only a notice. Print it to PDF from Adobe Reader."
+            )
         # A file that was cut short can open, and still lack pages that it lists.
         for number in range(len(pdf)):
             pdf.get_page_size(number)
@@ -35,31 +40,67 @@ def check_pages(path: Path) -> int:
 
 
 def page_texts(content: bytes) -> list[str]:
-    """Return the text layer of each page. That of a scanned page is empty."""
+    """Return the text that each page shows. That of a scanned page is empty."""
+    from agypool.documents.pdf_pages import page_text
+
     with _opened(content) as pdf:
-        return [_text_layer(pdf, number) for number in range(1, len(pdf) + 1)]
+        pdf.init_forms()
+        return [page_text(pdf, number).text for number in range(1, len(pdf) + 1)]
 
 
 def numbered_text(copy: Path, first: int, last: int, most_characters: int) -> str | None:
-    """Give these pages' text, each after its number. Give None if a page has none, or if there is too much."""
+    """Give these pages' text, each after its number. Give None if it is too long, or cannot stand for a page."""
+    from agypool.documents.pdf_pages import page_text
+
     pages = []
     with suppress(InvalidInput), _pdfium_errors(copy):
         for number in range(first, last + 1):
-            pages.append(f"[page {number}]\n{(text := _text_layer(_kept_open(copy), number))}")
+            text, is_whole, pictures = page_text(_kept_open(copy), number)
+            pages.append(f"[page {number}]\n{text}" + f"\n{PICTURE}" * pictures)
             most_characters -= len(text)
-            if most_characters < 0 or not any(map(str.isalnum, text)):
+            if most_characters < 0 or not is_whole:
                 return None
         return "\n\n".join(pages)
     return None
 
 
-def part(copy: Path, first: int, last: int) -> bytes:
-    """Make a PDF of these pages. Its bytes differ from one call to the next."""
+class Shown(NamedTuple):
+    content: bytes | None
+    """A PDF of only what the pages show, or None if the file is that already. Its bytes differ from call to call."""
+    notes: str
+    """Holds the text of its annotations, of which a page may show only an icon."""
+
+
+def as_shown(copy: Path, first: int, last: int) -> Shown:
+    from agypool.documents.pdf_pages import copy_pages, draw_fields, inspect_page
+
+    with _pdfium_errors(copy), ExitStack() as stack:
+        source, content = _kept_open(copy), None
+        pages = {number: inspect_page(source, number) for number in range(first, last + 1)}
+        noted = {number: page.annotations.notes for number, page in pages.items() if page.annotations.notes}
+        notes = "\n".join(line for number, lines in noted.items() for line in (f"[page {number}]", *lines))
+        if any(page.annotations.has_fields for page in pages.values()):
+            with _opened(copy) as form:
+                form.init_forms()
+                draw_fields(form, pages)
+                source = stack.enter_context(_opened(content := saved(form)))
+            pages = {number: inspect_page(source, number) for number in range(1, len(source) + 1)}
+        if len(pages) < len(source) or not all(page.is_plain for page in pages.values()):
+            content = saved(stack.enter_context(closing(copy_pages(source, pages))))
+        return Shown(content, notes)
+
+
+def unlocked(path: Path, passwords: Sequence[str]) -> bytes:
     import pypdfium2
 
-    with _pdfium_errors(copy), closing(pypdfium2.PdfDocument.new()) as pdf:
-        pdf.import_pages(_kept_open(copy), list(range(first - 1, last)))
-        pdf.save(output := _Output())
+    for password in passwords:
+        with suppress(pypdfium2.PdfiumError), closing(pypdfium2.PdfDocument(path, password)) as pdf:
+            return saved(pdf, pypdfium2.raw.FPDF_REMOVE_SECURITY)
+    raise locked("PDF", passwords)
+
+
+def saved(pdf: Any, flags: int = 0) -> bytes:
+    pdf.save(output := _Output(), flags=flags)
     if output.error:
         raise output.error
     return output.getvalue()
@@ -67,8 +108,9 @@ def part(copy: Path, first: int, last: int) -> bytes:
 
 def picture(path: Path, number: int, longest_side: int) -> bytes:
     """Draw a page as a PNG."""
-    with _opened(path) as pdf, closing(pdf[number - 1]) as page:
-        with closing(page.render(longest_side / max(page.get_size()))) as bitmap:
+    with _opened(path) as pdf:
+        pdf.init_forms()
+        with closing(pdf[number - 1]) as page, closing(page.render(longest_side / max(page.get_size()))) as bitmap:
             bitmap.to_pil().save(png := io.BytesIO(), "PNG", compress_level=3)
         return png.getvalue()
 
@@ -86,20 +128,14 @@ class _Output(io.BytesIO):
             return 0
 
 
-def _text_layer(pdf: Any, number: int) -> str:
-    with closing(pdf[number - 1]) as page, closing(page.get_textpage()) as layer:
-        text: str = layer.get_text_bounded()
-    extend_limit(_SECONDS_FOR_A_PAGE)
-    # pdfium gives a hyphen at the end of a line as a control character, and drops the break.
-    return re.sub("[\x02\ufffe]", "-\n", text.replace("\r\n", "\n"))
-
-
 @lru_cache(maxsize=1)
 def _kept_open(copy: Path) -> Any:
     """Open a file that never changes. Its parts come one after another, and each opening would walk its pages anew."""
     import pypdfium2
 
-    return pypdfium2.PdfDocument(copy.open("rb"), autoclose=True)
+    pdf = pypdfium2.PdfDocument(copy.open("rb"), autoclose=True)
+    pdf.init_forms()  # This also draws the fields that have a value and no appearance.
+    return pdf
 
 
 @contextmanager
@@ -121,7 +157,7 @@ def _pdfium_errors(source: Path | bytes) -> Iterator[None]:
         # pdfium keeps its last error code, so one from an earlier file can show here.
         with _stream(source) as file:
             if error.err_code in (FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY) and b"/Encrypt" in file.read():
-                raise InvalidInput("The PDF is locked with a password. Save a copy without one.") from None
+                raise locked("PDF") from None
         raise InvalidInput(_DAMAGED) from None
 
 

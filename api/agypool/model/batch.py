@@ -31,6 +31,15 @@ class TableLayout(Model):
     """Some job has no schema, so its answer is text."""
     checks: list[str] = Field(default_factory=list)
     verify: list[str] = Field(default_factory=list)
+    types: dict[str, Any] = Field(default_factory=dict)
+    """The ColumnType that the schema declares for each field."""
+    left_out: bool = False
+    """The conversion of some document left something out."""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Give the part that tells one batch from another. The rest follows from the schema and the documents."""
+        return self.model_dump(include={"columns", "fields", "text", "checks", "verify"})
 
 
 class BatchHeader(Model):
@@ -57,7 +66,7 @@ class BatchHeader(Model):
     @property
     def needs_assessment(self) -> bool:
         """Tell whether the batch's answers go through the checks that can mark a row for review."""
-        return self.kind == "extract" and bool(self.layout.fields)
+        return bool(self.layout.checks or (self.kind == "extract" and self.layout.fields))
 
 
 class ExportTarget(Model):

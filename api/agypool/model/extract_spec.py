@@ -1,65 +1,52 @@
 """Defines ExtractSpec, from which Python, the CLI, HTTP and MCP take an extraction's options and their help."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from agypool.model.answer_options import AnswerOptions, Texts, split_at_commas
 from agypool.model.base import option
 from agypool.model.batch import ReadMode
 from agypool.model.budget import BUDGET_HELP, Budget
+from agypool.model.encoding import ENCODING_HELP, Encoding
 from agypool.model.errors import InvalidInput
-from agypool.model.pack import MAX_PACK
 from agypool.model.spec import WithJobOptions
 
 
-def split_at_commas(texts: Iterable[str]) -> list[str]:
-    return [name.strip() for name in ",".join(texts).split(",") if name.strip()]
+def _as_text(path: Any) -> Any:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
 
 
-def _as_list(value: Any) -> list[Any]:
-    values = [value] if isinstance(value, str | Mapping) or not isinstance(value, Iterable) else value
-    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in values if each is not None]
-
-
-Texts = Annotated[list[str], BeforeValidator(_as_list)]
-
-
-class ExtractSpec(WithJobOptions):
+class ExtractSpec(AnswerOptions, WithJobOptions):
     """One job for each document. docs/extraction.md describes each field."""
 
     paths: Texts = Field(
-        min_length=1, description="PDFs, images and text files; folders; glob patterns. Over HTTP, also ids of uploads."
-    )
-    fields: str | None = option(
-        "Name, optional type and optional hint: 'vendor, date date, total float: amount due, items[name, qty int]'."
+        min_length=1,
+        description="Documents, mails and archives; folders; glob patterns. Over HTTP, also ids of uploads.",
     )
     schema: Annotated[Any, WithJsonSchema({"type": ["object", "null"]})] = option(
-        'A JSON Schema of "type": "object", in place of `fields`.'
+        "A JSON Schema, in place of `fields`."
     )
     prompt: str | None = option(
         "More instructions. Alone, it gives a text for each document, which exports to a folder."
     )
     pages: int | None = option("Split PDFs into parts of so many pages.", ge=1)
-    check: Texts = option("Mark a row for review unless these rules hold: 'abs(net + tax - total) < 0.02'.", [])
     verify: Annotated[Texts, AfterValidator(split_at_commas)] = option(
         "Mark a row for review unless these fields' values occur in the document's own text: number,total.", []
     )
-    sample: int | None = option("Do only so many documents, to forecast the rest. The full run reuses them.", ge=1)
     read: ReadMode = option(
         "How PDFs reach the model: file, or text for their text layer, which costs less and loses the layout.", "file"
-    )
-    pack: int = option(
-        "Put up to so many small texts in one run: cheaper, perhaps less exact. One without a sound answer is redone.",
-        1,
-        ge=1,
-        le=MAX_PACK,
     )
     compare: bool = option(
         "Read a sample both as files and as text (packed, if asked), and compare answers, tokens and time.", False
     )
-    fresh: bool = option("Pay again, and reuse no earlier answer.", False)
+    exclude: Texts = option("Skip files, folders and members of archives that match these patterns: '*.png'.", [])
+    password_file: Annotated[str | None, BeforeValidator(_as_text)] = option(
+        "A file with a password on each line, to try on locked PDFs, Office files and ZIP archives."
+    )
+    encoding: Encoding | None = option(ENCODING_HELP)
     max_tokens: Budget | None = option(BUDGET_HELP)
 
     @classmethod
@@ -77,14 +64,10 @@ class ExtractSpec(WithJobOptions):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if self.fields is not None and self.schema is not None:
-            raise InvalidInput("Give `fields` or `schema`, not both.")
-        if self.pack > 1 and not self.is_structured:
-            raise InvalidInput("`pack` binds each answer to its document by a schema. Add `fields` or `schema`.")
         if self.compare and self.sample is None:
             raise InvalidInput("`compare` pays for each document twice, so it needs a `sample`.")
         if not self.is_structured and not (self.prompt and self.prompt.strip()):
             raise InvalidInput("Say what to extract: `fields`, `schema`, or `prompt` alone for a text per document.")
-        if (self.check or self.verify) and not self.is_structured:
-            raise InvalidInput("`check` and `verify` need fields. Add `fields` or `schema`.")
+        if self.verify and not self.is_structured:
+            raise InvalidInput("`verify` needs fields. Add `fields` or `schema`.")
         return self

@@ -89,7 +89,7 @@ class _Parser:
             schema = _scalar(name, kind)
         if self._peek() == "[":
             raise _refuse(f"the '[' at character {self.at + 1} is out of place. Remove it, or put the hint in quotes.")
-        return name, {**schema, "type": [schema["type"], "null"], **({"description": hint} if hint else {})}
+        return name, _nullable(schema) | ({"description": hint} if hint else {})
 
     def _items(self, lists: tuple[str, ...]) -> dict[str, Any]:
         name = lists[-1]
@@ -137,6 +137,11 @@ class _Parser:
         return self.spec[start : self.at]
 
 
+def _nullable(schema: dict[str, Any]) -> dict[str, Any]:
+    choices = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
+    return schema | {"type": [schema["type"], "null"]} | choices
+
+
 def _name(word: str) -> str:
     name = unicodedata.normalize("NFC", word)
     if name.startswith("_"):
@@ -155,14 +160,26 @@ def _ambiguous(name: str, kind: str) -> bool:
 
 def _scalar(name: str, kind: list[str]) -> dict[str, Any]:
     word = " ".join(kind) or "str"
+    if "|" in word:
+        return _choice(name, word)
     if word.lower() not in _TYPES:
         raise _refuse(
             f"{word!r} after {name!r} is not a type.{did_you_mean(word, _TYPES, 0.7)} The types are str, int, float, "
-            f"bool and date. A name has no spaces ({name.removesuffix('[]')}_{kind[0]}), a hint follows a colon, "
-            "and a hint that holds a comma goes in quotes."
+            "bool, date and a choice such as paid|open. A name has no spaces "
+            f"({name.removesuffix('[]')}_{kind[0]}), a hint follows a colon, and one that holds a comma goes in quotes."
         )
     found = _TYPES[word.lower()]
     return {"type": "string", "format": "date"} if found == "date" else {"type": found}
+
+
+def _choice(name: str, text: str) -> dict[str, Any]:
+    inner = text[1:-1] if text.startswith("(") and text.endswith(")") else text
+    values = [value.strip().strip(_QUOTES) for value in inner.split("|")]
+    if not all(values) or len(set(values)) < len(values):
+        raise _refuse(f"the choice {text!r} of {name!r} has an empty or a repeated value. Write it like paid|open.")
+    if len(values) == 2 and values[0].lower() in _TYPES and values[1] in ("None", "null"):
+        return _scalar(name, values[:1])  # `float | None`, as in Python
+    return {"type": "string", "enum": values}
 
 
 def _refuse(problem: str) -> InvalidInput:

@@ -117,7 +117,7 @@ class Job(Stored):
     patch: str | None = None
     changed_files: list[str] = Field(default_factory=list)
     left_out: list[str] = Field(default_factory=list)
-    """Uncommitted changes of the repository, which the job's clone did not get."""
+    """What the model did not get: a repository's uncommitted changes, or what a document's conversion dropped."""
     tier: str | None = None
     model: str
     timeout_seconds: float

@@ -5,6 +5,7 @@ hours, or make it abort, and a thread can neither be stopped nor crash alone. Th
 """
 
 import atexit
+import gc
 import os
 import pickle
 import resource
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_MOST_CHILDREN = 4
+MOST_CHILDREN = 4
 _IDLE_SECONDS = 30
 _RETIRE_AFTER_SECONDS = 1
 """A call that took this long may have left a large heap, which would count against the next one."""
@@ -151,6 +152,7 @@ def _serve() -> None:
 
     global _is_child
     _is_child, pipe = True, Connection(0)
+    gc.set_threshold(100_000)  # A parser makes many objects that last, and each collection would walk them all.
     os.dup2(1, 2)  # A parser's last words would land among the command's own.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
@@ -196,7 +198,7 @@ def _answer(request: bytes, inherited: tuple[int, int]) -> tuple[bytes, bool]:
 def _new_children() -> LifoQueue[_Child]:
     # Last in, first out: a second process starts only when the first is busy.
     children = LifoQueue[_Child]()
-    for _ in range(_MOST_CHILDREN):
+    for _ in range(MOST_CHILDREN):
         children.put(_Child())
     return children
 

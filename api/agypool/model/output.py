@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from agypool.model.batch import ExportTarget
 
+FORMATS = ".csv, .tsv, .xlsx, .parquet, .json or .jsonl"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 

@@ -10,13 +10,12 @@ from typing import Any
 
 from agypool.model.base import Model, Stored
 from agypool.model.job import Usage
-from agypool.model.schema import rebase_refs, violations
+from agypool.model.schema import embedded, violations
 
 MAX_PACK = 50
 ENVELOPE = {"type": "object", "properties": {"documents": {"type": "array"}}, "required": ["documents"]}
 """All that the whole answer must be; its parts are validated one by one."""
 _ANSWER = "#/properties/documents/items/properties/answer"
-_DEFINITIONS = ("$defs", "definitions")
 
 
 class Pack(Model):
@@ -44,9 +43,7 @@ class Unpacked(Stored):
 
 
 def pack_schema(schema: dict[str, Any], ids: Collection[str]) -> dict[str, Any]:
-    answer = rebase_refs(schema, _ANSWER, _DEFINITIONS)
-    kept = {key: answer.pop(key) for key in ("$schema", *_DEFINITIONS) if key in answer}
-    answer.pop("$id", None)
+    kept, answer = embedded(schema, _ANSWER)
     parts = {"id": {"type": "string", "enum": list(ids)}, "answer": answer}
     item = {"type": "object", "properties": parts, "required": list(parts), "additionalProperties": False}
     return kept | ENVELOPE | {"properties": {"documents": {"type": "array", "items": item}}}

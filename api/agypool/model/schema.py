@@ -10,10 +10,13 @@ from pydantic import BaseModel
 
 from agypool.model.errors import InvalidInput
 from agypool.model.limited_process import Limits, OverLimit, call_limited
+from agypool.model.schema_shape import json_types, resolve
 from agypool.model.validation import find_errors, find_schema_problem
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 40
+_DEFINITIONS = ("$defs", "definitions")
+_NOTES = {"title", "description"}
 _COSTLY_KEYWORD = re.compile(r'"(pattern\w*|\$\w*[rR]ef|uniqueItems|unevaluated\w+)":|"format": "regex"')
 """A pattern that backtracks, references that multiply or a long `uniqueItems` can run for hours."""
 _MOST_WORK_IN_PROCESS = 10_000_000
@@ -23,8 +26,11 @@ _MOST_BYTES_IN_PROCESS = 5_000
 _ANSWER_LIMITS, _SCHEMA_LIMITS = Limits(seconds=2), Limits(seconds=6)
 
 
-def parse_schema(value: Any) -> dict[str, Any]:
-    """Return the schema of a dict or a pydantic model class. Raise InvalidInput if an engine could not use it."""
+def parse_schema(value: Any, may_wrap: bool = True) -> dict[str, Any]:
+    """Return the schema of a dict or a pydantic model class. Raise InvalidInput if an engine could not use it.
+
+    An engine answers only with an object, so any other answer is wrapped in one, unless `may_wrap` is off.
+    """
     if isinstance(value, type) and issubclass(value, BaseModel):
         value = value.model_json_schema()
     if not isinstance(value, dict):
@@ -37,7 +43,7 @@ def parse_schema(value: Any) -> dict[str, Any]:
         raise _refuse(f"is not JSON: {error}") from None
     if len(text) > MAX_BYTES:
         raise _refuse(f"has {len(text):,} bytes, and the limit is {MAX_BYTES:,}. Ask for less in one job")
-    return _load_and_check(text)
+    return _load_and_check(text, may_wrap)
 
 
 def violations(schema: dict[str, Any], answer: Any) -> list[str]:
@@ -64,10 +70,8 @@ def nesting(value: Any) -> int:
 
 
 @lru_cache(maxsize=32)
-def _load_and_check(text: str) -> dict[str, Any]:
+def _load_and_check(text: str, may_wrap: bool) -> dict[str, Any]:
     schema: dict[str, Any] = json.loads(text)
-    if schema.get("type") != "object":
-        raise _refuse('must have "type": "object" at its root, as agy requires. Put a list inside a property')
     if len(text) <= _MOST_BYTES_IN_PROCESS and '"pattern' not in text:
         problem = find_schema_problem(schema)
     else:
@@ -77,7 +81,26 @@ def _load_and_check(text: str) -> dict[str, Any]:
             problem = f"is too complex: checking it {error}. Simplify its patterns and lists"
     if problem:
         raise _refuse(problem)
-    return schema
+    if schema.get("type") == "object":
+        return schema
+    kinds = json_types(schema, schema)
+    if kinds == {"object"}:
+        # pydantic writes a model that holds itself as a reference, and an engine looks for the properties at the root.
+        own = {key: value for key, value in schema.items() if key != "$ref"}
+        target = resolve(schema, schema.get("$ref"))
+        return (schema if own.keys() & target.keys() - _NOTES else target | own) | {"type": "object"}
+    if not (may_wrap and kinds):
+        raise _refuse('must have "type": "object" at its root, as agy requires. Put a list inside a property')
+    name = "items" if "array" in kinds else "value"
+    kept, inner = embedded(schema, f"#/properties/{name}")
+    return kept | {"type": "object", "properties": {name: inner}, "required": [name], "additionalProperties": False}
+
+
+def embedded(schema: dict[str, Any], pointer: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Part a schema into the keys that must stay at the root, and the rest, rewritten to stand at `pointer`."""
+    inner = rebase_refs(schema, pointer, _DEFINITIONS)
+    inner.pop("$id", None)
+    return {key: inner.pop(key) for key in ("$schema", *_DEFINITIONS) if key in inner}, inner
 
 
 def _refuse(problem: str) -> InvalidInput:

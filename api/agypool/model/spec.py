@@ -140,7 +140,7 @@ Deadline = Annotated[timedelta | datetime, BeforeValidator(_deadline), _AS_TEXT,
 Prompt = Annotated[str, Field(min_length=0), AfterValidator(_prompt)]
 Host = Annotated[str, Field(pattern=r"^h-[0-9a-z]{1,32}$")]
 Rule = Annotated[str, AfterValidator(_rule)]
-Schema = Annotated[dict[str, Any], BeforeValidator(parse_schema)]
+Schema = Annotated[dict[str, Any], BeforeValidator(lambda value: parse_schema(value))]
 
 # `schema` is the public name, and it hides only a deprecated method of pydantic's.
 warnings.filterwarnings("ignore", 'Field name "schema" in "(Job|Extract)Spec"')

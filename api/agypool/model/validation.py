@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from agypool.model.schema_keywords import extended, format_checker
+
 _MAX_ERRORS = 10
 
 
@@ -15,7 +17,7 @@ def find_schema_problem(schema: dict[str, Any]) -> str | None:
     from referencing.jsonschema import DRAFT202012
 
     try:
-        _validator_class(schema).check_schema(schema)
+        _validator_class(schema).check_schema(schema, format_checker=format_checker())
     except SchemaError as error:
         return f"is not valid at {_describe(error)}"
     except (OverflowError, RecursionError) as error:
@@ -34,7 +36,7 @@ def _validator_class(schema: dict[str, Any]) -> Any:
     from jsonschema.validators import Draft202012Validator, validator_for
 
     named = isinstance(schema.get("$schema"), str)
-    return validator_for(schema if named else {}, default=Draft202012Validator)
+    return extended(validator_for(schema if named else {}, default=Draft202012Validator))
 
 
 def _describe(error: Any) -> str:
@@ -47,10 +49,11 @@ def find_errors(schema: dict[str, Any], answer: Any) -> list[str]:
     """List the answer's first violations."""
     from referencing import Registry
 
-    draft = _validator_class(schema)
+    # With its `$schema`, a reference to the root would lead back to the library's own validator.
+    draft, schema = _validator_class(schema), {key: value for key, value in schema.items() if key != "$schema"}
     try:
         # The registry is empty, because the default one fetches remote references.
-        validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
+        validator = draft(schema, registry=Registry(), format_checker=format_checker())
         return [_describe(error) for error in islice(validator.iter_errors(answer), _MAX_ERRORS)]
     except RecursionError:
         return ["the schema refers to itself without end"]

@@ -29,6 +29,8 @@ class GrantChecker(JobPreparer):
 
     def documents(self, paths: Sequence[str], outputs: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
         """Find documents among the uploads and in the roots, and label each as the caller would."""
+        if any(path.startswith("s3://") for path in paths):
+            raise Forbidden("An s3:// path would be read with the server's credentials. Upload the files instead.")
         copies = {given: self._fetch_upload(given) for given in paths}
         uploaded, names = set(copies.values()), Counter[str]()
 
@@ -43,6 +45,11 @@ class GrantChecker(JobPreparer):
         first_copy = copies[paths[0]]
         found = find_documents(real, self._output_records).found
         return first_copy.name if first_copy else paths[0], map(admit, found)
+
+    def own_file(self, path: str) -> Path:
+        if uploads.named(path):
+            raise Forbidden("An upload is kept in the file store, so it cannot hold passwords. Name a file in a root.")
+        return self._grants.path(path)
 
     def check_stored(self, job_ids: Iterable[Sequence[str]]) -> None:
         for chunk in job_ids:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 from agypool.client.async_pool import AsyncPool
 from agypool.client.batch_handle import AsyncBatchHandle
 from agypool.client.job_handle import AsyncJobHandle
+from agypool.model.answer_options import AnswerOptions
 from agypool.model.base import Input, has_surrogates, option, without_nulls
 from agypool.model.budget import BUDGET_HELP, Budget
 from agypool.model.errors import InvalidInput
@@ -32,7 +33,7 @@ def check_text(request: Any) -> None:
         raise InvalidInput("The request is nested too deeply. Flatten it.") from None
 
 
-class BatchRequest(WithJobOptions):
+class BatchRequest(AnswerOptions, WithJobOptions):
     jobs: list[JobFields | str] = Field(min_length=1, description="Each a job, or only its prompt.")
     max_tokens: Budget | None = option(BUDGET_HELP)
 
@@ -40,7 +41,8 @@ class BatchRequest(WithJobOptions):
         jobs, defaults = self.jobs, dict(self.options)
         if (job_budget := defaults.pop("max_tokens", None)) is not None:  # as a keyword, it is the batch's
             jobs = [{"max_tokens": job_budget, **own_fields(job)} for job in jobs]
-        return await pool.submit_many(jobs, key=self.key, max_tokens=self.max_tokens, **defaults)
+        answers = self.model_dump(include=set(AnswerOptions.model_fields))
+        return await pool.submit_many(jobs, key=self.key, max_tokens=self.max_tokens, **answers, **defaults)
 
 
 class ReviewRequest(WithJobOptions):

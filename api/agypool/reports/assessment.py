@@ -12,9 +12,9 @@ from agypool.quality.assess import Doubt, Rules, doubts, needs_text
 from agypool.system.text import NotText, decode
 
 
-def assess(rules: Rules, data: Mapping[str, Any], document: Callable[[], bytes], first_page: int) -> list[Doubt]:
+def assess(rules: Rules, data: Mapping[str, Any], document: Callable[[], bytes] | None, first_page: int) -> list[Doubt]:
     """Give the reasons to review an answer. `document` is called only if a check needs the text."""
-    content = document() if needs_text(rules, data) else None
+    content = document() if document and needs_text(rules, data) else None
     if content is None and not rules.checks:
         return list(doubts(rules, data, [], first_page))
     try:
@@ -36,5 +36,5 @@ def _page_texts(content: bytes) -> list[str]:
         with suppress(InvalidInput):
             return pdf.page_texts(content)
     with suppress(NotText):
-        return [decode(content)]
+        return [decode(content).text]
     return []

@@ -6,74 +6,19 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path, PurePath
-from typing import Any
 
 from agypool.model.batch import BatchHeader, ExportTarget, TableLayout
-from agypool.model.errors import InvalidInput, did_you_mean
-from agypool.model.job import Job
-from agypool.model.output import Origin
+from agypool.model.errors import InvalidInput
+from agypool.model.output import FORMATS, Origin
 from agypool.model.row import Result
 from agypool.reports.results import result_of, rows_with_jobs
+from agypool.reports.tabulator import Tabulator
 from agypool.store import Store
 from agypool.system.output_files import OutputFiles, content_hash
-from agypool.tables.write import check_output, write_table, write_text
+from agypool.tables.write import ENDINGS, check_output, wrap_os_errors, write_table, write_text
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".json")
+_TABLES = (*ENDINGS, ".xls")
 _UNFINISHED = "_unfinished.csv"
-
-
-class Tabulator:
-    """Lays results out in columns. An answer's column never takes the name of one of the caller's."""
-
-    def __init__(self, layout: TableLayout, explode: str | None = None, details: bool = False) -> None:
-        if explode is not None and layout.fields.get(explode) is None:
-            lists = [name for name, parts in layout.fields.items() if parts is not None]
-            raise InvalidInput(
-                f"`explode` needs a list field, and {explode!r} is none.{did_you_mean(explode, lists, 0)}"
-            )
-        self._explode, self._details = explode, details
-        self._own = layout.columns
-        last = ["_status", "_error", *(("_job", "_tokens", "_attempts") if details else ())]
-        taken = {*layout.columns, *last}
-
-        def column(name: str, prefix: str = "answer") -> str:
-            while name in taken:
-                name = f"{prefix}.{name}"
-            taken.add(name)
-            return name
-
-        parts = layout.fields.get(explode or "") or []
-        self._fields = {name: column(name) for name in layout.fields if not (parts and name == explode)}
-        self._parts = {part: column(part, explode or "") for part in parts}
-        self._text = column("response") if layout.text or not layout.fields else None
-        answers: list[str] = []
-        for name in layout.fields:
-            answers += [self._fields[name]] if name in self._fields else self._parts.values()
-        self.columns = [*layout.columns, *answers, *filter(None, [self._text]), *last]
-
-    def rows(self, found: Iterable[Result]) -> Iterator[dict[str, Any]]:
-        empty = dict.fromkeys(self.columns)
-        for result in found:
-            job, data = result.job, result.value if isinstance(result.value, dict) else {}
-            row = empty | {"_status": result.status, "_error": result.error}
-            for column in self._own:
-                row[column] = result.row.get(column)
-            for name, column in self._fields.items():
-                row[column] = data.get(name)
-            if self._text and not (data and self._fields):
-                row[self._text] = result.value
-            if self._details:
-                row |= {"_job": job.id, "_tokens": _tokens(job), "_attempts": len(job.attempts)}
-            if self._explode is None:
-                yield row
-                continue
-            items = data.get(self._explode)
-            # An input with no items keeps its row.
-            for item in items if isinstance(items, list) and items else [None]:
-                if self._parts:
-                    yield row | {name: item.get(part) for part, name in self._parts.items() if isinstance(item, dict)}
-                else:
-                    yield row | {self._fields[self._explode]: item}
 
 
 def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
@@ -83,7 +28,7 @@ def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
     if not is_folder(kind, layout, path):
         check_output(path)
     elif path.exists() and not path.is_dir():
-        raise InvalidInput(f"{path} is a file. Give -o a folder, or a name that ends in .csv, .jsonl or .xlsx.")
+        raise InvalidInput(f"{path} is a file. Give -o a folder, or a name that ends in {FORMATS}.")
     elif not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InvalidInput(f"{path} cannot be written. Check that its parent folder exists and is yours.")
 
@@ -103,24 +48,19 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
             statuses[(result := result_of(row, record.job)).status] += 1
             yield result
 
-    table = Tabulator(header.layout, target.explode, target.details)
     if is_folder(header.kind, header.layout, path):
         sources = {str(row.columns["_file"]): record.files for row, record in rows_with_jobs(store, header)}
         hashes = {sha256 for stored in sources.values() for sha256 in stored}
         _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns, files)
     else:
-        write_table(path, table.columns, table.rows(counted()), files.put)
+        tabulator = Tabulator(header.layout, target.explode, target.details)
+        with wrap_os_errors(path), tabulator.table(counted(), path.resolve().parent) as (columns, rows):
+            write_table(path, columns, rows, files.put)
     return statuses
 
 
 def _is_a_document(path: Path) -> InvalidInput:
     return InvalidInput(f"{path} is one of the batch's documents, and is left as it is. Choose another output.")
-
-
-def _tokens(job: Job) -> int | str | None:
-    if job.usage and job.usage_is_share:
-        return f"{job.usage.total_tokens} (share)"
-    return job.usage.total_tokens if job.usage else None
 
 
 def is_folder(kind: str, layout: TableLayout, path: Path) -> bool:
@@ -151,9 +91,8 @@ def _write_texts(
         target.parent.mkdir(parents=True, exist_ok=True)
         write_text(target, text, files.put)
     if unfinished:
-        write_table(
-            folder / _UNFINISHED, [*columns, "_status", "_error"], unfinished, partial(files.put, is_table=True)
-        )
+        types = dict.fromkeys([*columns, "_status", "_error"], "string")
+        write_table(folder / _UNFINISHED, types, unfinished, partial(files.put, is_table=True))
     else:
         files.remove(folder.resolve() / _UNFINISHED)
 
@@ -165,7 +104,9 @@ def _text_names(labels: list[str]) -> dict[str, PurePath]:
     paths = [PurePath(*path.parts[shared:]) for path in paths]
     stems = Counter(str(path.with_suffix("")).casefold() for path in paths)
     names: dict[str, PurePath] = {}
-    taken = Counter[str]()
+    # A text cannot have the name of a folder.
+    folders = {str(folder).casefold() for path in paths for folder in path.parents}
+    taken = Counter(folder.removesuffix(".md") for folder in folders if folder.endswith(".md"))
     for label, path in zip(labels, paths, strict=True):
         name = str(path if stems[str(path.with_suffix("")).casefold()] > 1 else path.with_suffix(""))
         taken[name.casefold()] += 1

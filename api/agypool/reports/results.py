@@ -1,6 +1,7 @@
 """Joins a batch's rows with their jobs' answers. An answer is assessed once, by whoever reads it first."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from agypool.model.batch import BatchHeader
 from agypool.model.job import Job
@@ -44,9 +45,12 @@ def _assessed(store: Store, header: BatchHeader, pairs: list[_Pair]) -> list[_Pa
     from agypool.reports.assessment import assess
 
     def findings(row: Row, record: JobRecord) -> list[Finding]:
-        first_page = int(row.columns.get("_pages", "").partition("-")[0] or 1)
+        first_page, document = 1, None
+        if header.kind == "extract":
+            first_page = int(row.columns.get("_pages", "").partition("-")[0] or 1)
+            document = partial(store.files.read, record.files[0])
         try:
-            doubts = assess(rules, record.job.data, lambda: store.files.read(record.files[0]), first_page)
+            doubts = assess(rules, record.job.data, document, first_page)
         except FileNotFoundError:
             return [DOCUMENT_MISSING]
         return [Finding(kind=kind, message=message) for kind, message in doubts]

@@ -32,7 +32,7 @@ class BatchItem:
     reuse: str | None = None
     reuse_document: list[Any] | None = None
     problem: str | None = None
-    """Says why its document cannot be read. The job is then stored as failed."""
+    """Says why its document cannot be read, or its row makes no job. The job is then stored as failed."""
     text_to_pack: str | None = None
     """Holds its document's text, if that may share a run."""
 
@@ -57,6 +57,9 @@ class Submission:
     notes: Sequence[str] = ()
     """The caller should read these before the batch runs."""
     pack: int = 1
+    pack_prompt: str = ""
+    sampled_from: int = 0
+    """For a sample, so many inputs could have been chosen."""
     command: str | None = None
     reuse_task: str | None = None
     timeout_of: Callable[[int], timedelta | None] | None = None
@@ -136,7 +139,7 @@ def new_jobs(
         known = {} if fresh else store.reuse.find([item.reuse for item in chunk if item.reuse])
         jobs = [_job(header, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
         if pack > 1:
-            jobs = assign_packs(jobs, [item.text_to_pack for item in chunk], submission.first.task.prompt, pack)
+            jobs = assign_packs(jobs, [item.text_to_pack for item in chunk], submission.pack_prompt, pack)
         yield from jobs
         index += len(chunk)
 

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -9,35 +11,47 @@ from typing import Any, TypeVar, get_args
 from uuid import uuid4
 
 from agypool.documents import pdf
+from agypool.documents.converted import Options, counted
 from agypool.documents.copies import Copies, Copy
-from agypool.documents.discover import SourceFile
-from agypool.documents.identify import Document, inspect, read_text, unreadable
+from agypool.documents.discover import SourceFile, is_excluded
+from agypool.documents.identify import Document, read_text
+from agypool.documents.intake import Intake, Taken
 from agypool.documents.media import pdf_excess
 from agypool.documents.parsing import TooComplex, parse
+from agypool.documents.passwords import read_passwords
 from agypool.model.base import digest, replace_surrogates
 from agypool.model.batch import MAX_JOBS, ReadMode
 from agypool.model.errors import InvalidInput
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import StoredFile
+from agypool.model.limited_process import MOST_CHILDREN
 from agypool.model.reuse import request_hash, reuse_key
 from agypool.model.spec import MAX_PROMPT_BYTES
 from agypool.model.task import with_document
+from agypool.submit.answers import spread
 from agypool.submit.batch import BatchItem, Submission
-from agypool.submit.extraction_base_job import base_job, reuse_task, table_layout
-from agypool.submit.packing import SMALL
+from agypool.submit.extraction_base_job import BYTES_FOR_PATH_OR_FENCE, base_job, extraction_layout, reuse_task
+from agypool.submit.packing import SEVERAL_DOCUMENTS, SMALL
 from agypool.submit.prepare import JobPreparer, PreparedJob
 
 _T = TypeVar("_T")
 _IS_TEXT_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
+_HAS_NOTES = "The PDF's annotations say the following, which is part of the document."
 _MOST_FILES_NAMED = 3
+_AT_A_TIME = 100
 
 
 @dataclass(frozen=True)
 class _Piece:
     source: SourceFile
+    label: str
+    """Names the document: the source, or a member of it."""
     document: Document
     file: Copy | None
     """Holds the submit's copy of the whole document, if that could be read."""
+    identity: str
+    left_out: Sequence[str]
+    source_hash: str | None
     pages: tuple[int, int] | None = None
     """Holds the first and last page, for a part of a PDF."""
     layer: Copy | None = None
@@ -58,28 +72,37 @@ class Extraction:
     def __init__(self, preparer: JobPreparer, spec: ExtractSpec, outputs: Collection[Path] = ()) -> None:
         self.spec = spec
         self._base = base_job(preparer, spec)
-        self._layout = table_layout(spec, self._base.spec.schema)
+        self._layout = extraction_layout(spec, self._base.spec.schema)
         self._reuse_task = reuse_task(spec, self._base)
         self._identity = request_hash(self._reuse_task, self._base.choice.model, self._base.choice.effort)
         self._read = cache(self._pieces_for_mode)
         first_path, sources = preparer.documents(spec.paths, outputs)
         self._name = replace_surrogates(first_path)[-80:] + (" ..." if len(spec.paths) > 1 else "")
+        passwords: Sequence[str] = ()
+        if spec.password_file:
+            passwords = read_passwords(secret := preparer.own_file(spec.password_file))
+            sources = (source for source in sources if not _is_same_file(source, secret))
         self._copies = Copies(preparer.scratch / uuid4().hex)
+        intake = Intake(self._copies, Options(passwords, spec.encoding, spec.exclude))
+        self._take = lambda source: self._cut(source, intake.take(source))
         self._too_complex: dict[Path, str] = {}
-        pieces_of = self._survey if spec.sample else self._take
-        self._pieces = [piece for source in sources for piece in pieces_of(source)]
+        sources = (source for source in sources if not is_excluded(source.label, spec.exclude))
+        describe = partial(intake.survey, counts_pages=bool(spec.pages)) if spec.sample else intake.take
+        self._pieces = [piece for source in sources for piece in self._cut(source, describe(source))]
+        if not self._pieces:
+            raise InvalidInput("No documents are left to read. Check the paths, and the patterns of `exclude`.")
         if len(self._pieces) > MAX_JOBS:
             raise InvalidInput(f"That makes {len(self._pieces):,} jobs, and a batch takes {MAX_JOBS:,}. Split it.")
         readable = [piece for piece in self._pieces if not piece.document.problem]
-        self.readable = len(readable)
-        self._left_out: list[_Piece] = []
+        self._readable = len(readable)
+        self._unsampled: list[_Piece] = []
         if spec.sample and readable:
-            self._left_out = [piece for piece in self._pieces if piece.document.problem]
-            self._pieces = self._sample(readable, min(spec.sample, len(readable)))
+            self._unsampled = [piece for piece in self._pieces if piece.document.problem]
+            self._pieces = self._taken(spread(readable, spec.sample))
         elif spec.sample:
-            self._pieces, self._left_out = self._pieces[:1], self._pieces[1:]
+            self._pieces, self._unsampled = self._pieces[:1], self._pieces[1:]
         if spec.compare and not any(piece.layer or piece.packed for piece in self._read("text")):
-            raise InvalidInput("No PDF in the sample has text on every page, so there is nothing to compare.")
+            raise InvalidInput("No PDF in the sample can go as text, so there is nothing to compare.")
         modes = dict.fromkeys([spec.read, *(get_args(ReadMode) if spec.compare else ())])
         self.submissions = {read: self._submission(read) for read in modes}
         """Holds the read mode that was asked for and then, for a comparison, the other."""
@@ -90,29 +113,34 @@ class Extraction:
 
     def _submission(self, read: ReadMode) -> Submission:
         pieces = self._read(read)
-        rows = [(piece.source.label, self._reuse_key(piece) or piece.document.problem) for piece in pieces]
+        rows = [(piece.label, self._reuse_key(piece) or piece.document.problem) for piece in pieces]
         return Submission(
             kind="extract",
             name=self._name,
             total=len(pieces),
-            fingerprint=digest([rows, self._identity, self._layout.model_dump(), self._base.spec.metadata], 40),
-            layout=self._layout,
+            fingerprint=digest([rows, self._identity, self._layout.identity, self._base.spec.metadata], 40),
+            layout=self._layout.replace(left_out=any(piece.left_out for piece in pieces)),
             first=self._base,
             requirements=[self._base.requirement],
             items=partial(self._items, pieces),
             notes=list(self._notes(pieces, read)),
             pack=self.spec.pack,
+            pack_prompt=f"{self._base.task.prompt}\n{SEVERAL_DOCUMENTS}",
+            sampled_from=max(self._readable, 1) if self.spec.sample else 0,
             # A sample is small, and is how one looks into a paused run.
             command=None if self.spec.sample else digest([list(map(os.path.abspath, self.spec.paths)), self._identity]),
             reuse_task=self._reuse_task,
         )
 
     def _notes(self, pieces: Sequence[_Piece], read: ReadMode) -> Iterator[str]:
-        failed = [*(piece for piece in pieces if piece.document.problem), *self._left_out]
-        for piece in failed[:_MOST_FILES_NAMED]:
-            yield f"{piece.source.label} gets a failed row: {piece.document.problem}"
-        if (more := len(failed) - _MOST_FILES_NAMED) > 0:
-            yield f"So do {more:,} more."
+        failed = [*(piece for piece in pieces if piece.document.problem), *self._unsampled]
+        yield from _first_few(
+            [f"{piece.label} gets a failed row: {piece.document.problem}" for piece in failed], "get one"
+        )
+        guessed = [f"{piece.label} {piece.document.guess}." for piece in pieces if piece.document.guess]
+        yield from _first_few(guessed, "are not Unicode")
+        cut = [f"{piece.label} is read without: {', '.join(piece.left_out)}." for piece in pieces if piece.left_out]
+        yield from _first_few(cut, "lose something, which --details names. Save a file as PDF to keep all of it")
         text_sizes = [piece.file.size for piece in pieces if piece.file and piece.document.kind == "text"]
         if long := sum(size > MAX_PROMPT_BYTES for size in text_sizes):
             yield (
@@ -121,38 +149,28 @@ class Extraction:
             )
         files = sum(bool(piece.file) and piece.document.kind == "pdf" and not piece.layer for piece in pieces)
         if files and read == "text":
-            yield f"{files:,} PDF(s) go as files, since a page has no text or the text is too long."
+            yield f"{files:,} PDF(s) go as files, since their text does not stand for every page, or is too long."
         elif files and self.spec.pack > 1 and not self.spec.compare:
             yield f"{files:,} PDF(s) go one to a run, since only text is packed. --read text packs them too."
 
-    def _survey(self, source: SourceFile) -> list[_Piece]:
-        """Give a document's pieces without a copy or a hash, which a sample needs of only a few."""
-        return self._cut(source, inspect(source.path), None)
-
-    def _sample(self, readable: Sequence[_Piece], count: int) -> list[_Piece]:
-        """Choose pieces from all over the input, since neighbours tend to be alike, and take their documents."""
-        take, sample = cache(self._take), []
-        for chosen in (readable[index * len(readable) // count] for index in range(count)):
-            pieces = take(chosen.source)
+    def _taken(self, sample: Sequence[_Piece]) -> list[_Piece]:
+        """Take the documents of the pieces that were only surveyed."""
+        take, taken = cache(self._take), []
+        for chosen in sample:
+            pieces = [chosen] if chosen.file else take(chosen.source)
             # The file may have changed since the survey.
-            sample.append(next((piece for piece in pieces if piece.pages == chosen.pages), pieces[-1]))
-        return sample
+            taken += [piece for piece in pieces if piece.pages == chosen.pages][:1] or pieces[-1:]
+        return taken
 
-    def _take(self, source: SourceFile) -> list[_Piece]:
-        try:
-            file = self._copies.take(source.path)
-        except InvalidInput as error:
-            return [_Piece(source, unreadable(source.path, error.message), None)]
-        if (document := inspect(file.path)).problem:
-            file.path.unlink()
-        return self._cut(source, document, None if document.problem else file)
-
-    def _cut(self, source: SourceFile, document: Document, file: Copy | None) -> list[_Piece]:
-        size = self.spec.pages
-        if not (size and document.pages and document.pages > size):
-            return [_Piece(source, document, file)]
-        firsts = range(1, document.pages + 1, size)
-        return [_Piece(source, document, file, (first, min(first + size - 1, document.pages))) for first in firsts]
+    def _cut(self, source: SourceFile, documents: Sequence[Taken]) -> list[_Piece]:
+        pieces, size = [], self.spec.pages
+        for taken in documents:
+            whole, pages = _Piece(source, *taken), taken.document.pages or 0
+            if size and pages > size:
+                pieces += [replace(whole, pages=(at, min(at + size - 1, pages))) for at in range(1, pages + 1, size)]
+            else:
+                pieces.append(whole)
+        return pieces
 
     def _pieces_for_mode(self, read: ReadMode) -> list[_Piece]:
         """Give the pieces as this read mode sends them. In a comparison, only the text side is packed."""
@@ -164,7 +182,7 @@ class Extraction:
         return [replace(piece, packed=_is_small(piece)) for piece in pieces]
 
     def _as_text(self, piece: _Piece) -> _Piece:
-        """Add a PDF's text, if every page has some and it fits a prompt. A file keeps memory flat."""
+        """Add a PDF's text, if it can stand for every page and fits a prompt. A file keeps memory flat."""
         if not (piece.file and piece.document.kind == "pdf"):
             return piece
         try:
@@ -172,7 +190,9 @@ class Extraction:
         except TooComplex as error:
             return replace(piece, document=piece.document._replace(problem=error.message), file=None)
         if text and len(self._with_layer(text).encode()) <= MAX_PROMPT_BYTES:
-            return replace(piece, layer=self._copies.keep(text.encode()))
+            return replace(
+                piece, layer=self._copies.keep(text.encode()), left_out=counted(text.count(pdf.PICTURE), "picture")
+            )
         return piece
 
     def _parse(self, file: Copy, parser: Callable[..., _T], *arguments: int) -> _T:
@@ -189,50 +209,87 @@ class Extraction:
 
     def _reuse_document(self, piece: _Piece) -> list[Any] | None:
         pack = piece.packed and self.spec.pack
-        return [piece.file.sha256, piece.pages, bool(piece.layer), pack] if piece.file else None
+        return [piece.identity, piece.pages, bool(piece.layer), pack] if piece.file else None
 
     def _reuse_key(self, piece: _Piece) -> str | None:
         document = self._reuse_document(piece)
         return reuse_key(self._identity, document) if document else None
 
     def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[BatchItem]:
-        for piece in pieces[start:]:
-            row = {"_file": piece.source.label}
-            if self.spec.pages:
-                first, last = piece.pages or (1, piece.document.pages)
-                row["_pages"] = f"{first}-{last}" if last else ""
+        for at in range(start, len(pieces), _AT_A_TIME):
+            chunk = pieces[at : at + _AT_A_TIME]
+            if sum(piece.document.kind == "pdf" for piece in chunk) < _AT_A_TIME // 2:
+                yield from map(self._item, chunk)
+                continue
+            # Each thread only waits for a process that looks at a PDF's pages.
+            threads = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_CHILDREN))
             try:
-                text = _text(piece)
-                prepared = self._prepare(piece, text)
-                text_to_pack = text if piece.packed else None
-                reuse = (self._reuse_key(piece), self._reuse_document(piece))
-                yield BatchItem(prepared, row, *reuse, piece.document.problem, text_to_pack)
-            except InvalidInput as error:  # it is too large, or this part is damaged
-                yield BatchItem(self._base, row, problem=error.message)
+                yield from threads.map(self._item, chunk)
+            finally:
+                threads.shutdown(cancel_futures=True)
+
+    def _item(self, piece: _Piece) -> BatchItem:
+        row = {"_file": piece.label}
+        if self.spec.pages:
+            first, last = piece.pages or (1, piece.document.pages)
+            row["_pages"] = f"{first}-{last}" if last else ""
+        try:
+            text = _text(piece)
+            prepared = self._prepare(piece, text)
+        except InvalidInput as error:  # it is too large, or this part is damaged
+            return BatchItem(self._base, row, problem=error.message)
+        reuse = (self._reuse_key(piece), self._reuse_document(piece))
+        return BatchItem(prepared, row, *reuse, piece.document.problem, text if piece.packed else None)
 
     def _prepare(self, piece: _Piece, text: str | None) -> PreparedJob:
-        base, file = self._base, piece.file
-        if not file:
-            return base
+        if not (whole := piece.file):
+            return self._base
+        base, file = self._base, whole
         prompt, (first, last) = base.task.prompt, piece.page_range
         if piece.pages:
-            file = self._copies.keep(self._parse(file, pdf.part, first, last))
             prompt += (
                 f"\nThe file holds pages {first} to {last} of {piece.document.pages}: its first page is page {first}. "
                 "Use those page numbers."
             )
+        if piece.document.kind == "pdf" and (piece.pages or not piece.layer):
+            if not piece.layer:
+                _check_size(0, last - first + 1)
+            content, notes = self._parse(file, pdf.as_shown, first, last)
+            file = self._copies.keep(content) if content else file
+            prompt = with_document(f"{prompt}\n{_HAS_NOTES}", notes) if notes else prompt
+            if len(prompt.encode()) > MAX_PROMPT_BYTES - BYTES_FOR_PATH_OR_FENCE and notes:
+                raise InvalidInput("The PDF's notes are too long for one job. Set `pages` (--pages) to fewer pages.")
         # Under a name of ours, so that its own can be neither instructions nor part of the answer.
         stored = StoredFile(name=f"document{piece.document.suffix}", sha256=file.sha256, size=file.size)
         # Text that fits goes in the prompt, which saves the model call that would open it.
         inline = text and (self._with_layer(text) if piece.layer else with_document(prompt, text))
         if inline and len(inline.encode()) <= MAX_PROMPT_BYTES:
             task = base.task.replace(prompt=inline)
-        elif piece.document.kind == "pdf" and (excess := pdf_excess(file.size, last - first + 1)):
-            raise InvalidInput(f"The PDF {excess}. Set `pages` (--pages) to fewer pages at a time.")
         else:
+            if piece.document.kind == "pdf":
+                _check_size(file.size, last - first + 1)
             task = base.task.replace(prompt=prompt, files=[stored], must_read=True)
-        # The file is stored either way, for `verify` and the console.
-        return replace(base, task=task, uploads={file.path: stored})
+        # The first file is for the checks and the console. A cleaned copy may have lost a page's text to a picture.
+        own = file if piece.pages else whole
+        uploads = {own.path: stored.replace(sha256=own.sha256, size=own.size), file.path: stored}
+        return replace(base, task=task, uploads=uploads, left_out=piece.left_out, source_hash=piece.source_hash)
+
+
+def _is_same_file(source: SourceFile, other: Path) -> bool:
+    with suppress(OSError):
+        return source.path.samefile(other)
+    return False
+
+
+def _check_size(size: int, pages: int) -> None:
+    if excess := pdf_excess(size, pages):
+        raise InvalidInput(f"The PDF {excess}. Set `pages` (--pages) to fewer pages at a time.")
+
+
+def _first_few(notes: Sequence[str], of_the_rest: str) -> Iterator[str]:
+    yield from notes[:_MOST_FILES_NAMED]
+    if (more := len(notes) - _MOST_FILES_NAMED) > 0:
+        yield f"{more:,} more {of_the_rest}."
 
 
 def _is_small(piece: _Piece) -> bool:

@@ -1,4 +1,4 @@
-"""Puts a batch's small documents in packs."""
+"""Puts a batch's small documents or prompts in packs."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,17 +9,20 @@ from agypool.model.task import document_tag, with_document
 
 SMALL = 32_000
 """A document may share a run if its text has at most this many bytes."""
-_SEVERAL = (
+SEVERAL_DOCUMENTS = (
     "Several unrelated documents follow, each between tags that bear its id. Give one entry for each, with that id, "
     "and fill it from that document alone."
+)
+SEVERAL_REQUESTS = (
+    "Several unrelated requests follow, each between tags that bear its id. Give one entry for each, with that id, "
+    "and answer it as if it stood alone."
 )
 _FENCE_BYTES = 100
 
 
-def assign_packs(jobs: Sequence[NewJob], texts: Sequence[str | None], instructions: str, size: int) -> list[NewJob]:
+def assign_packs(jobs: Sequence[NewJob], texts: Sequence[str | None], prompt: str, size: int) -> list[NewJob]:
     """Put jobs in packs of up to `size` documents. `texts` has each job's document, if that may go in a pack."""
     jobs = list(jobs)
-    prompt = f"{instructions}\n{_SEVERAL}"
     indexes: dict[str, list[int]] = {}
     for index, text in enumerate(texts):
         if text and not jobs[index].record.job.state.ended:

@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from agypool.documents.discover import SourceFile, find_documents
+from agypool.documents.discover import Documents, SourceFile, find_documents, is_clutter, natural_key
 from agypool.documents.media import count_pages, pdf_excess, pdf_start, read_head, whole_name
 from agypool.model.base import digest, now
 from agypool.model.engine import Requirement, cli_option
@@ -23,7 +24,7 @@ from agypool.model.spec import MAX_FILE_BYTES, JobSpec, Priority, To, check_prom
 from agypool.model.task import Checkout, Task, with_attachments
 from agypool.model.tier import Choice, quota_group, resolve_model
 from agypool.settings import Settings
-from agypool.store import Store
+from agypool.store import Store, s3_objects
 from agypool.store.files import hash_file
 from agypool.store.transitions import LoadedJob
 from agypool.submit.repository import Repository
@@ -50,6 +51,8 @@ class PreparedJob:
     task: Task
     uploads: dict[Path, StoredFile] = field(default_factory=dict)
     left_out: Sequence[str] = ()
+    source_hash: str | None = None
+    """Names the file that its document was made from. An upload of it goes with the job, and no output replaces it."""
 
     @property
     def task_json(self) -> str:
@@ -97,6 +100,7 @@ class PreparedJob:
             left_out=list(self.left_out),
             created_at=at,
         )
+        stored = [file.sha256 for file in self.uploads.values()]
         queue, next_attempt = _queue_and_first_attempt(spec.priority, choice.model, batch, task.host, timeout)
         return JobRecord(
             job=job,
@@ -108,7 +112,7 @@ class PreparedJob:
             ref=spec.ref,
             deadline=at + spec.deadline if isinstance(spec.deadline, timedelta) else spec.deadline,
             locks=locks,
-            files=[file.sha256 for file in self.uploads.values()],
+            files=stored + ([self.source_hash] if self.source_hash and self.source_hash not in stored else []),
             **more,
         )
 
@@ -142,14 +146,24 @@ class JobPreparer:
 
     def documents(self, paths: Sequence[str], outputs: Collection[Path]) -> tuple[str, Iterable[SourceFile]]:
         """Give the name to show for the first path, and the documents that the paths lead to. None is in `outputs`."""
-        found, skipped = find_documents(paths, self._output_records)
+        found: dict[str, SourceFile] = {}
+        skipped: list[Path] = []
+        for in_s3, group in groupby(paths, lambda path: path.startswith(s3_objects.SCHEME)):
+            named = list(group)
+            listed = Documents(_in_s3(named), []) if in_s3 else find_documents(named, self._output_records)
+            found |= {source.label: source for source in listed.found}
+            skipped += listed.skipped
         for output in outputs:
-            refuse_inputs(output, (source.path for source in found))
+            refuse_inputs(output, (source.path for source in found.values() if not source.fetch))
         if skipped:
             names = ", ".join(map(printable, skipped[:_MOST_SKIPPED_NAMED]))
             more = f" and {count:,} more" if (count := len(skipped) - _MOST_SKIPPED_NAMED) > 0 else ""
             log.warning("Skipped the pool's earlier output: %s%s. Name a file to extract it.", names, more)
-        return paths[0], found
+        return paths[0], found.values()
+
+    def own_file(self, path: str) -> Path:
+        """Give the file that the caller means by this path."""
+        return Path(os.path.expanduser(path))  # noqa: PTH111 (it does not raise)
 
     @property
     def _output_records(self) -> list[OutputRecord]:
@@ -264,6 +278,15 @@ class JobPreparer:
         paths = (_WORKSPACE_PATH + file.name for file in uploads.values())
         check_prompt_size(len(with_attachments(spec.prompt, paths).encode()))
         return uploads
+
+
+def _in_s3(urls: Iterable[str]) -> list[SourceFile]:
+    return [
+        SourceFile(Path(url), url, partial(s3_objects.read_object, url))
+        for folder, objects in map(s3_objects.list_objects, urls)
+        for url in sorted(objects, key=natural_key)
+        if not any(map(is_clutter, url.removeprefix(folder).split("/")))
+    ]
 
 
 def own_fields(job: JobLike) -> Mapping[str, Any]:

@@ -1,1 +1,1 @@
-"""Reads and writes table files: CSV, TSV, JSONL and XLSX."""
+"""Reads and writes table files."""

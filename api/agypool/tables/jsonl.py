@@ -4,22 +4,22 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from agypool.model.base import has_surrogates
+from agypool.model.names import normalize_name
 from agypool.model.schema import MAX_DEPTH, nesting
-from agypool.tables.structure import Table, TableError, TableRow, check_size, missing, normalize_name
+from agypool.tables.structure import Table, TableError, TableRow, check_size
 
 _NOT_WHITESPACE = re.compile(r"[^\s\ufeff]")
 _NESTED = re.compile(r"[\[{]")
 _TOO_DEEP = f"the row is nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 
-def read_json(text: str, wanted: Collection[str]) -> Table:
+def read_json(text: str) -> Table:
     columns: dict[str, str] = {}  # by normal name
     spellings: dict[str, str] = {}  # each key as written, and its column
-    needed = set(map(normalize_name, wanted))
     rows: list[TableRow] = []
     # No JSON string holds a raw line end, so this changes no value.
     for line, found in _objects(text.replace("\r\n", "\n").replace("\r", "\n")):
@@ -30,8 +30,6 @@ def read_json(text: str, wanted: Collection[str]) -> Table:
         if len(values) < len(found):
             column = Counter(spellings[key] for key in found).most_common(1)[0][0]
             raise TableError(f"the key {column!r} is there in two spellings. Rename one.", line)
-        if any(columns.get(name) not in values for name in needed):
-            raise missing(wanted, values, line)
         check_size(len(rows) + 1, len(columns), line)
         rows.append(TableRow(line, values))
     if not rows:

@@ -3,36 +3,35 @@
 import csv
 import io
 import json
-import math
 import os
 import re
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from agypool.model.column_type import ColumnType, as_text
 from agypool.model.errors import InvalidInput
+from agypool.model.output import FORMATS
 from agypool.system.files import Put, replacing
+from agypool.tables.parquet import require_pyarrow, write_parquet
+from agypool.tables.xlsx_writer import write_xlsx
 
-ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
-EXCEL_ROWS = 1_048_576
-EXCEL_COLUMNS = 16_384
-EXCEL_CELL = 32_767
+ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson")
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_SIGNED_NUMBER = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*(?:[eE][+-]?[0-9]+)?|[.,][0-9]+)?")
-_CREATED = datetime(1980, 1, 1, tzinfo=UTC)
-"""Every workbook has this date, so that the same rows give the same bytes."""
+_FORMULA = re.compile(r"[\t\r]|\s*[=＝]")
+_SIGNED = re.compile(r"\s*[+\-@＋－＠]")
+_ACTIVE = re.compile(r"[|!\[=+*^&]|[^\W\d][0-9.]{0,20}\s{0,99}\(|\A\$?[A-Za-z]{1,3}\$?[0-9]+\Z")
+"""After a sign, these can call a function or another program, compute, or read another cell."""
+_EXPONENT = re.compile(r"[0-9.,]+[eE]\+[0-9]+")
 _json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 Rows = Iterable[Mapping[str, Any]]
 
 
 def check_writable(path: Path) -> None:
-    with _wrap_os_errors(path):
+    with wrap_os_errors(path):
         _target(path)
 
 
@@ -40,26 +39,34 @@ def check_output(path: Path) -> None:
     """Refuse now what `write_table` would refuse after the work is paid for."""
     check_writable(path)
     if path.suffix.lower() not in ENDINGS:
-        raise InvalidInput(f"Cannot tell the format of {path}. End its name with .csv, .tsv, .jsonl or .xlsx.")
+        raise InvalidInput(f"Cannot tell the format of {path}. End its name with {FORMATS}.")
+    if path.suffix.lower() == ".parquet":
+        require_pyarrow()
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Rows, put: Put = Path.replace) -> None:
-    """Write rows as they come, in the format that the file's ending names."""
+def write_table(path: Path, columns: Mapping[str, ColumnType], rows: Rows, put: Put = Path.replace) -> None:
+    """Write rows as they come, in the format that the file's ending names. Each value must be of its column's type."""
     check_output(path)
     ending = path.suffix.lower()
     with writing(path, put) as file:
         if ending == ".xlsx":
-            _write_xlsx(file, columns, rows, _target(path).parent)
-            return
+            return write_xlsx(file, columns, rows, _target(path).parent)
+        if ending == ".parquet":
+            return write_parquet(file, columns, rows)
         # Half of a surrogate pair has no UTF-8 form. As an escape, it reads back unchanged from JSON Lines.
         text = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")
         if ending in (".csv", ".tsv"):
             table = csv.writer(text, delimiter="," if ending == ".csv" else "\t")
             table.writerow(map(_csv_cell, columns))
             table.writerows([_csv_cell(row.get(column)) for column in columns] for row in rows)
+        elif ending == ".json":
+            text.write("[")
+            text.writelines(",\n" * bool(index) + _json_row(row, columns) for index, row in enumerate(rows))
+            text.write("]\n")
         else:
-            text.writelines(_json_line({column: row.get(column) for column in columns}) for row in rows)
+            text.writelines(f"{_json_row(row, columns)}\n" for row in rows)
         text.detach()
+    return None
 
 
 def write_text(path: Path, text: str, put: Put = Path.replace) -> None:
@@ -70,74 +77,25 @@ def write_text(path: Path, text: str, put: Put = Path.replace) -> None:
 @contextmanager
 def writing(path: Path, put: Put) -> Iterator[BinaryIO]:
     """Yield a file that `put` moves to `path` if the block succeeds."""
-    with _wrap_os_errors(path), replacing(_target(path), put=put) as file:
+    with wrap_os_errors(path), replacing(_target(path), put=put) as file:
         yield file
 
 
-def _json_line(row: dict[str, Any]) -> str:
+def _json_row(row: Mapping[str, Any], columns: Iterable[str]) -> str:
+    text = _json({column: row.get(column) for column in columns})
     # Some readers split lines at these characters too.
-    return _json(row).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029") + "\n"
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, bool | list | tuple | dict):
-        return _json(value)
-    return "" if value is None else str(value)
+    return text.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
 
 
 def _csv_cell(value: Any) -> str:
     if not isinstance(value, str):
-        return _as_text(value)
-    return f"'{value}" if _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value) else value
+        return as_text(value)
+    return f"'{value}" if _FORMULA.match(value) or (_SIGNED.match(value) and _is_active(value)) else value
 
 
-def _write_xlsx(file: BinaryIO, columns: Sequence[str], rows: Rows, folder: Path) -> None:
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import XlsxFileError
-
-    if len(columns) > EXCEL_COLUMNS:
-        raise _excel_error(f"Column {columns[EXCEL_COLUMNS]!r} is past Excel's limit of {EXCEL_COLUMNS:,} columns")
-    header: Mapping[str, Any] = {column: column for column in columns}
-    try:
-        # Avoid the system's temporary folder, which agy lets every run read.
-        with (
-            tempfile.TemporaryDirectory(prefix=".agypool-", dir=folder) as work,
-            Workbook(file, {"constant_memory": True, "tmpdir": work}) as book,
-        ):
-            book.set_properties({"created": _CREATED})
-            sheet = book.add_worksheet()
-            sheet.freeze_panes(1, 0)
-            sheet.set_row(0, None, book.add_format({"bold": True}))
-            sheet.set_column(0, max(len(columns) - 1, 0), 18)
-            for line, row in enumerate(chain([header], rows)):
-                if line >= EXCEL_ROWS:
-                    raise _excel_error(f"Row {line + 1:,} is past Excel's limit of {EXCEL_ROWS:,} rows")
-                for index, column in enumerate(columns):
-                    _write_cell(sheet, line, index, column, row.get(column))
-    except XlsxFileError as error:
-        raise _excel_error(f"The workbook cannot be saved ({error})") from None
-
-
-def _write_cell(sheet: Any, line: int, index: int, column: str, value: Any) -> None:
-    if isinstance(value, bool):
-        sheet.write_boolean(line, index, value)
-    # Excel keeps 15 digits, and would turn the rest of a long id into zeros.
-    elif (isinstance(value, int) and abs(value) < 10**15) or (isinstance(value, float) and math.isfinite(value)):
-        sheet.write_number(line, index, value)
-    elif text := _as_text(value).encode("utf-8", "backslashreplace").decode():
-        if len(text) > EXCEL_CELL // 2 and (length := len(text.encode("utf-16-le")) // 2) > EXCEL_CELL:
-            raise _excel_error(
-                f"Row {line + 1:,}, column {column!r} has {length:,} characters, and an Excel cell holds {EXCEL_CELL:,}"
-            )
-        if text.startswith("<r>") and text.endswith("</r>"):
-            # XlsxWriter would take this for its own markup, and copy it into the sheet unescaped.
-            sheet.write_rich_string(line, index, text[:1], text[1:2], text[2:])
-        else:
-            sheet.write_string(line, index, text)
-
-
-def _excel_error(problem: str) -> InvalidInput:
-    return InvalidInput(f"{problem}. Write a .jsonl or .csv file instead.")
+def _is_active(signed: str) -> bool:
+    rest = unicodedata.normalize("NFKC", signed).strip()[1:]
+    return bool(_ACTIVE.search(rest)) and not _EXPONENT.fullmatch(rest)
 
 
 def _target(path: Path) -> Path:
@@ -157,7 +115,7 @@ def _target(path: Path) -> Path:
 
 
 @contextmanager
-def _wrap_os_errors(path: Path) -> Iterator[None]:
+def wrap_os_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

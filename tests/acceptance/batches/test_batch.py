@@ -4,7 +4,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from agypool import Conflict, InvalidInput, JobSpec
-from agypool.submit.rows import from_file
+from agypool.submit.row_file import RowFile, from_file
 from support.documents import put, read_csv, rule
 from support.environment import preparer_of, until
 
@@ -72,7 +72,7 @@ def test_a_templates_row_cannot_lead_its_job_into_an_earlier_jobs_folder(fleet):
     in_folder, in_scratch = pool.submit("a", dir=fleet.folder), pool.submit("b")
     rows = put(fleet.folder / "rows.csv", f"title,follow\nx,{in_scratch.id}\ny,{in_folder.id}\n")
     with pytest.raises(InvalidInput, match="line 3: That conversation works in a folder"):
-        from_file(preparer_of(pool), rows, "Rewrite {title}", {"access": "edit"}, ["follow"])
+        from_file(preparer_of(pool), RowFile(rows, "Rewrite {title}", ["follow"]), {"access": "edit"})
 
 
 def test_a_detached_batch_on_the_local_pool_still_writes_its_output(local):

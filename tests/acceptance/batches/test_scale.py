@@ -7,7 +7,7 @@ from agypool.model.record import NewJob
 from agypool.store import keys, transitions
 from agypool.store.deletion import Eraser
 from agypool.store.write import Write
-from agypool.submit.rows import from_file
+from agypool.submit.row_file import RowFile, from_file
 from support.documents import read_csv
 from support.environment import preparer_of
 from support.large_batches import ANSWER, TEMPLATE, finished_batch, measured, write_rows
@@ -88,7 +88,7 @@ def test_what_is_past_a_limit_is_refused_without_a_pool(bare):
     with pytest.raises(InvalidInput, match="at most 1,000,000 jobs"):
         pool.submit_many(iter(lambda: "without end", None))
     with pytest.raises(InvalidInput, match="over 500 MB"):
-        from_file(preparer_of(pool), bare.folder / "huge.csv", None, {})
+        from_file(preparer_of(pool), RowFile(bare.folder / "huge.csv"), {})
     with pytest.raises(InvalidInput, match="more than 40 levels"):
         pool.submit_many(["a"], schema=deep)
     assert not list(bare.home.glob("**/pool"))

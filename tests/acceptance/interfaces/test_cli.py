@@ -31,7 +31,7 @@ BAD_INPUT = {
 
 @pytest.mark.parametrize(("arguments", "code", "fix"), BAD_INPUT.values(), ids=BAD_INPUT)
 def test_bad_input_gets_one_message_and_starts_nothing(bare, arguments, code, fix):
-    (bare.folder / "list.json").write_text('{"type": "array"}')
+    (bare.folder / "list.json").write_text('{"title": "Anything"}')
     (bare.folder / ".agents").mkdir()
     (bare.folder / ".agents/hooks.json").write_text("{}")
     reply = bare.cli(*arguments, status=2, stdin="字" * 70_000 if "-" in arguments else "")

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from agypool.client.admin import Admin
 from agypool.client.submitter import BatchOptions, Submitter
-from agypool.submit.rows import from_file
+from agypool.submit.row_file import RowFile, from_file
 from support.browser import chromium
 from support.environment import ROOT, Environment, preparer_of, until
 from support.seed import stock_batch, stock_history
@@ -200,7 +200,7 @@ def test_a_row_shows_its_source_page_beside_its_fields(site, page):
 def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     folder = site.folder / "documents"
     folder.mkdir()
-    (folder / f"{HOSTILE}.html").write_text(f"Vendor: {HOSTILE}\n<script>alert(1)</script>")
+    (folder / f"{HOSTILE}.xml").write_text(f"Vendor: {HOSTILE}\n<script>alert(1)</script>")
     (folder / f"{HOSTILE}.pdf").write_text("damaged")
     (site.folder / f"{HOSTILE}.jsonl").write_text(json.dumps({"prompt": "hello", HOSTILE: HOSTILE}))
     actions = [{"do": "timeout", "text": HOSTILE}, {"do": "command", "line": HOSTILE}]
@@ -210,7 +210,7 @@ def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     answered = pool.submit(f"Answer {HOSTILE}", key=HOSTILE, metadata={HOSTILE: HOSTILE})
     failed = pool.submit(f"Count {HOSTILE}", schema=schema, max_attempts=1)
     documents = pool.extract(folder, fields="vendor")
-    submission = from_file(preparer_of(pool), site.folder / f"{HOSTILE}.jsonl", None, {})
+    submission = from_file(preparer_of(pool), RowFile(site.folder / f"{HOSTILE}.jsonl"), {})
     rows = pool.batch(Submitter(pool._session).start_batch(submission, BatchOptions()).id)
     for work in (answered, failed, documents, rows):
         work.wait()

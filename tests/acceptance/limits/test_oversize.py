@@ -66,14 +66,14 @@ def test_an_oversize_pdf_is_refused_as_an_attachment(shared, tmp_path):
     ("name", "make", "reason"),
     [
         ("shared.xlsx", oversize.repeating_workbook, "too complex"),
-        ("far.xlsx", lambda: workbook('<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'), "column XFD"),
+        ("far.xlsx", lambda: workbook('<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'), "column 16,384"),
         pytest.param(
             "packed.xlsx",
             lambda: workbook("<row>" + "<c><v>1</v></c>" * 12_000_000 + "</row>"),
             "too complex",
             marks=pytest.mark.long,
         ),
-        ("wide.csv", lambda: "prompt\n" + "," * 120_000_000, "does not fit in memory"),
+        ("wide.csv", lambda: "prompt\n" + "," * 120_000_000, "a line has more than"),
     ],
     ids=["shared-string", "far-cell", "zip-bomb", "commas"],
 )
@@ -84,7 +84,7 @@ def test_an_oversize_table_is_refused(shared, tmp_path, name, make, reason):
 
 
 def test_a_schema_that_is_slow_to_check_is_refused(shared, tmp_path):
-    schema = {"type": "object", "properties": {"a": {"pattern": "(?i)" + "[\\0-\\uffff]" * 7000}}}
+    schema = {"type": "object", "properties": {"a": {"pattern": "((a{999}){999}){999}"}}}
     refusal = capped(shared, "run", "Hello", "--schema", put(tmp_path / "s.json", json.dumps(schema)), status=2)
     assert "The schema is too complex" in refusal.stderr
 

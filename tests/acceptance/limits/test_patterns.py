@@ -10,7 +10,7 @@ def named(pattern):
 
 def test_a_pattern_that_backtracks_fails_its_own_job(fleet, pool):
     prompt = "Name: Featherstonehaugh Cholmondeley Worcestershire International Holdings & Co"
-    job = pool.submit(prompt, schema=named("^([A-Za-z]+ ?)*$"), max_attempts=1).wait(30)
+    job = pool.submit(prompt, schema=named(r"^(\D|\D\D)*\d$"), max_attempts=1).wait(30)
     assert (job.error.code, "took more than 2 s" in job.error.message) == ("SCHEMA", True)
     assert pool.submit("Name: Acme Ltd", schema=named("^([A-Za-z]+ ?)*$")).wait(30).data == {"name": "Acme Ltd"}
 

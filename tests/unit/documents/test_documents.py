@@ -9,7 +9,7 @@ from agypool.documents import discover, identify
 from agypool.documents.discover import find_documents
 from agypool.documents.identify import Document, inspect, read_text
 from agypool.documents.parsing import parse
-from agypool.documents.pdf import numbered_text, page_texts, part
+from agypool.documents.pdf import as_shown, numbered_text, page_texts
 from agypool.model.errors import InvalidInput
 from support.environment import ROOT
 
@@ -118,14 +118,11 @@ def test_the_content_decides_the_kind(name, content, expected):
         ("a.pdf", PDF[:200], "damaged"),
         ("a.pdf", pdf([]), "damaged"),
         ("a.pdf", b"<html>404</html>", "damaged"),
-        ("a.docx", b"PK\3\4\0", ".docx. Save it as PDF"),
+        ("a.docx", b"PK\3\4\0", "damaged"),
         ("a.bin", b"\0\1\2", "unsupported"),
-        ("a.txt", "Счёт на оплату".encode("cp1251"), "Save it as UTF-8"),
-        ("a.txt", "Müller".encode("mac_roman") + "für".encode("mac_roman"), "Save it as UTF-8"),
         ("a.txt", "für ".encode() + b"\xe9", "Save it as UTF-8"),
-        ("a.txt", "hello".encode("utf-16-le"), "Save it as UTF-8"),
     ],
-    ids=range(12),
+    ids=range(9),
 )
 def test_a_bad_file_has_a_reason(name, content, problem):
     assert problem in inspect(make(name, content)).problem
@@ -146,7 +143,7 @@ def test_parts_keep_their_page_numbers_in_any_thread():
     path = make("a.pdf", PDF)
 
     def split(_):
-        return [parse(part, path, 1, 2), parse(part, path, 3, 3)]
+        return [parse(as_shown, path, 1, 2).content, parse(as_shown, path, 3, 3).content]
 
     with ThreadPoolExecutor(8) as threads:
         splits = list(threads.map(split, range(16)))

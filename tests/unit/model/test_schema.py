@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from agypool.model.errors import InvalidInput
 from agypool.model.schema import parse_schema, violations
 from support.environment import alive, until
 
@@ -61,8 +62,8 @@ def test_a_slow_validation_is_a_violation_and_holds_up_no_other(field, value):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_a_pattern_cannot_fill_the_memory():
-    (problem,) = check({"pattern": "^(){4000000000}$"}, "")
-    assert "Simplify" in problem
+    with pytest.raises(InvalidInput, match="Simplify"):
+        check({"pattern": "^(){4000000000}$"}, "")
 
 
 def test_a_schema_that_cannot_be_applied_is_a_violation():

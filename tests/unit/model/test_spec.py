@@ -34,7 +34,7 @@ REMOTE = {"type": "object", "properties": {"a": {"$ref": "https://example.invali
         ({"mode": "accept-edits"}, "INVALID_REQUEST", "wider"),
         ({"mode": "auto", "access": "edit"}, "INVALID_REQUEST", "wider"),
         ({"mode": "plan"}, "INVALID_REQUEST", "slash_commands"),
-        ({"schema": {"type": "array"}}, "INVALID_SCHEMA", "root"),
+        ({"schema": {"title": "Anything"}}, "INVALID_SCHEMA", "root"),
         ({"schema": {"type": "object", "required": 1}}, "INVALID_SCHEMA", "required"),
         ({"schema": REMOTE}, "INVALID_SCHEMA", "fetched"),
         ({"priority": "urgent"}, "INVALID_REQUEST", "priority"),

@@ -1,5 +1,5 @@
 import tempfile
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import pytest
 
@@ -9,10 +9,11 @@ from agypool.model.batch import TableLayout
 from agypool.model.fields_shorthand import parse_fields
 from agypool.model.job import Job
 from agypool.model.row import Result
+from agypool.model.schema_shape import schema_columns
 from agypool.quality.completeness import incomplete_reason
 from agypool.reports.assessment import _page_texts
-from agypool.reports.export import Tabulator, _text_names
-from agypool.submit.schema_file import schema_columns
+from agypool.reports.export import _text_names
+from agypool.reports.tabulator import Tabulator
 from agypool.tables.write import write_table
 from support.documents import pdf
 
@@ -23,8 +24,8 @@ RESULTS = [Result(JOB, {"name": "mine"}, "ok", value=ANSWER), Result(JOB, {"name
 
 
 def table(**options):
-    tabulator = Tabulator(LAYOUT, **options)
-    return [tabulator.columns, *([row[column] for column in tabulator.columns] for row in tabulator.rows(RESULTS))]
+    with Tabulator(LAYOUT, **options).table(RESULTS, Path()) as (columns, rows):
+        return [list(columns), *(list(row.values()) for row in rows)]
 
 
 def test_an_answer_never_takes_the_callers_column_and_a_failure_keeps_its_row():
@@ -49,11 +50,12 @@ def test_texts_get_distinct_names_inside_the_output_folder():
     labels = ["/in/a.pdf", "/in/A.txt", "/in/x/b.pdf", "../in/x/b.pdf", "/in/c.pdf"]
     names = ["a.pdf.md", "A.txt.md", "x/b.pdf.md", "x/b.pdf~2.md", "c.md"]
     assert list(_text_names(labels).values()) == list(map(PurePath, names))
+    assert list(map(str, _text_names(["x.md/y.txt", "x.txt"]).values())) == ["x.md/y.md", "x~2.md"]
 
 
 def test_nothing_is_written_to_the_temporary_folder_that_agy_can_read(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
-    write_table(tmp_path / "out.xlsx", ["a"], [{"a": "private"}])
+    write_table(tmp_path / "out.xlsx", {"a": "string"}, [{"a": "private"}])
     assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
     assert _page_texts(pdf([["one"], ["two"]])) == ["one", "two"]
     assert _page_texts("Größe".encode("utf-16")) == ["Größe"]

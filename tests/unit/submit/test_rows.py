@@ -4,7 +4,8 @@ import pytest
 
 from agypool import InvalidInput
 from agypool.model.spec import MAX_PROMPT_BYTES
-from agypool.submit.rows import from_file, from_jobs
+from agypool.submit.row_file import RowFile, from_file
+from agypool.submit.rows import from_jobs
 from support.documents import put
 from support.environment import preparer_of, shared
 
@@ -12,7 +13,7 @@ from support.environment import preparer_of, shared
 @pytest.fixture
 def read(bare):
     def read(text, template=None, name="rows.csv", **defaults):
-        return from_file(preparer_of(bare.pool()), put(bare.folder / name, text), template, defaults)
+        return from_file(preparer_of(bare.pool()), RowFile(put(bare.folder / name, text), template), defaults)
 
     return read
 
@@ -54,7 +55,7 @@ def test_a_template_is_filled_once_and_leaves_json_alone(read):
 
 
 def test_rows_that_leave_a_gap_in_the_template_are_named(read):
-    (note,) = read("item,amount\n,EUR\nTea,2\nTotal,\n", "{item}: {amount}").notes
+    (note,) = read("item,amount\n,EUR\nTea,2\nCake,\n", "{item}: {amount}").notes
     assert "empty value on line 2, 4." in note
 
 
@@ -102,5 +103,5 @@ def test_public_csv_samples_give_their_rows(bare):
     assert samples
     for path in samples:
         expected = json.loads((path.parent.parent / "json" / f"{path.stem}.json").read_text())
-        submission = from_file(preparer_of(bare.pool()), path, f"About {{{next(iter(expected[0]))}}}", {})
+        submission = from_file(preparer_of(bare.pool()), RowFile(path, f"About {{{next(iter(expected[0]))}}}"), {})
         assert [item.row for item in submission.items(0)] == expected, path.name

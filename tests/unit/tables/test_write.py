@@ -5,7 +5,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from agypool.model.errors import InvalidInput
-from agypool.tables import write
+from agypool.tables import xlsx_writer
 from agypool.tables.write import ENDINGS, check_output, write_table, write_text
 
 
@@ -13,34 +13,48 @@ from agypool.tables.write import ENDINGS, check_output, write_table, write_text
 def test_csv_cells(tmp_path, ending, separator):
     cells = [
         *[(None, ""), (True, "true"), (-8.79, "-8.79"), (["ü", None], '["ü", null]'), ("\ud800", "\\ud800")],
-        *[(text, text) for text in ("007", "-8.79", "-8,79", "-1.234,50", 'a,"b"\r\nc\rd')],
-        *[(text, f"'{text}") for text in ("=1+1", "+a", "-1+1", "@a", "\t1", " =1")],
+        *[
+            (text, text)
+            for text in (
+                "007",
+                "-8.79",
+                "-8,79",
+                "-1.234,50",
+                "+44 (20) 7946-0000",
+                "-$12.50",
+                "- a list",
+                "@ann",
+                "-1e+5",
+                'a,"b"\r\nc\rd',
+            )
+        ],
+        *[(text, f"'{text}") for text in ("=1+1", "+A1", "-1+1", "@SUM(1)", "-cmd|x!A0", "+ＳＵＭ（1）", "\t1", " =1")],
     ]
     path = tmp_path / f"a{ending}"
-    write_table(path, ["v", "=h"], ({"v": value, "other": 1} for value, _ in cells))
+    write_table(path, dict.fromkeys(["v", "=h"]), ({"v": value, "other": 1} for value, _ in cells))
     with path.open(encoding="utf-8", newline="") as file:
         assert list(csv.DictReader(file, delimiter=separator)) == [{"v": text, "'=h": ""} for _, text in cells]
 
 
 def test_jsonl_keeps_types_and_one_row_to_a_line(tmp_path):
     row = {"a": [1, {"b": None}], "c": "=1\u2028\ud800"}
-    write_table(tmp_path / "a.jsonl", ["a", "c", "d"], [row])
+    write_table(tmp_path / "a.jsonl", dict.fromkeys(["a", "c", "d"]), [row])
     assert list(map(json.loads, (tmp_path / "a.jsonl").read_text("utf-8").splitlines())) == [{**row, "d": None}]
 
 
 def test_text_stays_text_in_a_workbook(tmp_path):
     same = ["007", "=1+1", "{=A1}", "https://example.com", "a\x01\rb", "_x0041_", "<r>a&b</r>", -8.79, True]
-    write_table(tmp_path / "a.xlsx", ["v"], ({"v": value} for value in [*same, 10**15 + 1, [1]]))
+    write_table(tmp_path / "a.xlsx", dict.fromkeys(["v"]), ({"v": value} for value in [*same, 10**15 + 1, [1]]))
     sheet = CalamineWorkbook.from_path(tmp_path / "a.xlsx").get_sheet_by_index(0, load_merged_cells=False)
     assert [cell for (cell,) in sheet.to_python()] == ["v", *same, "1000000000000001", "[1]"]
 
 
 def test_what_excel_would_cut_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InvalidInput, match=r"Row 3, column 'v'.*\.jsonl"):
-        write_table(tmp_path / "a.xlsx", ["v"], [{"v": "x" * 32_767}, {"v": "x" * 32_768}])
-    monkeypatch.setattr(write, "EXCEL_ROWS", 2)
+        write_table(tmp_path / "a.xlsx", dict.fromkeys(["v"]), [{"v": "x" * 32_767}, {"v": "x" * 32_768}])
+    monkeypatch.setattr(xlsx_writer, "EXCEL_ROWS", 2)
     with pytest.raises(InvalidInput, match=r"Row 3 .*\.jsonl"):
-        write_table(tmp_path / "a.xlsx", ["v"], [{}, {}])
+        write_table(tmp_path / "a.xlsx", dict.fromkeys(["v"]), [{}, {}])
     assert not list(tmp_path.iterdir())
 
 
@@ -53,7 +67,7 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path, ending):
     path = tmp_path / f"a{ending}"
     path.write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_table(path, ["a"], rows())
+        write_table(path, dict.fromkeys(["a"]), rows())
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 

@@ -29,7 +29,7 @@ class Attachment:
     def text(self) -> str | None:
         """Decode a text file. One in an unknown encoding gives None."""
         with suppress(NotText):
-            return decode(self.path.read_bytes())
+            return decode(self.path.read_bytes()).text
         return None
 
 

@@ -16,9 +16,11 @@ _NOT_MONOTONE = ("not", "if", "then", "else", "maxContains", "unevaluatedPropert
 
 
 def for_engine(schema: dict[str, Any]) -> str:
-    """Give the schema as JSON. A pattern that Go cannot compile, or reads more narrowly, becomes a description."""
+    """Give the schema as JSON. A rule that Go cannot compile, or reads more narrowly, becomes a description."""
     text = json.dumps(schema)
-    return _loosened(text) if '"pattern' in text else text
+    if '"pattern' in text:
+        return _loosened(text)
+    return _keeping(text, lambda _: True) if '"multipleOf"' in text else text
 
 
 @lru_cache(maxsize=32)
@@ -36,7 +38,7 @@ def _keeping(text: str, works: Callable[[str], bool]) -> str:
 
 
 def _loosen(node: Any, works: Callable[[str], bool], removed: list[str]) -> Any:
-    """Copy a schema so that it accepts all that it did, and add the patterns that were left out to `removed`."""
+    """Copy a schema so that it accepts all that it did, and add the rules that were left out to `removed`."""
     if isinstance(node, list):
         return [_loosen(inner, works, removed) for inner in node]
     if not isinstance(node, dict):
@@ -50,6 +52,9 @@ def _loosen(node: Any, works: Callable[[str], bool], removed: list[str]) -> Any:
     if isinstance(pattern := copy.get("pattern"), str) and not works(pattern):
         removed.append(copy.pop("pattern"))
         copy["description"] = f"{copy.get('description', '')}\nMust match the regular expression {pattern}".lstrip()
+    if isinstance(step := copy.get("multipleOf"), float):  # In binary floats, 19.99 is no multiple of 0.01.
+        removed.append(copy.pop("multipleOf"))
+        copy["description"] = f"{copy.get('description', '')}\nMust be a multiple of {step}".lstrip()
     if unusable := [key for key in copy.get("patternProperties", ()) if not works(key)]:
         removed += unusable
         copy = {key: value for key, value in copy.items() if key not in ("patternProperties", "additionalProperties")}

@@ -1,174 +1,55 @@
-"""Defines `batch`, and what `extract` shares with it: running many jobs to get one table."""
+"""Defines `batch`."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from agypool.cli import views
-from agypool.cli.options import COMMON, Common, Detach, Details, Explode, Output, Text
-from agypool.cli.output import print_json, say
-from agypool.cli.progress import exit_status, watch_batch
-from agypool.cli.spec_options import job_fields, job_options
-from agypool.client.batch_handle import BatchHandle
-from agypool.client.foreground import Foreground
-from agypool.client.outputs import Outputs, export_target
-from agypool.client.submitter import BatchOptions, StartedBatch, Submitter
-from agypool.model.batch import Batch, ExportTarget
-from agypool.model.budget import BUDGET_HELP
-from agypool.model.errors import AgypoolError, PoolUnavailable
-from agypool.model.outcome import BUDGET, PERMANENT_ERRORS
-from agypool.model.reasons import PauseReason
-from agypool.model.row import ROW_STATUSES
-from agypool.reports.export import check_target
-from agypool.submit.batch import Submission
-from agypool.submit.rows import from_file
-from agypool.system.output_files import refuse_inputs, will_be_kept
+from agypool.cli.batch_runner import BATCH_FLAGS, BatchFlags, BatchRunner
+from agypool.cli.options import COMMON, Common, Text
+from agypool.cli.spec_options import given, job_fields, job_options, options_of
+from agypool.client.submitter import BatchOptions
+from agypool.model.answer_options import AnswerOptions
+from agypool.model.encoding import ENCODING_HELP
+from agypool.submit.row_file import RowFile, from_file
+from agypool.system.output_files import refuse_inputs
 
-
-@Parameter(name="*", group=Group("Batch options", sort_key=0))
-@dataclass(frozen=True, kw_only=True)
-class BatchFlags:
-    output: Annotated[Output, Parameter(help="The table to write: .csv, .tsv, .jsonl or .xlsx.")] = None
-    explode: Explode = None
-    details: Details = False
-    detach: Detach = False
-    dry_run: Annotated[bool, Parameter(help="Check everything and queue nothing.")] = False
-    fresh: Annotated[bool, Parameter(help="Start anew, and reuse nothing from earlier runs.")] = False
-    max_tokens: Annotated[str | None, Parameter(help=BUDGET_HELP)] = None
-    max_job_tokens: Annotated[int | None, Parameter(help="Fail a job once it has used so many tokens.")] = None
-    key: Annotated[Text, Parameter(help="Your id for the batch, by which other commands find it.")] = None
-
-    @property
-    def job_budget(self) -> dict[str, int]:
-        return {} if self.max_job_tokens is None else {"max_tokens": self.max_job_tokens}
-
-
+RowOptions: Any = options_of(AnswerOptions, Group("Answer options", sort_key=-1), ["fresh"])
 SharedOptions: Any = job_options("key", "max_tokens")
-BATCH_FLAGS, SHARED_OPTIONS = BatchFlags(), SharedOptions()
+_ROW_OPTIONS, _SHARED_OPTIONS = RowOptions(), SharedOptions()
 
 
 def batch(
-    path: Annotated[Path, Parameter(help="JSONL, CSV, TSV or XLSX. Without --prompt, columns are job options.")],
+    path: Annotated[
+        Path, Parameter(help="CSV, TSV, XLSX, XLS, ODS, Parquet or JSONL. Without --prompt, columns are job options.")
+    ],
     /,
     *,
     prompt: Annotated[Text, Parameter(help="A template, such as 'Summarise {title}', filled from each row.")] = None,
     option_columns: Annotated[
         list[str] | None, Parameter(help="With --prompt, the columns that are job options, not data: tier,timeout.")
     ] = None,
+    sheet: Annotated[Text, Parameter(help="The workbook's sheet, by name or by number from 1.")] = None,
+    encoding: Annotated[str | None, Parameter(help=ENCODING_HELP)] = None,
+    skip_empty: Annotated[bool, Parameter(help="Leave out rows that have nothing in the needed columns.")] = False,
+    own: RowOptions = _ROW_OPTIONS,
     flags: BatchFlags = BATCH_FLAGS,
-    options: SharedOptions = SHARED_OPTIONS,
+    options: SharedOptions = _SHARED_OPTIONS,
     common: Common = COMMON,
 ) -> int:
+    answers = AnswerOptions.parse(given(own))
+    file = RowFile(path, prompt, option_columns or (), sheet, encoding, skip_empty, flags.key)
     runner = BatchRunner([path, options.schema], flags, common)
     how = BatchOptions(
-        key=flags.key,
+        key=None if answers.sample else flags.key,  # The key is kept for the full run.
         rerun=True,
         ends_interruption=True,
         fresh=flags.fresh,
         max_tokens=flags.max_tokens,
         target=runner.target,
+        is_sample=bool(answers.sample),
     )
     with runner.session.preparer() as preparer:
-        submission = from_file(preparer, path, prompt, job_fields(options) | flags.job_budget, option_columns or ())
-        refuse_inputs(flags.output, preparer.attached)
+        submission = from_file(preparer, file, job_fields(options) | flags.job_budget, answers)
+        refuse_inputs(runner.output, preparer.attached)
         return runner.run(submission, lambda: runner.submitter.start_batch(submission, how))
-
-
-class BatchRunner:
-    """Runs a batch as its flags ask: as a dry run, detached, or in the foreground."""
-
-    def __init__(self, inputs: Iterable[str | Path | None], flags: BatchFlags, common: Common) -> None:
-        self._flags, self._common, output = flags, common, flags.output
-        refuse_inputs(output, inputs)
-        self.target = export_target(output, flags.explode, flags.details) if output else None
-        self.session = common.session(runs_agy=not flags.dry_run)
-        self._foreground = Foreground(self.session)
-        self.submitter = Submitter(self.session, None if flags.detach else self._foreground)
-
-    def run(self, submission: Submission, start: Callable[[], StartedBatch]) -> int:
-        """Run the batch that `start` submits, and give the exit status."""
-        flags, output = self._flags, self._flags.output
-        for note in submission.notes:
-            say(note)
-        if flags.dry_run:
-            return self._dry_run(submission)
-        if flags.detach:
-            batch_id = start().id
-            if (started := BatchHandle(self.session, batch_id).get()).paused and started.waiting:
-                say(started.waiting.message)
-            if output and not self.session.local:
-                say(f"Only the local pool writes -o by itself. Later, run: agypool export {batch_id} -o {output}")
-            elif output and will_be_kept(self.session.settings.state, output):
-                say(f"{output} is not as the pool wrote it, so it will be kept under a numbered name.")
-            self._common.show({"id": batch_id}, batch_id)
-            return 0
-        ended, already_done = self.follow(start)
-        if not output and not self._common.json:
-            for row in BatchHandle(self.session, ended.id).rows(flags.explode, flags.details):
-                print_json(row, indent=0)
-        statuses = self.finish(ended, already_done)
-        if self._common.json:
-            print_json(ended.model_dump(mode="json") | {"rows": statuses, "output": output and str(output)})
-        return exit_status(ended)
-
-    def follow(self, start: Callable[[], StartedBatch]) -> tuple[Batch, int]:
-        """Run a batch in the foreground. Give it once it has ended, and how many jobs an earlier run had done."""
-        started = None
-        try:
-            with self._foreground:
-                started = start()
-                say(f"Batch {started.id}: {started.total:,} jobs.")
-                # A failure of this command's own output is raised by `finish`, and other outputs are not its concern.
-                return watch_batch(self.session, started.id).replace(export_errors={}), started.already_done
-        except (KeyboardInterrupt, PoolUnavailable) as error:
-            if started and getattr(error, "code", None) != "REDIS_UNAVAILABLE":
-                keep = f"`agypool export {started.id} -o FILE` writes what is done"
-                say(f"Paused batch {started.id}. {self._how_to_resume(started.id)}; {keep}.")
-            raise
-
-    def _how_to_resume(self, batch_id: str) -> str:
-        with suppress(AgypoolError):
-            if BatchHandle(self.session, batch_id).get().paused not in (None, PauseReason.UNATTENDED):
-                return f"`agypool status {batch_id}` says what resumes it"
-        return "The same command resumes it"
-
-    def finish(self, ended: Batch, already_done: int) -> Counter[str]:
-        """Write the output, say how the batch went, and count its rows by status."""
-        written = self._write(ended.id, self.target) if self.target else None
-        statuses = written or Counter(result.status for result in BatchHandle(self.session, ended.id).results())
-        reused = ended.reused + already_done
-        parts = [views.counted((status, statuses[status]) for status in ROW_STATUSES)]
-        parts += [f"{reused:,} reused"] if reused else []
-        parts += [f"{views.tokens(ended.usage)} in this batch"] if ended.usage else []
-        say("; ".join(parts) + (f". Wrote {self._flags.output}." if written else "."))
-        lasting = (*PERMANENT_ERRORS, BUDGET)
-        if transient := {code: count for code, count in ended.errors.items() if code not in lasting}:
-            how = f"`agypool retry {ended.id}` queues these again" if ended.paused else "the same command retries these"
-            say(f"Failed: {views.counted(transient)} ({how}).")
-        if permanent := {code: count for code, count in ended.errors.items() if code in lasting}:
-            say(f"Failed: {views.counted(permanent)} (left as they are by a second run).")
-        return statuses
-
-    def _write(self, batch_id: str, target: ExportTarget) -> Counter[str] | None:
-        outputs = Outputs(self.session)
-        if not self.session.local:
-            return outputs.export(batch_id, target)
-        for note in outputs.notes(batch_id, target):
-            say(note)
-        if not (statuses := outputs.followed(batch_id, target)):
-            say(f"A later command took {self._flags.output}. `agypool export {batch_id} -o FILE` writes this batch.")
-        return statuses
-
-    def _dry_run(self, submission: Submission) -> int:
-        if self.target:
-            check_target(submission.kind, submission.layout, self.target)
-        jobs = [item.preview() for item in submission.items(0)] if self._common.json else []
-        first = next(submission.items(0)).prepared
-        text = f"{submission.total:,} jobs are in order, and none was queued. The first, on {first.choice.model}:\n"
-        self._common.show({"total": submission.total, "jobs": jobs}, text + first.task.prompt[:1000])
-        return 0

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from agypool.cli import views
-from agypool.cli.options import COMMON, Common, Details, Explode
+from agypool.cli.options import COMMON, STDOUT, Common, Details, Explode
 from agypool.cli.output import plain, print_json, say
 from agypool.cli.progress import exit_status, print_answer, watch_batch, watch_job
 from agypool.client.batch_handle import BatchHandle
@@ -18,10 +18,11 @@ from agypool.model.batch import Batch
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.outcome import BUDGET
+from agypool.model.output import FORMATS
 from agypool.model.reasons import WaitReason
 
 _ID = Parameter(name="ID", help="The id or key of a job or batch.")
-_OUTPUT_HELP = "For a batch: .csv, .tsv, .jsonl or .xlsx. For a job: a folder, or .json or .jsonl for its record."
+_OUTPUT_HELP = f"For a batch: {FORMATS}. For a job: a folder, or .json for its record. - is stdout."
 Id = Annotated[str, _ID]
 OptionalId = Annotated[str | None, _ID]
 
@@ -81,12 +82,16 @@ def export(
     name: Id,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"], help=_OUTPUT_HELP)],
+    output: Annotated[Path, Parameter(name=["--output", "-o"], help=_OUTPUT_HELP, allow_leading_hyphen=True)],
     explode: Explode = None,
     details: Details = False,
     common: Common = COMMON,
 ) -> None:
     found = find_handle(Pool(session := common.session()), name)
+    if output == STDOUT:
+        for row in found.rows(explode, details) if isinstance(found, BatchHandle) else [found.get()]:
+            print_json(row, indent=0)
+        return
     if isinstance(found, BatchHandle):
         counts = dict(found.export(output, explode, details))
     elif output.suffix in (".json", ".jsonl"):

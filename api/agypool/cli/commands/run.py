@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from agypool.cli.options import COMMON, Common, Detach
+from agypool.cli.output import say
 from agypool.cli.progress import print_answer, watch_job
 from agypool.cli.spec_options import job_fields, job_options
 from agypool.client.foreground import Foreground
@@ -81,6 +82,9 @@ def read_prompt(prompt: str) -> str:
     if len(data) == _MOST_FROM_STDIN:
         check_prompt_size(len(data), at_least=True)
     try:
-        return decode(data)
+        text, guess, _ = decode(data)
     except NotText as error:
         raise InvalidInput(f"The prompt on stdin {error}.") from None
+    if guess:
+        say(f"The prompt on stdin {guess}.")
+    return text

@@ -119,7 +119,7 @@ async def batch_comparison(context: Context, batch: Found) -> Comparison:
 async def export_batch(
     context: Context,
     batch: Found,
-    suffix: Annotated[Literal["csv", "tsv", "jsonl", "xlsx"], Query(alias="format")] = "csv",
+    suffix: Annotated[Literal["csv", "tsv", "xlsx", "parquet", "json", "jsonl"], Query(alias="format")] = "csv",
     explode: Annotated[str | None, Query(description="A list field: one row for each of its items.")] = None,
     details: bool = False,
 ) -> StreamingResponse:

@@ -158,7 +158,7 @@ def _moved(schema: Schema, pointer: str) -> Any:
 
 def _parsed(schema: Schema, owner: str) -> Schema:
     try:
-        return parse_schema(schema)
+        return parse_schema(schema, may_wrap=False)
     except InvalidInput as error:
         raise InvalidInput(f"{owner}: {error.message}", error.code) from None
 

@@ -1,0 +1,47 @@
+"""Applies the options that a batch of rows and an extraction share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from agypool.model.answer_options import AnswerOptions
+from agypool.model.batch import TableLayout
+from agypool.model.errors import InvalidInput
+from agypool.model.fields_shorthand import parse_fields
+from agypool.model.schema_shape import column_types, schema_columns
+
+_T = TypeVar("_T")
+
+
+def answer_schema(options: AnswerOptions, schema: Any) -> Any:
+    if options.fields is not None and schema is not None:
+        raise InvalidInput("Give `fields` or `schema`, not both.")
+    return schema if options.fields is None else parse_fields(options.fields)
+
+
+def table_layout(options: AnswerOptions, columns: list[str], schemas: Iterable[dict[str, Any] | None]) -> TableLayout:
+    """Lay out the table for answers of these schemas, and refuse options that do not fit them."""
+    fields: dict[str, list[str] | None] = {}
+    types: dict[str, Any] = {}
+    has_text = False
+    for schema in schemas:
+        has_text |= not schema
+        fields |= schema_columns(schema or {})
+        # Where two schemas disagree, the answers decide.
+        types |= {
+            name: kind if types.get(name, kind) == kind else None for name, kind in column_types(schema or {}).items()
+        }
+    if has_text and options.check:
+        raise InvalidInput("`check` needs fields. Add `fields` or `schema`.")
+    if has_text and options.pack > 1:
+        raise InvalidInput("`pack` binds each answer to its input by a schema. Add `fields` or `schema`.")
+    for expression in options.check:
+        from agypool.quality.checks import Check
+
+        Check(expression, fields)
+    return TableLayout(columns=columns, fields=fields, text=has_text, checks=options.check, types=types)
+
+
+def spread(inputs: Sequence[_T], count: int) -> list[_T]:
+    """Choose a sample from all over the inputs, since neighbours tend to be alike."""
+    count = min(count, len(inputs))
+    return [inputs[index * len(inputs) // count] for index in range(count)]
