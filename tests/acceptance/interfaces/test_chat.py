@@ -68,9 +68,9 @@ def test_a_model_is_retrieved_and_an_effort_picks_its_sibling(environment, chat)
 
 def test_a_reply_ends_at_a_stop_sequence_and_the_rest_is_not_remembered(environment, chat):
     environment.script({"do": "slow", "text": WORDS, "delay": 0.1}, repeat=True)
-    assert chat.stream(user("Recite"), stop=["ee fo", "nine"]).text == "one two thr"
+    assert chat.stream(user("Chant"), stop=["ee fo", "nine"]).text == "one two thr"
     history = []
-    assert chat.say(history, "Recite again", stop=" three") == "one two"
+    assert chat.say(history, "Chant again", stop=" three") == "one two"
     job = environment.client.job(chat.stream(*history, user("Go on")).job).get()
     assert not job.attempts[0].resumed
 

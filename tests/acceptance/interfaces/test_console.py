@@ -200,7 +200,7 @@ def test_a_row_shows_its_source_page_beside_its_fields(site, page):
 def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     folder = site.folder / "documents"
     folder.mkdir()
-    (folder / f"{HOSTILE}.xml").write_text(f"Vendor: {HOSTILE}\n<script>alert(1)</script>")
+    (folder / f"{HOSTILE}.md").write_text(f"Vendor: {HOSTILE}\n<script>alert(1)</script>")
     (folder / f"{HOSTILE}.pdf").write_text("damaged")
     (site.folder / f"{HOSTILE}.jsonl").write_text(json.dumps({"prompt": "hello", HOSTILE: HOSTILE}))
     actions = [{"do": "timeout", "text": HOSTILE}, {"do": "command", "line": HOSTILE}]

@@ -1,5 +1,6 @@
 """An oversize input is refused or costs its own row, within seconds and a gigabyte, and the next job runs."""
 
+import hashlib
 import json
 import resource
 import sys
@@ -12,8 +13,11 @@ from support.clients import client_of, ok, shared_environment
 from support.documents import FIELDS, invoice, put, read_csv
 from support.environment import until
 from support.oversize import cap, crowded_pdf, endless_pdf, inflating_pdf, spare_the_simulator, workbook
+from support.pdfs import make_pdf, text
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+
+WITH_HIDDEN_TEXT = make_pdf(text("Total: 1") + text("Total: 2", 600, "3 Tr"))
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +48,11 @@ def statuses(path):
     [
         (crowded_pdf, ["--read", "text"], 1, "too complex"),
         (lambda: crowded_pdf(20), ["--read", "text", "--pages", 1], 20, "too complex"),
+        (crowded_pdf, [], 1, "too complex"),
         (inflating_pdf, [], 1, "too complex"),
         (endless_pdf, ["--pages", 1], 1, "1,000,000 pages"),
     ],
-    ids=["text", "parts", "opening", "page-count"],
+    ids=["text", "parts", "file", "opening", "page-count"],
 )
 def test_an_oversize_pdf_fails_its_own_rows(shared, tmp_path, make, options, rows, reason):
     documents = put(tmp_path / "big.pdf", make()), put(tmp_path / "next.pdf", invoice(1))
@@ -96,13 +101,22 @@ def test_a_schema_whose_branches_multiply_gets_its_columns(shared, tmp_path):
     assert "in order" in capped(shared, "extract", *arguments, "--dry-run").stdout
 
 
+def crowd_the_stored_copy(environment, document):
+    """A submit refuses such a PDF, but 0.1.0 stored them. The engine gets a cleaned copy, and never reads this one."""
+    (stored,) = environment.home.glob(f"**/content/*/{hashlib.sha256(document.read_bytes()).hexdigest()}")
+    stored.write_bytes(crowded_pdf())
+
+
 @pytest.mark.long
 def test_a_pdf_that_cannot_be_checked_gets_a_finding_and_ends_no_process(local):
     spare_the_simulator(local)
-    put(local.folder / "in/1.pdf", crowded_pdf()), put(local.folder / "in/2.pdf", invoice(1))
+    first, _ = put(local.folder / "in/1.pdf", WITH_HIDDEN_TEXT), put(local.folder / "in/2.pdf", invoice(1))
+    capped(local, "pause")
     out = local.folder / "out.csv"
     arguments = "extract", "in", "--fields", FIELDS, "--verify", "total", "--detach", "-o", out
     batch_id = local.json(*arguments, preexec_fn=cap)["id"]
+    crowd_the_stored_copy(local, first)
+    capped(local, "resume")
     until(out.exists, 40)
     (status, error), last = statuses(out)
     assert (status, last) == ("review", ("ok", ""))
@@ -115,9 +129,10 @@ def test_a_pdf_that_cannot_be_checked_gets_a_finding_and_ends_no_process(local):
 @pytest.mark.long
 def test_serve_outlives_a_pdf_that_it_can_neither_check_nor_draw(fleet):
     spare_the_simulator(fleet)
-    worker = fleet.worker()
-    documents = put(fleet.folder / "1.pdf", crowded_pdf()), put(fleet.folder / "2.pdf", invoice(1))
+    documents = put(fleet.folder / "1.pdf", WITH_HIDDEN_TEXT), put(fleet.folder / "2.pdf", invoice(1))
     batch = fleet.pool().extract(documents, fields="number, items[name, qty int]")
+    crowd_the_stored_copy(fleet, documents[0])
+    worker = fleet.worker()
     batch.wait(60)
     worker.kill()  # so that the server is the first to read the rows
     server = fleet.serve()
