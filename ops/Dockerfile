@@ -1,5 +1,5 @@
 # Built from the repository's root. Every target has Google's SDK and agy-sim; `real` adds agy from Google's installer.
-FROM python:3.13-slim AS base
+FROM python:3.15-slim AS base
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates git \
     && rm -rf /var/lib/apt/lists/*

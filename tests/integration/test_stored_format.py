@@ -45,7 +45,7 @@ def has_all_of(new, reported):
     if isinstance(reported, dict):
         return all(name in new and has_all_of(new[name], value) for name, value in reported.items())
     if isinstance(reported, list):
-        return len(new) == len(reported) and all(map(has_all_of, new, reported))
+        return len(new) == len(reported) and all(map(has_all_of, new, reported, strict=True))
     return new == reported
 
 

@@ -37,19 +37,19 @@ class Conversation:
         self.prompts: list[str] = []
 
     @classmethod
-    def load(cls, conversation_id: str) -> "Conversation | None":
+    def load(cls, conversation_id: str) -> Conversation | None:
         if "/" in conversation_id:
             return None
         try:
             saved = json.loads(_file(conversation_id).read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         conversation = cls()
         vars(conversation).update(saved, unfinished=saved["unfinished"] and Job(*saved["unfinished"]))
         return conversation
 
     @classmethod
-    def latest(cls) -> "Conversation | None":
+    def latest(cls) -> Conversation | None:
         """The conversation last used in the working directory."""
         with suppress(OSError):
             return cls.load(_latest_marker().read_text())

@@ -40,10 +40,10 @@ class Shape:
             inner = next((option for option in options if option.get("type") != "null"), {})
         return inner if isinstance(inner, dict) else {}
 
-    def properties(self) -> dict[str, "Shape"]:
+    def properties(self) -> dict[str, Shape]:
         return {name: Shape(node, self.root) for name, node in self.node.get("properties", {}).items()}
 
-    def item(self) -> "Shape":
+    def item(self) -> Shape:
         return Shape(self.node.get("items"), self.root)
 
     def or_empty(self, value: object) -> object:

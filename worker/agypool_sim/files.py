@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+lazy import pypdfium2
+
 _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
@@ -62,8 +64,6 @@ def is_pdf(path: str) -> bool:
 
 
 def pdf_text(data: bytes, path: str) -> str:
-    import pypdfium2  # Takes longer to import than the rest of a launch.
-
     try:
         document = pypdfium2.PdfDocument(data)
         pages = [_page_text(document, number) for number in range(len(document))]

@@ -17,7 +17,7 @@ class Job:
         self.spent = spent
 
     @classmethod
-    def from_prompt(cls, prompt: str, roots: list[str]) -> "Job":
+    def from_prompt(cls, prompt: str, roots: list[str]) -> Job:
         # Without the workspace path, a job started again in another folder keeps its key.
         neutral = prompt
         for root in sorted(roots, key=len, reverse=True):

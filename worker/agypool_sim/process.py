@@ -5,6 +5,7 @@ import select
 import signal
 import sys
 import time
+lazy import subprocess
 
 # Long enough to pass for ever, short enough that a stray simulator does not stay for good.
 FOREVER = 3600.0
@@ -59,12 +60,9 @@ class Process:
 
 
 def start_child(kind: str) -> int:
-    return os.posix_spawn(
-        sys.executable,
-        [sys.executable, "-IS", "-c", "import time; time.sleep(120)"],
-        os.environ,
-        file_actions=[(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)],
-        setsid=kind == "setsid",
-        # The signal is blocked from the start: a handler would leave a moment in which SIGTERM still works.
-        setsigmask=[signal.SIGTERM] if kind == "ignore_term" else [],
-    )
+    # The child inherits the blocked signal: a handler would leave a moment in which SIGTERM still works.
+    before = signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGTERM] if kind == "ignore_term" else [])
+    command, nowhere = [sys.executable, "-IS", "-c", "import time; time.sleep(120)"], subprocess.DEVNULL
+    child = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=kind == "setsid")
+    signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return child.pid

@@ -8,27 +8,24 @@ from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.settings import Settings
 from agypool.system import logs
 from agypool.system.processes import stop_with_parent
+lazy from agypool.store.connection import wrap_redis_errors
+lazy from agypool_worker.doctor import examine
+lazy from agypool_worker.engine.cli.binary import Binary
+lazy from agypool_worker.engine.environment import environment
+lazy from agypool_worker.worker import Worker
 
 
 def main(role: str, *arguments: str) -> int:
     settings = Settings.from_parent()
     settings.make_home()
     if role == "examine":
-        from agypool_worker.doctor import examine
-
         print(examine(settings).model_dump_json())
         return 0
 
     if role == "agy":
-        from agypool_worker.engine.cli.binary import Binary
-        from agypool_worker.engine.environment import environment
-
         binary = Binary(settings, environment(settings))
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execve(binary.command[0], [*binary.command, *binary.sign_in_flags(), *arguments], binary.env)
-
-    from agypool.store.connection import wrap_redis_errors
-    from agypool_worker.worker import Worker
 
     assert settings.redis_url
     logs.configure(settings)

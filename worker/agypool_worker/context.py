@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
 
 from agypool.model.base import now
 from agypool.model.fleet import WorkerInfo
@@ -22,8 +21,6 @@ from agypool_worker.engine.base import Engine
 from agypool_worker.engine.models import ModelList
 from agypool_worker.execution.settle_lock import SettleLock
 from agypool_worker.services.heartbeat import Heartbeat
-
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class Context:
         return now() + max(self.settings.host_patience / 4, timedelta(seconds=1))
 
 
-def retry_through_outage(call: Callable[[], _Value]) -> _Value:
+def retry_through_outage[Value](call: Callable[[], Value]) -> Value:
     """Call until Redis answers. A finished result is held for as long as that takes."""
     while True:
         try:

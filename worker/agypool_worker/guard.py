@@ -85,7 +85,7 @@ class Guard:
         with suppress(OSError, subprocess.TimeoutExpired):
             self._process.communicate(timeout=5)
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> subprocess.Popen[bytes]:
         # The guard gets a session of its own, so that a signal to the worker's group spares it.
         return subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
 

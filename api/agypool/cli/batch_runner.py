@@ -11,7 +11,7 @@ from cyclopts import Group, Parameter
 
 from agypool.cli import views
 from agypool.cli.options import STDOUT, Common, Detach, Details, Explode, Output, Text
-from agypool.cli.output import print_json, print_text, say
+from agypool.cli.output import print_json, print_json_lines, print_text, say
 from agypool.cli.progress import exit_status, watch_batch
 from agypool.cli.sample_report import sample_report
 from agypool.client.admin import Admin
@@ -142,8 +142,7 @@ class BatchRunner:
         return statuses
 
     def _print_rows(self, batch_id: str) -> None:
-        for row in BatchHandle(self.session, batch_id).rows(self._flags.explode, self._flags.details):
-            print_json(row, indent=0)
+        print_json_lines(BatchHandle(self.session, batch_id).rows(self._flags.explode, self._flags.details))
 
     def _sample(self, submission: Submission, start: Callable[[], StartedBatch], compare: bool) -> int:
         """Run a sample, and then the other batch of a comparison. Print the rows, a forecast and the comparison."""

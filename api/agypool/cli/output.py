@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -61,3 +62,8 @@ def _reword_json(value: Any, is_own: bool = False) -> Any:
 def _reword_record(record: logging.LogRecord) -> bool:
     record.msg, record.args = worded(record.getMessage()), ()
     return True
+
+
+def print_json_lines(values: Iterable[object]) -> None:
+    for value in values:
+        print_json(value, indent=0)

@@ -4,7 +4,9 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from agypool.cli import views
 from agypool.cli.output import plain, print_json, print_text, say
@@ -14,9 +16,6 @@ from agypool.model.batch import Batch
 from agypool.model.errors import PoolUnavailable
 from agypool.model.job import Job, Waiting
 from agypool.model.reasons import WaitReason
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 _NO_WORKER_TIMEOUT = 30
 _LINE_EVERY = 5
@@ -106,12 +105,10 @@ def exit_status(ended: Batch) -> int:
 
 
 @contextmanager
-def _display(total: int | None) -> Iterator["Progress | None"]:
+def _display(total: int | None) -> Iterator[Progress | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     indicator = BarColumn(20) if total else SpinnerColumn()
     columns = (indicator, TimeElapsedColumn(), TextColumn("{task.description}", markup=False))

@@ -25,7 +25,7 @@ _BAR = 20
 def table(rows: Iterable[Sequence[object]], widest: int = 60) -> str:
     cells = [[shorten(str(value).replace("\n", " "), widest) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells)
 
 
 def when(time: datetime) -> str:

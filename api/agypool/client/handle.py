@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Coroutine, Iterable
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from agypool.client.session import Session
 from agypool.model.budget import parse_budget
@@ -17,11 +17,6 @@ from agypool.model.outcome import CODES, parse_codes
 from agypool.model.retry import Retry
 from agypool.model.tier import resolve_model
 from agypool.store import Store
-
-_Arguments = ParamSpec("_Arguments")
-_Value = TypeVar("_Value")
-_Converted = TypeVar("_Converted")
-_Sync = TypeVar("_Sync", bound="Handle")
 
 
 class Handle:
@@ -73,26 +68,26 @@ class Handle:
         return store.batches.header(batch_id).reuse_task if batch_id else None
 
 
-def in_thread_as(
-    convert: Callable[[_Value], _Converted], method: Callable[Concatenate[Any, _Arguments], _Value]
-) -> Callable[Concatenate[Any, _Arguments], Coroutine[Any, Any, _Converted]]:
+def in_thread_as[Value, Converted, **Arguments](
+    convert: Callable[[Value], Converted], method: Callable[Concatenate[Any, Arguments], Value]
+) -> Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Converted]]:
     """Make the async form of a method. It calls the method on `self._sync` in a thread, and converts the result."""
 
     @wraps(method)
-    async def call(self: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Converted:
+    async def call(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Converted:
         return await asyncio.to_thread(lambda: convert(method(self._sync, *args, **kwargs)))
 
     return call
 
 
-def in_thread(
-    method: Callable[Concatenate[Any, _Arguments], _Value],
-) -> Callable[Concatenate[Any, _Arguments], Coroutine[Any, Any, _Value]]:
+def in_thread[**Arguments, Value](
+    method: Callable[Concatenate[Any, Arguments], Value],
+) -> Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Value]]:
     return in_thread_as(lambda value: value, method)
 
 
-class AsyncHandle(Generic[_Sync]):
-    def __init__(self, sync: _Sync) -> None:
+class AsyncHandle[Sync: "Handle"]:
+    def __init__(self, sync: Sync) -> None:
         self.id = sync.id
         self._sync = sync
         self._session = sync._session

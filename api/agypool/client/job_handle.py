@@ -29,7 +29,7 @@ class JobHandle(Handle):
         """Give attempts, text and tool calls as they happen, from the start or `after` an event's id, up to `ended`."""
         return (event for events in JobEvents(self._session, self.id, timeout, after) for event in events)
 
-    def reply(self, prompt: str, **fields: Any) -> "JobHandle":
+    def reply(self, prompt: str, **fields: Any) -> JobHandle:
         """Submit the next turn in this job's conversation. It runs once this job has ended."""
         return JobHandle(self._session, Submitter(self._session).submit(prompt, {**fields, "follow": self.id}))
 
@@ -102,5 +102,5 @@ class AsyncJobHandle(AsyncHandle[JobHandle]):
     def events(self, after: str = START, timeout: Timeout = None) -> AsyncIterator[Event]:
         return (event async for events in JobEvents(self._session, self.id, timeout, after) for event in events)
 
-    async def reply(self, prompt: str, **fields: Any) -> "AsyncJobHandle":
+    async def reply(self, prompt: str, **fields: Any) -> AsyncJobHandle:
         return AsyncJobHandle(await asyncio.to_thread(self._sync.reply, prompt, **fields))

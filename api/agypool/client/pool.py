@@ -32,6 +32,8 @@ from agypool.settings.loading import load_settings
 from agypool.store import pagination
 from agypool.store.deletion import Eraser
 from agypool.submit.prepare import JobLike
+lazy from agypool.submit.extraction import Extraction
+lazy from agypool.submit.rows import from_jobs
 
 _MAX_LIMIT = 100_000
 
@@ -90,7 +92,6 @@ class Pool(AbstractContextManager["Pool"]):
 
         The keywords are job fields, and `fields`, `check`, `sample`, `pack` and `fresh` as for `extract`.
         """
-        from agypool.submit.rows import from_jobs  # it loads the readers of tables
 
         if isinstance(jobs, str | Mapping | JobSpec):
             raise InvalidInput("submit_many takes a list of jobs. For one, use submit.")
@@ -109,7 +110,6 @@ class Pool(AbstractContextManager["Pool"]):
 
         The options are the fields of ExtractSpec, and job fields such as `tier`.
         """
-        from agypool.submit.extraction import Extraction  # it loads the readers of documents, and the checks
 
         given = dict(paths) if isinstance(paths, ExtractSpec) else {"paths": paths}
         spec = ExtractSpec.from_keywords(given | options | ({} if schema is None else {"schema": schema}))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from agypool.client.foreground import Foreground, renewing
 from agypool.client.session import Session
@@ -32,9 +32,7 @@ from agypool.submit.batch import (
 )
 from agypool.submit.code_review import NO_CHANGES, prepare_review
 from agypool.submit.prepare import JobLike, PreparedJob
-
-if TYPE_CHECKING:
-    from agypool.submit.extraction import Extraction
+lazy from agypool.submit.extraction import Extraction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +126,7 @@ class Submitter:
         return StartedBatch(header.id, submission.total, 0)
 
     def start_extraction(
-        self, extraction: "Extraction", from_command: bool = False, target: ExportTarget | None = None
+        self, extraction: Extraction, from_command: bool = False, target: ExportTarget | None = None
     ) -> Iterator[StartedBatch]:
         """Start the extraction's batch and, when the caller asks for the next, the other batch of a comparison.
 

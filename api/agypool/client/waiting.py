@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Generic, TypeVar
 
 from agypool.client.outputs import Outputs
 from agypool.client.session import Session
@@ -26,12 +25,11 @@ log = logging.getLogger("agypool")
 
 Timeout = float | timedelta | str | None
 """A wait's timeout is in seconds, or a duration such as "2m"."""
-_Seen = TypeVar("_Seen")
 _LONGEST_BLOCK = 1.0
 _LONGEST_OUTAGE = 600.0
 
 
-class Wait(ABC, Generic[_Seen]):
+class Wait[Seen](ABC):
     """Gives what each look at the store sees, until the wait is over. Past the timeout it raises TimeoutError."""
 
     rest = 0.0
@@ -51,7 +49,7 @@ class Wait(ABC, Generic[_Seen]):
         self._warned: set[str] = set()
         self._is_over = self._has_more = False
 
-    def __iter__(self) -> Iterator[_Seen]:
+    def __iter__(self) -> Iterator[Seen]:
         while True:
             with self._tolerate_outage():
                 yield self.look(min(_LONGEST_BLOCK, max(self._end - time.monotonic(), 0)))
@@ -60,7 +58,7 @@ class Wait(ABC, Generic[_Seen]):
             if rest := min(_LONGEST_BLOCK / 4 if self._outage_began else self.rest, self._time_left()):
                 time.sleep(rest)
 
-    async def __aiter__(self) -> AsyncIterator[_Seen]:
+    async def __aiter__(self) -> AsyncIterator[Seen]:
         with self._session.notifier.subscribe(self._ids) as subscription:
             while True:
                 with self._tolerate_outage():
@@ -71,21 +69,21 @@ class Wait(ABC, Generic[_Seen]):
                 if self._outage_began or not self._has_more:
                     self._changed |= await subscription.next(min(self.async_interval, self._time_left()))
 
-    def last(self) -> _Seen:
+    def last(self) -> Seen:
         return deque(self, maxlen=1).pop()
 
-    async def last_async(self) -> _Seen:
+    async def last_async(self) -> Seen:
         async for seen in self:
             latest = seen
         return latest
 
-    def look(self, seconds: float = 0) -> _Seen:
+    def look(self, seconds: float = 0) -> Seen:
         """Look once, and block for up to so many seconds if there is nothing new."""
         with self._session() as store:
             return self._look(store, seconds)
 
     @abstractmethod
-    def _look(self, store: Store, seconds: float) -> _Seen:
+    def _look(self, store: Store, seconds: float) -> Seen:
         """Read the store, and set `_is_over` at the end, or `_has_more` if the next look need not wait for a change."""
 
     def _look_at_job(self, store: Store, job_id: str, seconds: float) -> Job:

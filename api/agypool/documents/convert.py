@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+lazy import olefile
+
 from agypool.documents import pdf
 from agypool.documents.converted import Converted, Options, Text
 from agypool.documents.copies import Copies
@@ -15,6 +17,7 @@ from agypool.documents.media import read_head
 from agypool.documents.members import Members, Room
 from agypool.model.errors import InvalidInput
 from agypool.system.text import NotText, decode
+lazy from agypool.documents import html, mail, office, pictures
 
 _OLE = b"\xd0\xcf\x11\xe0"
 _OUTLOOK_STREAM = "__properties_version1.0"
@@ -22,12 +25,10 @@ _OFFICE_PARTS = {"[Content_Types].xml", "content.xml", "META-INF/container.xml",
 
 
 def convert(path: Path, kind: Format, label: str, folder: Path, room: Room, options: Options) -> Converted:
-    """Write the results to the new `folder`. Each reader is imported when it is needed, since most are slow to load."""
+    """Write the results to the new `folder`."""
     copies, head = Copies(folder), read_head(path)
     members = Members(copies, label, room, options)
     if kind == "picture":
-        from agypool.documents import pictures
-
         return Converted(copies.keep(pictures.to_pdf(path), ".pdf"))
     if kind == "locked pdf":
         return Converted(copies.keep(pdf.unlocked(path, options.passwords), ".pdf"))
@@ -56,17 +57,12 @@ def _to_text(data: bytes, kind: Format, members: Members, options: Options) -> T
         text, guess, is_overridden = decode(data, options.encoding)
         return Text(text, (), guess, is_overridden)
     if kind == "html":
-        from agypool.documents import html
-
         return html.from_bytes(data, options.encoding)
     if kind == "mail" or _is_outlook_file(data):
-        from agypool.documents import mail
-
         body, attachments = mail.read_eml(data) if kind == "mail" else mail.read_msg(data)
         for name, content, _ in attachments:
             members.add(name, _attached(content))
         return body
-    from agypool.documents import office
 
     return office.to_text(office.unlocked(data, options.passwords) if data.startswith(_OLE) else data)
 
@@ -84,8 +80,6 @@ def _is_office_file(path: Path) -> bool:
 
 
 def _is_outlook_file(data: bytes) -> bool:
-    import olefile
-
     with suppress(OSError):
         return data.startswith(_OLE) and bool(olefile.OleFileIO(io.BytesIO(data)).exists(_OUTLOOK_STREAM))
     return False

@@ -137,7 +137,7 @@ def _expand(argument: str | Path) -> tuple[Path, list[Path]]:
             for match in base.glob(str(pattern))
             if wants_hidden or not any(map(is_clutter, match.relative_to(base).parts))
         ]
-    except (ValueError, re.error, RecursionError):
+    except ValueError, re.error, RecursionError:
         raise InvalidInput(f"{_label(text)} is not a usable pattern. Write it like 'scans/**/*.pdf'.") from None
     if not matches:
         raise InvalidInput(f"Nothing matches {_label(text)}. Check the pattern; upper and lower case differ.")

@@ -72,9 +72,9 @@ def from_bytes(data: bytes, encoding: str | None) -> Text:
 def from_markup(markup: str) -> Text:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _MOST_FRAMES))
     page = BeautifulSoup(markup, "lxml")
-    by_style_sheet = _hidden_by_style_sheets(page)
     if len(tags := page.find_all(True)) > _MOST_TAGS:
         raise InvalidInput(f"The page has more than {_MOST_TAGS:,} tags. Split it.")
+    by_style_sheet = _hidden_by_style_sheets(page)
     extend_limit(len(tags) * _SECONDS_FOR_A_TAG)
     for tag in tags:
         if not tag.decomposed and _is_hidden(tag, by_style_sheet):

@@ -12,6 +12,8 @@ from email.message import EmailMessage
 from typing import NamedTuple
 
 from PIL import Image
+lazy from olefile import OleFileIO
+lazy from oxmsg import Message
 
 from agypool.documents import html
 from agypool.documents.converted import Text
@@ -56,14 +58,11 @@ def read_eml(data: bytes) -> Mail:
 def read_msg(data: bytes) -> Mail:
     try:
         return _read_msg(data)
-    except (AssertionError, LookupError, OSError, TypeError, ValueError, struct.error):  # oxmsg has no error of its own
+    except AssertionError, LookupError, OSError, TypeError, ValueError, struct.error:  # oxmsg has no error of its own
         raise InvalidInput(_DAMAGED) from None
 
 
 def _read_msg(data: bytes) -> Mail:
-    from olefile import OleFileIO
-    from oxmsg import Message
-
     with OleFileIO(io.BytesIO(data)) as file:  # It gives what is left of a stream, and no error.
         if any(len(file.openstream(name).read()) < file.get_size(name) for name in file.listdir()):
             raise InvalidInput(_DAMAGED)

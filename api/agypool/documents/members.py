@@ -41,7 +41,7 @@ class Room(NamedTuple):
     members: int = MAX_MEMBERS
     size: int = MAX_UNPACKED_BYTES
 
-    def less(self, members: int, size: int) -> "Room":
+    def less(self, members: int, size: int) -> Room:
         if members > self.members or size > self.size:
             what = f"{MAX_MEMBERS:,} files" if members > self.members else f"{MAX_UNPACKED_BYTES // 1_000_000} MB"
             raise InvalidInput(f"It holds more than {what}. Unpack it, and name the folder.", OVER_BOUNDS)

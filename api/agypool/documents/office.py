@@ -9,14 +9,16 @@ from contextlib import suppress
 from itertools import count
 
 import anydoc
+lazy import msoffcrypto
+lazy from msoffcrypto.exceptions import DecryptionError, FileFormatError, InvalidKeyError, ParseError
 
 from agypool.documents.converted import Text, counted
+from agypool.documents.members import MAX_UNPACKED_BYTES
 from agypool.documents.office_repairs import repaired
 from agypool.documents.passwords import locked
 from agypool.documents.pdf import PICTURE
 from agypool.model.errors import InvalidInput
 
-_MOST_UNPACKED_BYTES = 500_000_000
 _UNREAD_IN_RTF = re.compile(rb"\\(?:v|deleted|formfield)[\\\s{]|\\super(?:\\[a-z]+-?[0-9]*)*\s+[0-9]")
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _OTHER_PARTS = {"comment": "comments", "xl/charts/": "charts", "/oleObject": "embedded files"}
@@ -45,7 +47,7 @@ def to_text(data: bytes) -> Text:
         raise InvalidInput(
             "The file is damaged, or has an unsupported type. Get a new copy, or save it as PDF."
         ) from None
-    except (anydoc.ConvertError, zipfile.BadZipFile, SyntaxError, KeyError):
+    except anydoc.ConvertError, zipfile.BadZipFile, SyntaxError, KeyError:
         raise InvalidInput("The file is damaged. Get a new copy.") from None
     writer = _Writer()
     notes = (f"[^{note.id}]: {writer.blocks(note.blocks)}" for note in document.notes)
@@ -57,21 +59,18 @@ def to_text(data: bytes) -> Text:
 
 
 def _check(package: zipfile.ZipFile) -> None:
-    if sum(part.file_size for part in package.infolist()) > _MOST_UNPACKED_BYTES:
-        raise InvalidInput(f"The file is over {_MOST_UNPACKED_BYTES // 1_000_000} MB when unpacked. Split it.")
+    if sum(part.file_size for part in package.infolist()) > MAX_UNPACKED_BYTES:
+        raise InvalidInput(f"The file is over {MAX_UNPACKED_BYTES // 1_000_000} MB when unpacked. Split it.")
     if any(_UNCALCULATED.search(package.read(name)) for name in package.namelist() if "worksheets/sheet" in name):
         raise InvalidInput("A formula has no saved result. Open the file in a spreadsheet program, and save it.")
 
 
 def unlocked(data: bytes, passwords: Sequence[str]) -> bytes:
     """Decrypt a file of Microsoft Office. One that is not locked stays as it is."""
-    import msoffcrypto
-    from msoffcrypto.exceptions import DecryptionError, FileFormatError, InvalidKeyError, ParseError
-
     try:
         if not (file := msoffcrypto.OfficeFile(io.BytesIO(data))).is_encrypted():
             return data
-    except (FileFormatError, ParseError, OSError):
+    except FileFormatError, ParseError, OSError:
         return data
     for password in passwords:
         with suppress(InvalidKeyError, DecryptionError):

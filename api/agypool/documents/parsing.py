@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from agypool.model.errors import InvalidInput
 from agypool.model.limited_process import Limits, OverLimit, call_limited
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 
 class TooComplex(InvalidInput):
     """The parser went over its limits on this document."""
 
 
-def parse(parser: Callable[Concatenate[Path, _P], _T], path: Path, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+def parse[**P, T](parser: Callable[Concatenate[Path, P], T], path: Path, *args: P.args, **kwargs: P.kwargs) -> T:
     try:
         return call_limited(Limits.for_file(path.stat().st_size), parser, path.absolute(), *args, **kwargs)
     except OverLimit as error:

@@ -7,8 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+lazy import pypdfium2
+lazy from pypdfium2 import PdfiumError
+lazy from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
+
 from agypool.documents.passwords import locked
 from agypool.model.errors import InvalidInput
+lazy from agypool.documents.pdf_pages import copy_pages, draw_fields, inspect_page, page_text
 
 MAX_PAGES = 50_000
 PICTURE = "[picture]"
@@ -41,8 +46,6 @@ def check_pages(path: Path) -> int:
 
 def page_texts(content: bytes) -> list[str]:
     """Return the text that each page shows. That of a scanned page is empty."""
-    from agypool.documents.pdf_pages import page_text
-
     with _opened(content) as pdf:
         pdf.init_forms()
         return [page_text(pdf, number).text for number in range(1, len(pdf) + 1)]
@@ -50,8 +53,6 @@ def page_texts(content: bytes) -> list[str]:
 
 def numbered_text(copy: Path, first: int, last: int, most_characters: int) -> str | None:
     """Give these pages' text, each after its number. Give None if it is too long, or cannot stand for a page."""
-    from agypool.documents.pdf_pages import page_text
-
     pages = []
     with suppress(InvalidInput), _pdfium_errors(copy):
         for number in range(first, last + 1):
@@ -72,8 +73,6 @@ class Shown(NamedTuple):
 
 
 def as_shown(copy: Path, first: int, last: int) -> Shown:
-    from agypool.documents.pdf_pages import copy_pages, draw_fields, inspect_page
-
     with _pdfium_errors(copy), ExitStack() as stack:
         source, content = _kept_open(copy), None
         pages = {number: inspect_page(source, number) for number in range(first, last + 1)}
@@ -91,8 +90,6 @@ def as_shown(copy: Path, first: int, last: int) -> Shown:
 
 
 def unlocked(path: Path, passwords: Sequence[str]) -> bytes:
-    import pypdfium2
-
     for password in passwords:
         with suppress(pypdfium2.PdfiumError), closing(pypdfium2.PdfDocument(path, password)) as pdf:
             return saved(pdf, pypdfium2.raw.FPDF_REMOVE_SECURITY)
@@ -131,8 +128,6 @@ class _Output(io.BytesIO):
 @lru_cache(maxsize=1)
 def _kept_open(copy: Path) -> Any:
     """Open a file that never changes. Its parts come one after another, and each opening would walk its pages anew."""
-    import pypdfium2
-
     pdf = pypdfium2.PdfDocument(copy.open("rb"), autoclose=True)
     pdf.init_forms()  # This also draws the fields that have a value and no appearance.
     return pdf
@@ -140,17 +135,12 @@ def _kept_open(copy: Path) -> Any:
 
 @contextmanager
 def _opened(source: Path | bytes) -> Iterator[Any]:
-    import pypdfium2
-
     with _stream(source) as file, _pdfium_errors(source), closing(pypdfium2.PdfDocument(file)) as pdf:
         yield pdf
 
 
 @contextmanager
 def _pdfium_errors(source: Path | bytes) -> Iterator[None]:
-    from pypdfium2 import PdfiumError
-    from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
-
     try:
         yield
     except PdfiumError as error:

@@ -32,7 +32,7 @@ def to_pdf(path: Path) -> bytes:
             return pdf.saved(document)
     except Image.DecompressionBombError:
         raise InvalidInput("The picture has too many pixels. Save a smaller copy.") from None
-    except (OSError, ValueError, EOFError, SyntaxError, TypeError):
+    except OSError, ValueError, EOFError, SyntaxError, TypeError:
         raise InvalidInput("The picture is damaged, or of a kind that cannot be read. Save it as PNG or PDF.") from None
 
 

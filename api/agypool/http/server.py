@@ -25,7 +25,7 @@ from agypool.system.server_secrets import load_tokens
 DEFAULT_PORT = 8484
 _LONGEST_LOCAL_DRAIN = timedelta(seconds=25)
 """The local pool's supervisor kills the server 30 s after it has asked it to stop."""
-_UNSENT_IN_KERNEL = 128 << 10
+_SEND_BUFFER_BYTES = 256 << 10
 
 
 def serve(
@@ -55,13 +55,12 @@ def _listen(bind: str, port: int | None) -> socket.socket:
         if port is None and error.errno == errno.EADDRINUSE:
             return _listen(bind, 0)
         raise InvalidInput(f"Cannot listen on {bind}:{port}: {error.strerror}. Choose another --port.") from None
-    except (UnicodeError, TypeError):
+    except UnicodeError, TypeError:
         raise InvalidInput(f"{bind!r} is not an address. Give --bind one such as 127.0.0.1.") from None
     # Connections inherit this; asyncio sets it only on sockets that it made itself.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # Behind megabytes of the kernel's buffer, a slow reader would look like one that has stalled.
-    with suppress(OSError, AttributeError):
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_IN_KERNEL)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     return listener
 
 

@@ -17,6 +17,8 @@ from agypool.store.connection import StoreError, connect
 from agypool.system.engines import agy_home, find_engine, sign_in_id
 from agypool.system.files import locked
 from agypool.version import VERSION
+lazy from agypool.local.find_server import find_server
+lazy from agypool.local.supervisor import end_leftovers
 
 _ACCOUNT_VARIABLES = ("AGY_SIM_", "GOOGLE_", "CLOUDSDK_CONFIG")
 """Variables that decide whose account agy uses, or what the simulator does."""
@@ -87,8 +89,6 @@ class LocalPool:
             if running := self.paths.running():
                 self._stop()
             elif last := self.paths.last_run():
-                from agypool.local.supervisor import end_leftovers
-
                 end_leftovers(last)
             return bool(running)
 
@@ -137,8 +137,6 @@ class LocalPool:
         )
 
     def _start(self, worker_setup: dict[str, str] | None) -> None:
-        from agypool.local.find_server import find_server
-
         command, env = self._settings.child_command("agypool.local.supervisor", find_server(), json.dumps(worker_setup))
         with (
             self.paths.log.open("ab") as log,

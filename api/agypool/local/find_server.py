@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+lazy import asyncio
 
 import platformdirs
+lazy from rattler import Gateway, VirtualPackage, install, solve
 
 from agypool.model.errors import PoolUnavailable
 from agypool.system.files import locked
@@ -45,7 +47,6 @@ def _fetch_apart(prefix: Path) -> None:
 
 
 async def _fetch(prefix: Path) -> None:
-    from rattler import Gateway, VirtualPackage, install, solve
 
     downloads = prefix / "downloads"
     gateway = Gateway(cache_dir=downloads)
@@ -56,6 +57,4 @@ async def _fetch(prefix: Path) -> None:
 
 
 if __name__ == "__main__":
-    import asyncio
-
     asyncio.run(_fetch(Path(sys.argv[1])))

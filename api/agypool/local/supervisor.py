@@ -110,7 +110,7 @@ class Supervisor:
         message = f"The local pool's server did not start: {said}. See {self._paths.log}."
         raise PoolUnavailable(message, "REDIS_UNAVAILABLE")
 
-    def _spawn(self, role: str) -> "subprocess.Popen[bytes]":
+    def _spawn(self, role: str) -> subprocess.Popen[bytes]:
         if role == "server":
             self._paths.make()
             trim_torn_log(self._paths.folder)

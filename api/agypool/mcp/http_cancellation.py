@@ -65,6 +65,6 @@ def _parse(body: bytes) -> dict[str, Any]:
     """Give the message, or an empty one for a body that the library will refuse."""
     try:
         message = json.loads(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return message if isinstance(message, dict) else {}

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
-ColumnType: TypeAlias = str | list[Any] | dict[str, Any] | None
+type ColumnType = str | list[Any] | dict[str, Any] | None
 """A list holds its items' type, and a dict those of its parts. None is not known yet. The names are:
 
 - `string`, `integer`, `number`, `boolean` and `date`.
@@ -21,7 +21,7 @@ _MOST_PARTS = 200
 """An object with more keys than this is a mapping, and no record."""
 _EXACT_IN_FLOAT, _EXACT_IN_INTEGER = 2**53, 2**63
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def widened(kind: ColumnType, value: Any) -> ColumnType:
@@ -89,5 +89,5 @@ def _conformed(kind: ColumnType, value: Any) -> Any:
 
 def as_text(value: Any) -> str:
     if isinstance(value, bool | list | tuple | dict):
-        return _as_json(value)
+        return as_json(value)
     return "" if value is None else str(value)

@@ -10,7 +10,7 @@ from agypool.model.errors import InvalidInput
 def is_encoding(name: str) -> bool:
     try:
         return bool("a".encode(name))
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return False
 
 

@@ -1,6 +1,7 @@
 """Defines the errors that the library, the CLI and the servers report."""
 
 from collections.abc import Iterable
+lazy from difflib import get_close_matches
 
 
 class AgypoolError(Exception):
@@ -48,8 +49,6 @@ class JobFailed(AgypoolError):
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """Return a sentence, with a leading space, that suggests the nearest choice, or '' if none is near."""
-    from difflib import get_close_matches
-
     spellings = {choice.lower(): choice for choice in choices}
     nearest = get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
     return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""

@@ -37,10 +37,10 @@ class Usage(Stored):
     cache_read_tokens: int = 0
     total_tokens: int = 0
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(**Counter(dict(self)) + Counter(dict(other)))
 
-    def __sub__(self, other: "Usage") -> "Usage":
+    def __sub__(self, other: Usage) -> Usage:
         return Usage(**Counter(dict(self)) - Counter(dict(other)))
 
 

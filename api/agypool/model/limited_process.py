@@ -16,15 +16,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import LifoQueue
 from subprocess import DEVNULL, Popen
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, cast
+from typing import Any, NamedTuple, cast
+lazy from multiprocessing.connection import Connection, Pipe
+
+lazy import psutil
 
 from agypool.model.errors import AgypoolError, PoolUnavailable
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 MOST_CHILDREN = 4
 _IDLE_SECONDS = 30
@@ -42,7 +39,7 @@ class Limits(NamedTuple):
     megabytes: int = 512
 
     @classmethod
-    def for_file(cls, size: int, expansion: int = 5) -> "Limits":
+    def for_file(cls, size: int, expansion: int = 5) -> Limits:
         """Give limits that grow with a file, which may honestly take `expansion` times its size in memory."""
         return cls(5 + 2 * size // 1_000_000, 512 + expansion * size // 1_000_000)
 
@@ -51,7 +48,7 @@ class OverLimit(Exception):
     """The call was stopped, or crashed. The message is written to follow a subject, such as "Reading it"."""
 
 
-def call_limited(limits: Limits, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+def call_limited[**P, T](limits: Limits, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Call a module's function in a child. Paths must be absolute, since the child outlasts a change of folder.
 
     An AgypoolError, OSError or ImportError is raised here as it was there. Any other failure raises OverLimit.
@@ -67,7 +64,7 @@ def call_limited(limits: Limits, function: Callable[_P, _T], *args: _P.args, **k
         idle.put(child)
     if error:
         raise error
-    return cast(_T, result)
+    return cast(T, result)
 
 
 def extend_limit(seconds: float) -> None:
@@ -111,9 +108,7 @@ class _Child:
             pipe.close()
 
 
-def _start() -> "tuple[Popen[bytes], Connection]":
-    from multiprocessing.connection import Pipe
-
+def _start() -> tuple[Popen[bytes], Connection]:
     # -P, so that a file in the working directory cannot stand in for a module.
     command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
     try:
@@ -130,12 +125,11 @@ def _cannot_start(reason: str) -> PoolUnavailable:
     return PoolUnavailable(f"The process that parses inputs cannot start: {reason}. Check the installation.")
 
 
-def _await_reply(pid: int, pipe: "Connection", limits: Limits) -> None:
+def _await_reply(pid: int, pipe: Connection, limits: Limits) -> None:
     """Wait for the child, and watch what it cannot: a stall, and its memory where the system enforces no limit."""
     for _ in range(round(limits.seconds * _STALL_FACTOR / _WATCH_SECONDS)):
         if pipe.poll(_WATCH_SECONDS):
             return
-        import psutil
 
         with suppress(psutil.Error):
             if psutil.Process(pid).memory_info().rss > limits.megabytes << 20:
@@ -148,8 +142,6 @@ def _out_of_memory(megabytes: int) -> OverLimit:
 
 
 def _serve() -> None:
-    from multiprocessing.connection import Connection
-
     global _is_child
     _is_child, pipe = True, Connection(0)
     gc.set_threshold(100_000)  # A parser makes many objects that last, and each collection would walk them all.

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 FIRST_PAGE = "0"
 CURSOR = r"^[0-9]{1,15}(:[jb]-[0-9a-z-]{1,40})?$"
-_Item = TypeVar("_Item")
 
 
-class Page(NamedTuple, Generic[_Item]):
-    items: list[_Item]
+class Page[Item](NamedTuple):
+    items: list[Item]
     next: str | None
     """The cursor of the next page, if there is one."""
 
 
-def take_page(walk: Iterable[tuple[str, _Item]], limit: int) -> Page[_Item]:
+def take_page[Item](walk: Iterable[tuple[str, Item]], limit: int) -> Page[Item]:
     found = list(islice(walk, limit + 1))
     return Page([item for _, item in found[:limit]], found[limit][0] if len(found) > limit else None)

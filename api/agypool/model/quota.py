@@ -25,7 +25,7 @@ class QuotaWindow(Model):
     cost: float | None = None
     """The share of the window that one start has lately taken."""
 
-    def after(self, earlier: "QuotaWindow | None") -> Self:
+    def after(self, earlier: QuotaWindow | None) -> Self:
         served = self.starts - self.refused - (earlier.starts - earlier.refused) if earlier else 0
         if earlier and served > 0 and self.remaining < earlier.remaining:
             cost = (earlier.remaining - self.remaining) / served
@@ -44,7 +44,7 @@ class QuotaReading(Model):
     expired: bool = False
     """A caller waits for a new reading."""
 
-    def after(self, earlier: "QuotaReading | None") -> Self:
+    def after(self, earlier: QuotaReading | None) -> Self:
         before = {(window.group, window.window): window for window in (earlier.windows if earlier else ())}
         return self.replace(
             windows=[window.after(before.get((window.group, window.window))) for window in self.windows]

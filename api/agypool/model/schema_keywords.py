@@ -8,6 +8,11 @@ from functools import cache, lru_cache
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
+lazy import regex
+lazy from jsonschema import FormatChecker, ValidationError
+lazy from jsonschema.validators import extend
+lazy from pydantic import AnyUrl, TypeAdapter
+
 _BRACED_ESCAPE = re.compile(r"\\\\|\\[ux]\{([0-9A-Fa-f]{1,6})\}")
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?"
 _LABEL = r"[^\W_]([\w-]{0,61}[^\W_])?"
@@ -15,8 +20,6 @@ _LABEL = r"[^\W_]([\w-]{0,61}[^\W_])?"
 
 @cache
 def extended(draft: Any) -> Any:
-    from jsonschema.validators import extend
-
     keywords = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
@@ -29,9 +32,6 @@ def extended(draft: Any) -> Any:
 @cache
 def format_checker() -> Any:
     """Give a checker that is the same for every draft, whatever else is installed."""
-    from jsonschema import FormatChecker
-    from pydantic import AnyUrl, TypeAdapter
-
     # A time needs no zone, since documents seldom print one, and a model would have to invent it.
     formats: dict[str, tuple[str, Callable[[str], object]]] = {
         "date": (r"\d{4}-\d\d-\d\d", date.fromisoformat),
@@ -59,8 +59,6 @@ def _format(form: re.Pattern[str], parse: Callable[[str], object]) -> Callable[[
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> Any:
     """Compile a pattern of JavaScript, Rust or Python. `regex` knows them all, but for an escape in braces."""
-    import regex
-
     try:
         return regex.compile(_BRACED_ESCAPE.sub(lambda it: f"\\U{it[1]:0>8}" if it[1] else it[0], pattern))
     except regex.error as error:
@@ -96,6 +94,4 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterat
 
 
 def _error(message: str) -> Exception:
-    from jsonschema import ValidationError
-
     return ValidationError(message)

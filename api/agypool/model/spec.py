@@ -106,7 +106,7 @@ def _deadline(value: Any) -> Any:
         return parse_timedelta(value, "deadline")
     try:
         return (datetime.fromisoformat(value) if isinstance(value, str) else value).astimezone()
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         raise InvalidInput(f"deadline {str(value)[:80]!r} is neither a duration (2h) nor a time (ISO 8601).") from None
 
 

@@ -126,5 +126,5 @@ def _shown(placeholder: Placeholder, values: Mapping[str, Any]) -> str:
             raise ValueError(text)
         with localcontext(rounding=ROUND_HALF_UP):
             return format(int(number) if form.endswith("d") and number == int(number) else number, form)
-    except (ValueError, InvalidOperation):
+    except ValueError, InvalidOperation:
         raise InvalidInput(f"The template's {{{column}:{form}}} cannot show {text[:40]!r}.") from None

@@ -4,6 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+lazy from jsonschema import SchemaError
+lazy from jsonschema.validators import Draft202012Validator, validator_for
+lazy from referencing import Registry
+lazy from referencing.exceptions import Unresolvable
+lazy from referencing.jsonschema import DRAFT202012
+
 from agypool.model.schema_keywords import extended, format_checker
 
 _MAX_ERRORS = 10
@@ -11,11 +17,6 @@ _MAX_ERRORS = 10
 
 def find_schema_problem(schema: dict[str, Any]) -> str | None:
     """Say why a schema cannot be used, in words that follow "The schema"."""
-    from jsonschema import SchemaError
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
     try:
         _validator_class(schema).check_schema(schema, format_checker=format_checker())
     except SchemaError as error:
@@ -26,15 +27,13 @@ def find_schema_problem(schema: dict[str, Any]) -> str | None:
     for reference in _references(schema):
         try:
             resolver.lookup(reference)
-        except (Unresolvable, ValueError):
+        except Unresolvable, ValueError:
             return f"refers to {reference!r}, which is not in it. Nothing is fetched: inline it"
     return None
 
 
 def _validator_class(schema: dict[str, Any]) -> Any:
     """Return jsonschema's validator for the draft that the schema names, by default 2020-12."""
-    from jsonschema.validators import Draft202012Validator, validator_for
-
     named = isinstance(schema.get("$schema"), str)
     return extended(validator_for(schema if named else {}, default=Draft202012Validator))
 
@@ -47,8 +46,6 @@ def _describe(error: Any) -> str:
 
 def find_errors(schema: dict[str, Any], answer: Any) -> list[str]:
     """List the answer's first violations."""
-    from referencing import Registry
-
     # With its `$schema`, a reference to the root would lead back to the library's own validator.
     draft, schema = _validator_class(schema), {key: value for key, value in schema.items() if key != "$schema"}
     try:

@@ -124,7 +124,7 @@ def _lookup(container: Any, key: Any) -> Any:
         if isinstance(container, dict) and key not in container:
             return {identifier(name): value for name, value in container.items()}[key]
         return _not_null(container)[_index(key)]
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise _Undecidable(f"{show(container)} has no {show(key)}") from None
 
 

@@ -3,11 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 from agypool.model.errors import AgypoolError
-
-_Item = TypeVar("_Item")
 
 
 class ShuttingDown(AgypoolError):
@@ -46,7 +43,7 @@ class Drain:
         finally:
             self._scopes.pop(scope, None)
 
-    async def until_stopping(self, items: AsyncIterator[_Item]) -> AsyncIterator[_Item]:
+    async def until_stopping[Item](self, items: AsyncIterator[Item]) -> AsyncIterator[Item]:
         """Pass the items on, and raise ShuttingDown when the drain begins."""
         while True:
             try:

@@ -49,7 +49,7 @@ class Grants:
             real = Path(os.path.realpath(self.roots[0] / given))
             # At a loop of links, realpath stops resolving and only tidies the rest, which may hold another link.
             settled = os.path.realpath(real) == str(real)
-        except (ValueError, OSError, RecursionError):
+        except ValueError, OSError, RecursionError:
             return None
         inside = any(map(real.is_relative_to, self.roots)) and not any(map(real.is_relative_to, self.withheld))
         return real if settled and inside else None

@@ -27,9 +27,12 @@ def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
     Tabulator(layout, target.explode)
     if not is_folder(kind, layout, path):
         check_output(path)
-    elif path.exists() and not path.is_dir():
+        return
+    with wrap_os_errors(path):
+        os.path.realpath(path, strict=os.path.ALLOW_MISSING)  # `exists` hides why a path cannot be used.
+    if path.exists() and not path.is_dir():
         raise InvalidInput(f"{path} is a file. Give -o a folder, or a name that ends in {FORMATS}.")
-    elif not os.access(path if path.exists() else path.parent, os.W_OK):
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InvalidInput(f"{path} cannot be written. Check that its parent folder exists and is yours.")
 
 

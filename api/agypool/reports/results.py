@@ -9,6 +9,8 @@ from agypool.model.outcome import State
 from agypool.model.record import JobRecord
 from agypool.model.row import DOCUMENT_MISSING, Finding, Result, Row, status_of
 from agypool.store import Store
+lazy from agypool.quality.assess import Rules
+lazy from agypool.reports.assessment import assess
 
 _Pair = tuple[Row, JobRecord]
 
@@ -41,8 +43,6 @@ def _assessed(store: Store, header: BatchHeader, pairs: list[_Pair]) -> list[_Pa
     new = [(row, record) for row, record in pairs if record.job.state is State.SUCCEEDED and not row.is_assessed]
     if not new:
         return pairs
-    from agypool.quality.assess import Rules
-    from agypool.reports.assessment import assess
 
     def findings(row: Row, record: JobRecord) -> list[Finding]:
         first_page, document = 1, None

@@ -13,6 +13,7 @@ from agypool.store import Store
 from agypool.store.connection import StoreError, connect
 from agypool.store.exports import Export
 from agypool.system.output_files import OutputFiles, open_output
+lazy from agypool.system.processes import stop_with_parent
 
 _MOST_UNFINISHED_WRITES = 2
 """One death may have been a reboot. After two, the export itself is the likely cause."""
@@ -59,7 +60,7 @@ def _write(store: Store, due: Export, files: OutputFiles) -> None:
     try:
         export(store, store.batches.header(due.batch_id), due.target, files)
         files.flush()
-    except (KeyboardInterrupt, StoreError):
+    except KeyboardInterrupt, StoreError:
         with suppress(StoreError):
             store.exports.update(due, unfinished_writes=unfinished)
         raise
@@ -69,8 +70,6 @@ def _write(store: Store, due: Export, files: OutputFiles) -> None:
 
 
 if __name__ == "__main__":
-    from agypool.system.processes import stop_with_parent
-
     settings = Settings.from_parent()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt, StoreError):

@@ -104,7 +104,7 @@ def _through_sentinel(url: str, options: dict[str, Any]) -> redis.Redis:
     if not service:
         raise ValueError("it names no Sentinel service, as in redis+sentinel://host:26379/mymaster")
     sentinels = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    addresses = [(sentinel.hostname or "", sentinel.port or 26379) for sentinel in sentinels]
+    addresses = [(server.hostname or "", server.port or 26379) for server in sentinels]
     plain = parse_url(f"redis://{credentials}{at}primary/{database}?{parts.query}")
     del plain["host"]
     plain["ssl"] = parts.scheme.startswith("rediss")

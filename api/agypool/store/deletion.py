@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import batched
 
 from redis import ResponseError
 
@@ -75,7 +75,7 @@ class Eraser:
                 self._erase_batch(batch_id, ended_at=ended_at)
         ended = pagination.job_ids(store, [state for state in State if state.ended], cursor)
         old = (job_id for _, job_id in ended if not row_number(job_id))
-        while job_ids := list(islice(old, CHUNK)):
+        for job_ids in batched(old, CHUNK, strict=False):
             self._forget_jobs(job_ids, lambda job: bool(job.ended_at and job.ended_at <= ended_before))
         self._remove_unused(store.files.hashes())
         return self._finish()
@@ -180,8 +180,7 @@ class Eraser:
         self._remove_unused({sha256 for loaded in gone.values() for sha256 in loaded.record.stored_files})
 
     def _remove_unused(self, hashes: Iterable[str]) -> None:
-        pending = iter(hashes)
-        while chunk := list(islice(pending, CHUNK)):
+        for chunk in batched(hashes, CHUNK, strict=False):
             if unused := self._store.scripts.run("files", "mark_for_deletion", "", *chunk):
                 self._store.files.remove(unused)
                 self._redis.zrem(keys.FILES_DELETING, *unused)

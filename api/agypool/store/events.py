@@ -39,7 +39,7 @@ class EventStore:
         entries = self._redis.xrange(keys.EVENTS + job_id, f"({cursor}")
         return events_after(cursor, job, [Event.model_validate_json(fields["event"]) for _, fields in entries])
 
-    def subscribe(self) -> "Changes":
+    def subscribe(self) -> Changes:
         return Changes(self._redis)
 
     def settled(self, ids: Sequence[str]) -> list[str]:

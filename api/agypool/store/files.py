@@ -9,8 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+lazy import fsspec
+
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.job import StoredFile
+from agypool.store.s3_objects import SCHEME, filesystem
 
 
 def hash_file(path: Path, name: str | None = None) -> StoredFile:
@@ -97,18 +100,11 @@ class FileStore:
 
     @cached_property
     def _fs(self) -> Any:
-        import fsspec
-
-        if not self.url.startswith("s3://"):
-            return fsspec.filesystem("file", auto_mkdir=True)
-        try:
-            return fsspec.filesystem("s3", use_listings_cache=False)
-        except ImportError:
-            raise InvalidInput("An s3:// file store needs agypool's `s3` extra.", "INVALID_SETTING") from None
+        return filesystem() if self.url.startswith(SCHEME) else fsspec.filesystem("file", auto_mkdir=True)
 
     @property
     def _root(self) -> str:
-        return self.url.removeprefix("s3://")
+        return self.url.removeprefix(SCHEME)
 
     def _path(self, *parts: str) -> str:
         return "/".join((self._root, *parts))
@@ -136,7 +132,7 @@ class FileStore:
     def _wrap_errors(self) -> Iterator[None]:
         try:
             yield
-        except (FileNotFoundError, InvalidInput):
+        except FileNotFoundError, InvalidInput:
             raise
         except Exception as error:  # S3's client has error classes of its own
             raise PoolUnavailable(f"The file store {self.url} cannot be used: {error}.", "FILES_UNAVAILABLE") from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from agypool.model.base import now
 from agypool.model.errors import NotFound
@@ -21,7 +21,6 @@ from agypool.store.scripts import ScriptRunner
 from agypool.store.transitions import LoadedJob
 from agypool.store.write import Write
 
-_Found = TypeVar("_Found")
 _IDLE = (State.QUEUED, State.WAITING)
 
 
@@ -188,7 +187,7 @@ def _waiting(fleet: Fleet, work: Work) -> Waiting | None:
     return found.waiting if (found := hold(fleet, work)) else None
 
 
-def _only(found: list[_Found], job_id: str) -> _Found:
+def _only[Found](found: list[Found], job_id: str) -> Found:
     if not found:
         raise NotFound(f"There is no job {job_id!r}. It may have been forgotten, or belong to another pool.")
     return found[0]

@@ -1,6 +1,6 @@
 """Keeps the local pool's unfinished work with its payer: the sign-in and `use_credits` that it was submitted under."""
 
-from itertools import islice
+from itertools import batched
 
 from agypool.model.ids import row_number
 from agypool.model.outcome import State
@@ -36,8 +36,7 @@ class PayerStore:
         self._for_each(work_ids, "release_from_payer")
 
     def _for_each(self, work_ids: list[str], step: str, *arguments: str) -> None:
-        pending = iter(work_ids)
-        while chunk := list(islice(pending, CHUNK)):
+        for chunk in batched(work_ids, CHUNK, strict=False):
             write = urgent_write()
             for work_id in chunk:
                 write.step(step, work_id, *arguments)

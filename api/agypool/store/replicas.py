@@ -32,9 +32,9 @@ def _await_agreement(pool: Any) -> None:
     end = time.monotonic() + _FAILOVER_WAIT
     while True:
         views = []
-        for sentinel in list(pool.sentinel_manager.sentinels):
+        for server in list(pool.sentinel_manager.sentinels):
             with suppress(redis.RedisError):
-                views.append(sentinel.sentinel_master(pool.service_name))
+                views.append(server.sentinel_master(pool.service_name))
         failing_over = any("failover_in_progress" in view["flags"] for view in views)
         late = time.monotonic() > end
         if failing_over and late:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+lazy import fsspec
+
 from agypool.model.errors import InvalidInput, PoolUnavailable
 from agypool.model.spec import MAX_FILE_BYTES
 
@@ -13,7 +15,7 @@ _BLOCK_BYTES = 8 << 20
 
 def list_objects(url: str) -> tuple[str, list[str]]:
     """Give the folder that an object, a prefix or a pattern starts in, and the URLs of the objects that it names."""
-    path, files = url.removeprefix(SCHEME).rstrip("/"), _filesystem()
+    path, files = url.removeprefix(SCHEME).rstrip("/"), filesystem()
     start = re.split(r"[*?\[]", path)[0]
     if "/" not in start and (start != path or not path):
         raise InvalidInput(f"{url} names no bucket. Write it like s3://bucket/folder.")
@@ -36,7 +38,7 @@ def list_objects(url: str) -> tuple[str, list[str]]:
 def read_object(url: str) -> Iterator[bytes]:
     """Give an object's content. One that is too large is cut just past the limit, where it is then refused."""
     try:
-        with _filesystem().open(url, "rb", cache_type="none") as file:
+        with filesystem().open(url, "rb", cache_type="none") as file:
             while file.tell() <= MAX_FILE_BYTES and (block := file.read(_BLOCK_BYTES)):
                 yield block
     except (FileNotFoundError, PermissionError) as error:
@@ -45,9 +47,7 @@ def read_object(url: str) -> Iterator[bytes]:
         raise PoolUnavailable(f"Cannot read {url}: {error}. Try again.", "FILES_UNAVAILABLE") from None
 
 
-def _filesystem() -> Any:
-    import fsspec
-
+def filesystem() -> Any:
     try:
         return fsspec.filesystem("s3", use_listings_cache=False)
     except ImportError:

@@ -58,7 +58,7 @@ class ScriptRunner:
                 yield from replies
                 try:
                     replies = [connection.read_response()]
-                except (redis.ConnectionError, redis.exceptions.NoScriptError):  # a slow caller can outlast the server
+                except redis.ConnectionError, redis.exceptions.NoScriptError:  # a slow caller can outlast the server
                     replies = [self.run(script, *arguments)]
             except BaseException:
                 connection.disconnect()  # or its next user would get this reply

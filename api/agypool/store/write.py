@@ -38,7 +38,7 @@ class Write(CoreCommands):
         """Make a repeat of this write do nothing. It must come before `expect`, and the write must set `rev`."""
         self._guards += (3, "skip_if_applied", key, self.rev)
 
-    def absorb(self, other: "Write") -> None:
+    def absorb(self, other: Write) -> None:
         """Take in another write, so that both are applied or neither. Their counts and last steps run once."""
         self._guards += other._guards
         self._words += other._words

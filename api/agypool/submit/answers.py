@@ -1,15 +1,14 @@
 """Applies the options that a batch of rows and an extraction share."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from agypool.model.answer_options import AnswerOptions
 from agypool.model.batch import TableLayout
 from agypool.model.errors import InvalidInput
 from agypool.model.fields_shorthand import parse_fields
 from agypool.model.schema_shape import column_types, schema_columns
-
-_T = TypeVar("_T")
+lazy from agypool.quality.checks import Check
 
 
 def answer_schema(options: AnswerOptions, schema: Any) -> Any:
@@ -35,13 +34,11 @@ def table_layout(options: AnswerOptions, columns: list[str], schemas: Iterable[d
     if has_text and options.pack > 1:
         raise InvalidInput("`pack` binds each answer to its input by a schema. Add `fields` or `schema`.")
     for expression in options.check:
-        from agypool.quality.checks import Check
-
         Check(expression, fields)
     return TableLayout(columns=columns, fields=fields, text=has_text, checks=options.check, types=types)
 
 
-def spread(inputs: Sequence[_T], count: int) -> list[_T]:
+def spread[T](inputs: Sequence[T], count: int) -> list[T]:
     """Choose a sample from all over the inputs, since neighbours tend to be alike."""
     count = min(count, len(inputs))
     return [inputs[index * len(inputs) // count] for index in range(count)]

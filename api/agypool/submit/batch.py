@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, Literal
 
@@ -80,7 +80,7 @@ def check_budget_not_spent(store: Store, header: BatchHeader) -> None:
         try:
             is_same = store.batches.header(batch_id).command == header.command
             is_spent = is_same and store.batches.get(batch_id).paused is PauseReason.BUDGET
-        except (NotFound, Conflict):  # it has just been forgotten, or is a draft
+        except NotFound, Conflict:  # it has just been forgotten, or is a draft
             continue
         if is_spent:
             raise Conflict(
@@ -130,7 +130,7 @@ def new_jobs(
 ) -> Iterator[NewJob]:
     """Make the batch's jobs from an index on, with the answers that can be reused. Their files go into `attached`."""
     items, pack = submission.items(index), submission.pack
-    while chunk := list(islice(items, math.ceil(AT_A_TIME / pack) * pack)):
+    for chunk in batched(items, math.ceil(AT_A_TIME / pack) * pack, strict=False):
         uploads: dict[Path, StoredFile] = {}
         for item in chunk:
             uploads |= item.prepared.uploads

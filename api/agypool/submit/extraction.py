@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 from uuid import uuid4
 
 from agypool.documents import pdf
@@ -34,7 +34,6 @@ from agypool.submit.extraction_base_job import BYTES_FOR_PATH_OR_FENCE, base_job
 from agypool.submit.packing import SEVERAL_DOCUMENTS, SMALL
 from agypool.submit.prepare import JobPreparer, PreparedJob
 
-_T = TypeVar("_T")
 _IS_TEXT_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
 _HAS_NOTES = "The PDF's annotations say the following, which is part of the document."
 _MOST_FILES_NAMED = 3
@@ -103,8 +102,8 @@ class Extraction:
             self._pieces, self._unsampled = self._pieces[:1], self._pieces[1:]
         if spec.compare and not any(piece.layer or piece.packed for piece in self._read("text")):
             raise InvalidInput("No PDF in the sample can go as text, so there is nothing to compare.")
-        modes = dict.fromkeys([spec.read, *(get_args(ReadMode) if spec.compare else ())])
-        self.submissions = {read: self._submission(read) for read in modes}
+        self._modes = dict.fromkeys([spec.read, *(get_args(ReadMode) if spec.compare else ())])
+        self.submissions = {read: self._submission(read) for read in self._modes}
         """Holds the read mode that was asked for and then, for a comparison, the other."""
 
     def discard_copies(self) -> None:
@@ -123,7 +122,7 @@ class Extraction:
             first=self._base,
             requirements=[self._base.requirement],
             items=partial(self._items, pieces),
-            notes=list(self._notes(pieces, read)),
+            notes=list(dict.fromkeys(note for mode in self._modes for note in self._notes(self._read(mode), mode))),
             pack=self.spec.pack,
             pack_prompt=f"{self._base.task.prompt}\n{SEVERAL_DOCUMENTS}",
             sampled_from=max(self._readable, 1) if self.spec.sample else 0,
@@ -195,7 +194,7 @@ class Extraction:
             )
         return piece
 
-    def _parse(self, file: Copy, parser: Callable[..., _T], *arguments: int) -> _T:
+    def _parse[T](self, file: Copy, parser: Callable[..., T], *arguments: int) -> T:
         """Parse a part of a PDF. After one was too complex no other is tried, or each could take the whole limit."""
         if file.path not in self._too_complex:
             try:

@@ -84,7 +84,7 @@ def from_file(
     notes = list(table.notes)
     notes += [f"Kept as data: {', '.join(as_data)}. --option-columns makes a column a job option."] if as_data else []
     submission = checked(preparer, rows, defaults, options)
-    return replace(submission, notes=[*notes, *submission.notes], command=None if options.sample else command)
+    return replace(submission, notes=notes, command=None if options.sample else command)
 
 
 def _noting_gaps(table: Table, needed: Sequence[str], file: RowFile) -> Table:

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import sys
 from pathlib import Path
+lazy from importlib import metadata
 
 from agypool.model.base import digest
 from agypool.model.errors import PoolUnavailable
@@ -38,8 +39,6 @@ def agy_command(settings: Settings) -> list[str]:
 
 def sdk_version() -> str:
     """Return the version of Google's SDK without importing it, which takes a second."""
-    from importlib import metadata
-
     try:
         return metadata.version("google-antigravity")
     except metadata.PackageNotFoundError:

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+lazy import chardet
+
 _CERTAIN = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 _UNICODE = ("ascii", "utf-16-le", "utf-16-be", *_CERTAIN)
 _CODE_PAGES = (*(f"cp{number}" for number in (*range(1250, 1257), 932, 949)), "gb18030", "big5")
@@ -47,8 +49,6 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
 
 
 def _likeliest(data: bytes) -> str | None:
-    import chardet
-
     guesses = chardet.detect_all(
         data, True, max_bytes=len(data) or 1, include_encodings=_UNICODE + _CODE_PAGES, compat_names=False
     )

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from xml.parsers import expat
 
+lazy import xlrd
+
 from agypool.model.limited_process import extend_limit
 from agypool.tables import structure
 from agypool.tables.cell_format import BUILT_IN
@@ -38,8 +40,6 @@ class Appearance:
 
 
 def of_xls(data: bytes, names: Collection[str]) -> dict[str, Appearance]:
-    import xlrd
-
     book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
     keys = [style.format_key for style in book.xf_list]
     codes = [BUILT_IN.get(key) or (book.format_map[key].format_str if key in book.format_map else None) for key in keys]

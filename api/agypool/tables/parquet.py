@@ -3,8 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime, time
-from itertools import islice
+from itertools import batched
 from typing import Any, BinaryIO
+lazy from importlib.util import find_spec
+
+lazy import pyarrow
+lazy from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from agypool.model.column_type import ColumnType, as_text
 from agypool.model.errors import InvalidInput
@@ -27,16 +31,12 @@ _ARROW_TYPES = {
 
 
 def require_pyarrow() -> None:
-    from importlib.util import find_spec
-
     if not find_spec("pyarrow"):
         raise InvalidInput("Parquet needs agypool's `parquet` extra. In its folder, run: pip install '.[parquet]'.")
 
 
 def read_parquet(data: bytes) -> Table:
     require_pyarrow()
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
 
     pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # Its own pool reserves more than the limit at once.
     rows: list[TableRow] = []
@@ -73,19 +73,14 @@ def _as_json(value: Any) -> Any:
 
 
 def write_parquet(file: BinaryIO, types: Mapping[str, ColumnType], rows: Iterable[Mapping[str, Any]]) -> None:
-    import pyarrow
-    from pyarrow.parquet import ParquetWriter
-
-    schema, source = pyarrow.schema({column: _arrow_type(kind) for column, kind in types.items()}), iter(rows)
+    schema = pyarrow.schema({column: _arrow_type(kind) for column, kind in types.items()})
     with ParquetWriter(file, schema) as writer:
-        while chunk := list(islice(source, _ROWS_AT_A_TIME)):
+        for chunk in batched(rows, _ROWS_AT_A_TIME, strict=False):
             columns = {column: [_as_arrow(kind, row.get(column)) for row in chunk] for column, kind in types.items()}
             writer.write_table(pyarrow.table(columns, schema))
 
 
 def _arrow_type(kind: ColumnType) -> Any:
-    import pyarrow
-
     if isinstance(kind, list):
         return pyarrow.list_(_arrow_type(kind[0]))
     if kind and isinstance(kind, dict):  # Parquet has no object without parts.

@@ -49,7 +49,7 @@ def read_table(path: Path, wanted: Wanted, options: ReadOptions = _DEFAULTS) -> 
         raise InvalidInput(f"{path} does not fit in memory. Split it.") from None
     except NotText as error:
         raise InvalidInput(f"{path} {error}.") from None
-    except (gzip.BadGzipFile, zlib.error, EOFError):
+    except gzip.BadGzipFile, zlib.error, EOFError:
         raise InvalidInput(f"{path} is damaged or cut short. Get a new copy.") from None
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None

@@ -30,7 +30,7 @@ class Table(NamedTuple):
     notes: tuple[str, ...] = ()
     """These say what was left out or guessed."""
 
-    def noting(self, lines: Sequence[int], what: str) -> "Table":
+    def noting(self, lines: Sequence[int], what: str) -> Table:
         """Add a note that these lines were left out, if there are any."""
         return self._replace(notes=(*self.notes, f"Left out {what}: {name_lines(lines)}.")) if lines else self
 
@@ -123,8 +123,8 @@ def missing(wanted: Wanted, present: Sequence[str], line: int | None) -> TableEr
     found = ", ".join(map(repr, names[:12])) or "nothing"
     return TableError(
         f"there is no column {' or '.join(repr(name[:80]) for name in lacking[:5])}; it has {found}."
-        f"{did_you_mean(''.join(lacking[:1]), names)} Add the column, or correct its name. "
-        "In a template, {{ is a brace.",
+        f"{did_you_mean(''.join(lacking[:1]), names)} Add the column, or correct its name."
+        + ("" if lacking == ["prompt"] else " In a template, {{ is a brace."),
         line,
     )
 

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import batched
 from typing import IO, Any
 
 from agypool.model.column_type import ColumnType, conformed, widened
@@ -15,8 +15,8 @@ class TypedRows:
     def __init__(self, rows: Iterable[dict[str, Any]], declared: Mapping[str, ColumnType], spool: IO[bytes]) -> None:
         """Take in all rows. A column that is not declared gets the type of its values."""
         self.types = types = dict(declared)
-        self._spool, self._chunks, source = spool, 0, iter(rows)
-        while chunk := list(islice(source, _ROWS_AT_A_TIME)):
+        self._spool, self._chunks = spool, 0
+        for chunk in batched(rows, _ROWS_AT_A_TIME, strict=False):
             for row in chunk:
                 for column, value in row.items():
                     if value is not None and not (type(value) is str and types.get(column) == "string"):

@@ -4,8 +4,10 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 from xml.parsers.expat import ExpatError
+
+lazy from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+lazy from xlrd import XLRDError
 
 from agypool.model.errors import did_you_mean
 from agypool.model.limited_process import extend_limit
@@ -14,17 +16,12 @@ from agypool.tables.appearance import Appearance
 from agypool.tables.cell_format import shown
 from agypool.tables.structure import Line, Table, TableError, Wanted
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
-
-_ZIP, _OLE = SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OLE = b"\xd0\xcf\x11\xe0"
+SIGNATURES = (b"PK\x03\x04", _OLE)
 _SECONDS_FOR_A_THOUSAND_ROWS = 0.05
 
 
 def read_workbook(data: bytes, wanted: Wanted, sheet: str | None) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-    from xlrd import XLRDError
-
     try:
         data = data if data.startswith(_OLE) else _repacked(data)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
@@ -94,12 +91,12 @@ def _choose_sheet(tops: dict[str, list[Line]], wanted: Wanted) -> str:
     return fitting[0]
 
 
-def _lines(sheet: "CalamineSheet", look: Appearance, header: int = 0) -> Iterator[Line]:
+def _lines(sheet: CalamineSheet, look: Appearance, header: int = 0) -> Iterator[Line]:
     """Give the lines that are not blank. With the `header`'s number, give only the rows below it."""
     return structure.non_blank(_rows(sheet, look, header))
 
 
-def _rows(sheet: "CalamineSheet", look: Appearance, header: int) -> structure.NumberedRows:
+def _rows(sheet: CalamineSheet, look: Appearance, header: int) -> structure.NumberedRows:
     left = sheet.start[1] if sheet.start else 0
     merged: dict[int, tuple[int, str]] = {}  # by column, the last row of a merged cell and its text
     rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)

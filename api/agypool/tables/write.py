@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import os
 import re
 import unicodedata
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from agypool.model.column_type import ColumnType, as_text
+from agypool.model.column_type import ColumnType, as_json, as_text
 from agypool.model.errors import InvalidInput
 from agypool.model.output import FORMATS
 from agypool.system.files import Put, replacing
@@ -25,7 +24,6 @@ _SIGNED = re.compile(r"\s*[+\-@＋－＠]")
 _ACTIVE = re.compile(r"[|!\[=+*^&]|[^\W\d][0-9.]{0,20}\s{0,99}\(|\A\$?[A-Za-z]{1,3}\$?[0-9]+\Z")
 """After a sign, these can call a function or another program, compute, or read another cell."""
 _EXPONENT = re.compile(r"[0-9.,]+[eE]\+[0-9]+")
-_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -82,7 +80,7 @@ def writing(path: Path, put: Put) -> Iterator[BinaryIO]:
 
 
 def _json_row(row: Mapping[str, Any], columns: Iterable[str]) -> str:
-    text = _json({column: row.get(column) for column in columns})
+    text = as_json({column: row.get(column) for column in columns})
     # Some readers split lines at these characters too.
     return text.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
 
@@ -102,7 +100,7 @@ def _target(path: Path) -> Path:
     """Return the file to replace, if it can be written. A link is followed, since a rename would overwrite it."""
     if "\0" in str(path):
         raise InvalidInput(f"{str(path)!r} is not a path. Name a file.")
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(path, strict=os.path.ALLOW_MISSING))
     if target.is_dir():
         raise InvalidInput(f"{path} is a folder. Name a file, such as {path / 'out.csv'}.")
     if os.path.lexists(target) and not target.is_file():

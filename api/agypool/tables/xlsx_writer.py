@@ -7,6 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
+lazy from xlsxwriter import Workbook
+lazy from xlsxwriter.exceptions import XlsxFileError
+
 from agypool.model.column_type import ColumnType, as_text
 from agypool.model.errors import InvalidInput
 
@@ -23,9 +26,6 @@ _DATE_FORMATS = {"date": "yyyy-mm-dd", "local-time": "yyyy-mm-dd hh:mm:ss"}
 def write_xlsx(
     file: BinaryIO, types: Mapping[str, ColumnType], rows: Iterable[Mapping[str, Any]], folder: Path
 ) -> None:
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import XlsxFileError
-
     columns = list(types)
     if len(columns) > EXCEL_COLUMNS:
         raise _excel_error(f"Column {columns[EXCEL_COLUMNS]!r} is past Excel's limit of {EXCEL_COLUMNS:,} columns")

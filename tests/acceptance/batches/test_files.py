@@ -143,7 +143,7 @@ def test_equal_rows_stay_separate_jobs_and_a_job_that_may_edit_is_never_reused(f
 
 class Part(BaseModel):
     price: float
-    parts: list["Part"] = []
+    parts: list[Part] = []
 
 
 def test_both_engines_take_what_pydantic_writes(fleet, engine):

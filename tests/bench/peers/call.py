@@ -32,7 +32,7 @@ if __name__ == "__main__":  # for GNU parallel, whose own --retries neither wait
         try:
             call(sys.argv[1], attempt)
             break
-        except (subprocess.CalledProcessError, RuntimeError):
+        except subprocess.CalledProcessError, RuntimeError:
             time.sleep(backoff(attempt))
     else:
         sys.exit(1)

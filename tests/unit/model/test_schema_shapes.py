@@ -37,7 +37,7 @@ class Section(BaseModel):
     link: AnyUrl
     id: uuid.UUID
     pets: list[Annotated[Cat | Dog, Field(discriminator="kind")]]
-    children: list["Section"] = []
+    children: list[Section] = []
 
 
 def test_a_model_that_holds_itself_gives_typed_columns():

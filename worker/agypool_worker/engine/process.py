@@ -32,7 +32,7 @@ class TimeLimits:
     silence: float = 900
     past_result: float = 5
 
-    def scaled(self, scale: float) -> "TimeLimits":
+    def scaled(self, scale: float) -> TimeLimits:
         return TimeLimits(*(scale * seconds for seconds in vars(self).values()))
 
 

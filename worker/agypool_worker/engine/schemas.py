@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+lazy import re2
+
 from agypool.model.limited_process import Limits, OverLimit, call_limited
 
 _LIMITS = Limits(seconds=2)
@@ -67,8 +69,6 @@ def _loosen(node: Any, works: Callable[[str], bool], removed: list[str]) -> Any:
 
 def _works_in_go(pattern: str) -> bool:
     """Tell whether Go reads a pattern as Python does. Go has RE2's syntax, whose word and space classes are ASCII."""
-    import re2
-
     if re.search(r"\\[wbs]", pattern):
         return False
     options = re2.Options()

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from agypool.model.base import replace_surrogates
 from agypool.model.job import MISSING_TOOL, READ_TOOL, Denial, ToolCall, Usage, file_name
@@ -19,7 +19,6 @@ STDERR_TAIL = 2000
 _COMPACTS_FROM_TOKENS = 150_000
 """A checkpoint in a context of this size has replaced it with a summary. In a small one it only gives a title."""
 _MAX_NEW_OUTPUT = 100_000
-_Kind = TypeVar("_Kind")
 _DECODER = json.JSONDecoder(strict=False)
 _EVENT_START = re.compile(r'\{\s*"event"\s*:')
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -36,7 +35,7 @@ _ACTIONS = (
 )
 
 
-def field(source: Any, name: str, kind: type[_Kind]) -> _Kind:
+def field[Kind](source: Any, name: str, kind: type[Kind]) -> Kind:
     """Return a field of a JSON object if it has the type `kind`, and otherwise that type's empty value."""
     value = source.get(name) if isinstance(source, dict) else None
     return value if type(value) is kind else kind()
@@ -56,7 +55,7 @@ def read_object(text: str, start: int = 0) -> dict[str, Any]:
     """Parse the JSON object that begins at `start`, or return an empty one."""
     try:
         value = replace_surrogates(_DECODER.raw_decode(text, start)[0])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return value if isinstance(value, dict) else {}
 

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from agypool.cli import views
 from agypool.cli.options import COMMON, STDOUT, Common, Details, Explode
-from agypool.cli.output import plain, print_json, say
+from agypool.cli.output import plain, print_json, print_json_lines, say
 from agypool.cli.progress import exit_status, print_answer, watch_batch, watch_job
 from agypool.client.batch_handle import BatchHandle
 from agypool.client.outputs import Outputs
@@ -89,8 +89,7 @@ def export(
 ) -> None:
     found = find_handle(Pool(session := common.session()), name)
     if output == STDOUT:
-        for row in found.rows(explode, details) if isinstance(found, BatchHandle) else [found.get()]:
-            print_json(row, indent=0)
+        print_json_lines(found.rows(explode, details) if isinstance(found, BatchHandle) else [found.get()])
         return
     if isinstance(found, BatchHandle):
         counts = dict(found.export(output, explode, details))

@@ -12,6 +12,8 @@ from agypool.model.errors import InvalidInput
 from agypool.model.spec import Grant, fields_marked
 from agypool.remote.grants import Grants
 from agypool.system.server_secrets import load_tokens
+lazy from agypool.http import server
+lazy from agypool.mcp.server import run_stdio
 
 _ALLOW_HELP = (
     "Grant callers more than reading; repeatable: edit, yolo, one rule such as 'command(pytest)', allow (any rule), "
@@ -32,8 +34,6 @@ def serve(
     max_waiting: Annotated[int | None, Parameter(help="The most replies that are held open; default 2000.")] = None,
     common: Common = COMMON,
 ) -> None:
-    from agypool.http import server  # it loads fastapi
-
     if max_waiting is not None and max_waiting < 1:
         raise InvalidInput("--max-waiting must be 1 or more.")
     grants = Grants.of(allow or (), root or ())
@@ -47,8 +47,6 @@ def serve(
 
 
 def mcp(*, allow: Allow = None, root: Root = None, common: Common = COMMON) -> None:
-    from agypool.mcp.server import run_stdio  # it loads mcp
-
     run_stdio(common.session().settings, Grants.of(allow or (), root or [Path.cwd()]))
 
 

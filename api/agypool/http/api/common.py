@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
@@ -25,7 +25,6 @@ MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str, Query(pattern=CURSOR, description="The `next` of the page before.")]
 Start = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the page before.")]
-_Request = TypeVar("_Request", bound=WithJobOptions)
 _PROBLEM = {
     "description": "An RFC 9457 problem document, with agypool's `code`.",
     "content": {"application/problem+json": {"schema": Problem.model_json_schema()}},
@@ -119,7 +118,7 @@ def error_event(error: AgypoolError, work_id: str) -> ServerSentEvent:
     return ServerSentEvent(event="error", data={"id": work_id, "code": error.code, "detail": error.message})
 
 
-def with_key(request: _Request, key: str | None) -> _Request:
+def with_key[Request: WithJobOptions](request: Request, key: str | None) -> Request:
     return request.replace(key=one_key(request.key, key))
 
 

@@ -44,7 +44,7 @@ async def readiness(context: Context) -> dict[str, str]:
     """Tell that Redis answers, so jobs can be queued."""
     try:
         await asyncio.wait_for(context.pool.limit(), _READY_WITHIN)
-    except (AgypoolError, TimeoutError):
+    except AgypoolError, TimeoutError:
         # Anyone may ask, and the cause would name the server's address.
         raise PoolUnavailable("Redis cannot be used. `agypool doctor` says why.", "NOT_READY") from None
     return {"status": "ok"}

@@ -90,7 +90,7 @@ def _parameters(function: Function) -> Any:
     def without_foreign_pattern(node: Schema) -> Schema:
         try:
             re.compile(node["pattern"] if isinstance(node.get("pattern"), str) else "")
-        except (re.error, OverflowError, RecursionError):
+        except re.error, OverflowError, RecursionError:
             del node["pattern"]
         return node
 

@@ -66,7 +66,7 @@ def _canonical(call: Call) -> str:
     try:
         value = replace_surrogates(json.loads(arguments or "{}", parse_float=_number))
         return json.dumps({name: value}, sort_keys=True, ensure_ascii=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return json.dumps({name: arguments}, ensure_ascii=False)
 
 
@@ -112,8 +112,8 @@ def _decoded(address: str, where: str) -> tuple[str, bytes]:
         content = unquote_to_bytes(data)
         if "base64" in options:
             # Clients also wrap the lines, use the URL-safe alphabet, and drop the padding.
-            letters = b"".join(content.split()).rstrip(b"=")
-            content = base64.b64decode(letters + b"=" * (-len(letters) % 4), b"-_", validate=True)
+            letters = b"".join(content.split()).rstrip(b"=").translate(bytes.maketrans(b"-_", b"+/"))
+            content = base64.b64decode(letters, validate=True, padded=False)
     except ValueError:
         raise InvalidInput(f"{where} is not valid base64.") from None
     if not content:

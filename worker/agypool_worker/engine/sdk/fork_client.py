@@ -78,7 +78,7 @@ class ForkServer:
             ours.callback(signal_group, runner.pid)
             yield runner
 
-    def _start(self) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         near, far = socket.socketpair()
         with far:
             process = subprocess.Popen(

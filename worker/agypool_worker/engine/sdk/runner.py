@@ -22,11 +22,6 @@ _ENGINE_DIED = ("Harness process exited", "Error in reader loop")
 
 def warm_up() -> None:
     """Do in the fork server what each runner would otherwise do for itself."""
-    import concurrent.futures.thread  # noqa: F401
-    import encodings.idna  # noqa: F401
-
-    import google.antigravity.connections.local.local_connection  # noqa: F401
-    import websockets.asyncio.client  # noqa: F401
 
     # The SDK logs prompts and errors that the events report anyway.
     logging.disable()
