@@ -14,8 +14,14 @@ Doubt = tuple[str, str]
 
 class Rules(NamedTuple):
     fields: tuple[str, ...]
-    checks: tuple[str, ...]
-    verify: tuple[str, ...]
+    checks: tuple[str, ...] = ()
+    verify: tuple[str, ...] = ()
+    no_verify: tuple[str, ...] = ()
+    require: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    hints: tuple[tuple[str, str], ...] = ()
+    has_records: bool = False
+    is_part: bool = False
 
 
 def needs_text(rules: Rules, data: Mapping[str, Any]) -> bool:

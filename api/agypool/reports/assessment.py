@@ -1,18 +1,30 @@
 """Assesses one answer. Its document is parsed, and the user's checks are run, in a limited process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from agypool.documents import pdf
 from agypool.documents.media import HEAD_BYTES, image_ending
 from agypool.model.errors import InvalidInput
+from agypool.model.finding import Answer, Checked, Finding
 from agypool.model.limited_process import Limits, OverLimit, call_limited
 from agypool.quality.assess import Doubt, Rules, doubts, needs_text
 from agypool.system.text import NotText, decode
 
 
-def assess(rules: Rules, data: Mapping[str, Any], document: Callable[[], bytes] | None, first_page: int) -> list[Doubt]:
+class Part(NamedTuple):
+    read: Callable[[], bytes]
+    first_page: int
+
+
+def assess(rules: Rules, answers: Sequence[Answer], parts: Sequence[Part]) -> list[Checked]:
+    read, first_page = parts[0] if parts else (None, 1)
+    found = [_one(rules, it.value, read, first_page) if isinstance(it.value, dict) else [] for it in answers]
+    return [Checked([Finding(kind=kind, message=message) for kind, message in each], {}) for each in found]
+
+
+def _one(rules: Rules, data: Mapping[str, Any], document: Callable[[], bytes] | None, first_page: int) -> list[Doubt]:
     """Give the reasons to review an answer. `document` is called only if a check needs the text."""
     content = document() if document and needs_text(rules, data) else None
     if content is None and not rules.checks:
