@@ -9,6 +9,7 @@ lazy from agypool.client.batch_handle import BatchHandle
 lazy from agypool.client.job_handle import JobHandle
 lazy from agypool.client.pool import Pool
 lazy from agypool.model.batch import Batch
+lazy from agypool.model.decision import Decision
 lazy from agypool.model.event import Event
 lazy from agypool.model.extract_spec import ExtractSpec
 lazy from agypool.model.job import Job
@@ -20,6 +21,7 @@ __all__ = [
     "Batch",
     "BatchHandle",
     "Conflict",
+    "Decision",
     "Event",
     "ExtractSpec",
     "InvalidInput",

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from agypool_sim.conversation import Conversation
-from agypool_sim.extraction import break_schema, conforms, extract
+from agypool_sim.extraction import break_schema, conforms, extract, fitted
 from agypool_sim.failures import quota_message
 from agypool_sim.process import FOREVER
 from agypool_sim.turn import Turn
-from agypool_sim.wire import STDERR, STDOUT, compact, write
+from agypool_sim.wire import PAGE_BREAK, STDERR, STDOUT, compact, write
 
 _DELTAS = 3
 _SLOW_DELTA_SECONDS = 0.1
@@ -171,7 +171,7 @@ def _conclude(turn: Turn, *, error: str | None = None, sound: bool = True, secon
     conversation, schema = turn.conversation, turn.schema
     texts = list(conversation.opened.values())
     if schema is None or "finish" not in turn.agent.tools:
-        parts = [f"Simulated answer to: {turn.job.request}", *filter(None, texts)]
+        parts = [f"Simulated answer to: {turn.job.request}", *(text.replace(PAGE_BREAK, "") for text in texts if text)]
         text = turn.action.get("text", "".join(part.removesuffix("\n") + "\n" for part in parts))
         _say(turn, text, seconds)
         turn.end(
@@ -179,7 +179,7 @@ def _conclude(turn: Turn, *, error: str | None = None, sound: bool = True, secon
         )
         return
     sources = texts if conversation.named else list(dict.fromkeys([turn.job.request, *reversed(conversation.prompts)]))
-    data = turn.action.get("data", extract(schema, "\n".join(sources)))
+    data = fitted(schema, turn.action["data"]) if "data" in turn.action else extract(schema, "\n".join(sources))
     _say(turn, turn.action.get("text", _as_response(data)), seconds)
     turn.step("finish")
     conversation.last_output = data

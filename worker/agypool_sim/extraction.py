@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from agypool_sim.wire import Json
+from agypool_sim.wire import PAGE_BREAK, Json
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _BOOLEANS = {"true": True, "yes": True, "ja": True, "1": True, "false": False, "no": False, "nein": False, "0": False}
@@ -58,7 +58,40 @@ def extract(schema: Json, text: str) -> object:
     root = Shape(schema, schema)
     lists = {name: shape.item() for name, shape in root.properties().items() if shape.kind == "array"}
     sections = {name: found for name, item in lists.items() if (found := _sections(item, text))}
-    return sections or _fill("", root, _lines(text), 0)
+    filled = sections or _fill("", root, _lines(text), 0)
+    if len(root.properties()) == 1 and isinstance(filled, dict) and not any(filled.values()):
+        return filled | {name: _records(item, text) for name, item in lists.items()}
+    return filled
+
+
+def fitted(schema: Json, data: object) -> object:
+    """Put a forced object, or a list of them, in the schema's one list, if only that makes it an answer."""
+    fields = Shape(schema, schema).properties()
+    if len(fields) != 1 or conforms(schema, data):
+        return data
+    wrapped = dict.fromkeys(fields, data if isinstance(data, list) else [data])
+    is_list_of_objects = all(it.kind == "array" and it.item().node.get("required") for it in fields.values())
+    return wrapped if is_list_of_objects and conforms(schema, wrapped) else data
+
+
+def _records(item: Shape, text: str) -> list[Json]:
+    """Fill an item for each run of labelled lines. One starts where a label comes again, or the first tops a page."""
+    fields, pages = item.properties(), text.split(PAGE_BREAK)
+    singles = [name for name, shape in fields.items() if shape.kind != "array"]
+    runs: list[list[tuple[int, str, str]]] = []
+    for page, content in enumerate(pages, 1):
+        for line in (line for line in _lines(content) if ":" in line):
+            if not (name := next((name for name, shape in fields.items() if _matches(name, shape, [line])), None)):
+                continue
+            is_repeated = runs and name in singles and any(name == seen for _, seen, _ in runs[-1])
+            if not runs or is_repeated or ([name] == singles[:1] and runs[-1][-1][0] < page):
+                runs.append([])
+            runs[-1].append((page, name, line))
+    numbered = [name for name, shape in fields.items() if "page" in name and shape.kind == "integer" and pages[1:]]
+    return [
+        _fill_object(item, [line for *_, line in run], 1) | {name: run[-("last" in name)][0] for name in numbered}
+        for run in runs
+    ]
 
 
 def _sections(item: Shape, text: str) -> list[Json]:
@@ -108,16 +141,33 @@ def _fill(name: str, shape: Shape, lines: list[str], depth: int) -> object:
     if depth > _MAX_DEPTH:
         return shape.or_empty(None)
     if shape.kind == "object":
-        filled = {key: _fill(key, inner, lines, depth + 1) for key, inner in shape.properties().items()}
+        filled = _fill_object(shape, lines, depth)
         return None if shape.nullable and all(value in (None, "", []) for value in filled.values()) else filled
-    labels = [shape.node.get("description", "").partition("\n")[0], name]
-    found = next(filter(None, (_values(label, lines, shape.kind == "array") for label in labels)), [])
+    found = [match[1] for match in _matches(name, shape, lines)]
     if shape.kind == "array":
         return [_item(shape.item(), text) for text in found]
     return shape.or_empty(_convert(shape, found[0]) if found else None)
 
 
-def _values(label: str, lines: list[str], singular_too: bool) -> list[str]:
+def _fill_object(shape: Shape, lines: list[str], depth: int) -> Json:
+    """Fill each field. An object of texts that are named like the fields beside it gets their whole lines."""
+    fields, filled = shape.properties(), dict[str, object]()
+    for name, field in fields.items():
+        parts = field.properties()
+        if parts and all(part in fields.keys() - {name} and it.kind == "string" for part, it in parts.items()):
+            sources = {part: _matches(part, fields[part], lines) for part in parts}
+            filled[name] = {part: parts[part].or_empty(it[0].string if it else None) for part, it in sources.items()}
+        else:
+            filled[name] = _fill(name, field, lines, depth + 1)
+    return filled
+
+
+def _matches(name: str, shape: Shape, lines: list[str]) -> list[re.Match[str]]:
+    labels = [shape.node.get("description", "").partition("\n")[0], name]
+    return next(filter(None, (_labelled(label, lines, shape.kind == "array") for label in labels)), [])
+
+
+def _labelled(label: str, lines: list[str], singular_too: bool) -> list[re.Match[str]]:
     label = label.replace("_", " ").strip().rstrip(":")
     if not label:
         return []
@@ -126,7 +176,7 @@ def _values(label: str, lines: list[str], singular_too: bool) -> list[str]:
         forms += [label.removesuffix("s"), label.removesuffix("es"), re.sub("ies$", "y", label)]
     spellings = "|".join("[ _]+".join(map(re.escape, form.split())) for form in forms if form)
     pattern = re.compile(rf"(?:{spellings})(?!\w)\s*:?\s*(.*)", re.IGNORECASE)
-    return [match[1] for line in lines if (match := pattern.match(line))]
+    return list(filter(None, map(pattern.match, lines)))
 
 
 def _item(shape: Shape, text: str) -> object:

@@ -7,6 +7,8 @@ from typing import Any
 
 lazy import pypdfium2
 
+from agypool_sim.wire import PAGE_BREAK
+
 _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
@@ -69,7 +71,7 @@ def pdf_text(data: bytes, path: str) -> str:
         pages = [_page_text(document, number) for number in range(len(document))]
     except pypdfium2.PdfiumError as error:
         raise UnreadableFile(f"failed to read {path}: {error}") from None
-    return re.sub(r"\r\n?", "\n", "\n".join(pages))
+    return re.sub(r"\r\n?", "\n", f"\n{PAGE_BREAK}".join(pages))
 
 
 def _page_text(document: Any, number: int) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from agypool_sim.files import UnreadableFile, file_text, named_files
-from agypool_sim.wire import encode
+from agypool_sim.wire import PAGE_BREAK, encode
 
 
 class Job:
@@ -34,7 +34,7 @@ class Job:
         texts = [self.request]
         for path in self.files:
             with suppress(UnreadableFile):
-                texts.append(file_text(path))
+                texts.append(file_text(path).replace(PAGE_BREAK, ""))
         return "\n".join(texts)
 
     def draw(self, purpose: str) -> float:

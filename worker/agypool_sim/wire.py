@@ -7,6 +7,7 @@ from typing import Any
 Json = dict[str, Any]
 Release = tuple[int, ...]
 
+PAGE_BREAK = "\f"
 STDOUT, STDERR = 1, 2
 
 

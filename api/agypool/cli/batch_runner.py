@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from agypool.cli import views
-from agypool.cli.options import STDOUT, Common, Detach, Details, Explode, Output, Text
+from agypool.cli.options import STDOUT, Cite, Common, Detach, Details, Explode, Output, Text
 from agypool.cli.output import print_json, print_json_lines, print_text, say
 from agypool.cli.progress import exit_status, watch_batch
 from agypool.cli.sample_report import sample_report
@@ -27,6 +27,7 @@ from agypool.model.output import FORMATS
 from agypool.model.reasons import PauseReason
 from agypool.model.row import ROW_STATUSES
 from agypool.reports.export import check_target
+from agypool.reports.tabulator import Tabulator
 from agypool.submit.batch import Submission
 from agypool.system.output_files import refuse_inputs, will_be_kept
 
@@ -37,8 +38,9 @@ class BatchFlags:
     output: Annotated[Output, Parameter(help=f"The table to write: {FORMATS}. - is stdout.")] = None
     explode: Explode = None
     details: Details = False
+    cite: Cite = False
     detach: Detach = False
-    dry_run: Annotated[bool, Parameter(help="Check everything and queue nothing.")] = False
+    dry_run: Annotated[bool, Parameter(help="Check everything, say what it would cost, and queue nothing.")] = False
     fresh: Annotated[bool, Parameter(help="Start anew, and reuse nothing from earlier runs.")] = False
     max_tokens: Annotated[str | None, Parameter(help=BUDGET_HELP)] = None
     max_job_tokens: Annotated[int | None, Parameter(help="Fail a job once it has used so many tokens.")] = None
@@ -61,7 +63,7 @@ class BatchRunner:
             raise InvalidInput("-o - prints the rows, so it goes with neither --detach nor --json. Name a file.")
         self.output = output = None if flags.output == STDOUT else flags.output
         refuse_inputs(output, inputs)
-        self.target = export_target(output, flags.explode, flags.details) if output else None
+        self.target = export_target(output, flags.explode, flags.details, flags.cite) if output else None
         self.session = common.session(runs_agy=not flags.dry_run)
         self._foreground = Foreground(self.session)
         self.submitter = Submitter(self.session, None if flags.detach else self._foreground)
@@ -71,6 +73,7 @@ class BatchRunner:
         flags, output = self._flags, self.output
         for note in submission.notes:
             say(note)
+        Tabulator(submission.layout, flags.explode, flags.details, flags.cite)  # refuses what does not fit
         if flags.dry_run:
             return self._dry_run(submission)
         if submission.sampled_from:
@@ -117,12 +120,15 @@ class BatchRunner:
     def _finish(self, ended: Batch, already_done: int) -> Counter[str]:
         """Write the output, say how the batch went, and count its rows by status."""
         written = self._write(ended.id, self.target) if self.target else None
-        statuses = written or Counter(result.status for result in BatchHandle(self.session, ended.id).results())
+        statuses = written or +Counter[str](dict(ended.rows.items()))
         reused = ended.reused + already_done
         parts = [views.counted((status, statuses[status]) for status in ROW_STATUSES)]
+        parts += [f"{ended.unchecked:,} unchecked"] if ended.unchecked else []
         parts += [f"{reused:,} reused"] if reused else []
         parts += [f"{views.tokens(ended.usage)} in this batch"] if ended.usage else []
         say("; ".join(parts) + (f". Wrote {self._flags.output}." if written else "."))
+        for advice in views.review_advice(ended):
+            say(advice)
         lasting = (*PERMANENT_ERRORS, BUDGET)
         if transient := {code: count for code, count in ended.errors.items() if code not in lasting}:
             how = f"`agypool retry {ended.id}` queues these again" if ended.paused else "the same command retries these"
@@ -142,7 +148,9 @@ class BatchRunner:
         return statuses
 
     def _print_rows(self, batch_id: str) -> None:
-        print_json_lines(BatchHandle(self.session, batch_id).rows(self._flags.explode, self._flags.details))
+        print_json_lines(
+            BatchHandle(self.session, batch_id).rows(self._flags.explode, self._flags.details, self._flags.cite)
+        )
 
     def _sample(self, submission: Submission, start: Callable[[], StartedBatch], compare: bool) -> int:
         """Run a sample, and then the other batch of a comparison. Print the rows, a forecast and the comparison."""
@@ -153,8 +161,12 @@ class BatchRunner:
         ended, already_done = self._follow(start)
         Admin(self.session).refresh_quota()
         handle = BatchHandle(self.session, ended.id)
-        rows, status, comparison = list(handle.rows(self._flags.explode, details=True)), exit_status(ended), None
-        forecast = handle.forecast(submission.sampled_from - ended.total)
+        rows, status, comparison = (
+            list(handle.rows(self._flags.explode, True, self._flags.cite)),
+            exit_status(ended),
+            None,
+        )
+        forecast = handle.forecast(round(ended.total * (submission.sampled_from / submission.total - 1)))
         self._finish(ended, already_done)
         if compare:
             other, _ = self._follow(start)
@@ -170,8 +182,12 @@ class BatchRunner:
     def _dry_run(self, submission: Submission) -> int:
         if self.target:
             check_target(submission.kind, submission.layout, self.target)
-        jobs = [item.preview() for item in submission.items(0)] if self._common.json else []
+        cost = self.submitter.estimate(submission, self._flags.key, self._flags.fresh)
+        items = submission.items(0) if self._common.json else ()
+        jobs = [each.preview() | {"row": item.row} for item in items for each in (item, *item.others)]
         first = next(submission.items(0)).prepared
-        text = f"{submission.total:,} jobs are in order, and none was queued. The first, on {first.choice.model}:\n"
-        self._common.show({"total": submission.total, "jobs": jobs}, text + first.task.prompt[:1000])
+        total = submission.total + submission.extra_jobs
+        text = f"{total:,} jobs are in order, and none was queued.\n{views.estimate(cost)}\n"
+        text += f"The first, on {first.choice.model}:\n{first.task.prompt[:1000]}"
+        self._common.show({"total": total, **dict(cost), "jobs": jobs}, text)
         return 0

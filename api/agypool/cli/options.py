@@ -17,7 +17,8 @@ Output = Annotated[Path | None, Parameter(name=["--output", "-o"], allow_leading
 STDOUT = Path("-")
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 Explode = Annotated[str | None, Parameter(help="Write a row for each item of this list field.")]
-Details = Annotated[bool, Parameter(help="Add each row's job id, tokens and attempts.")]
+Details = Annotated[bool, Parameter(help="Add each row's job id, tokens, attempts, model and decision.")]
+Cite = Annotated[bool, Parameter(help="Add the page and the quote of each extracted field.")]
 Detach = Annotated[bool, Parameter(help="Print the id, and leave the work running.")]
 
 

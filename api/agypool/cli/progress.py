@@ -101,7 +101,7 @@ def report_job(job: Job) -> int:
 
 
 def exit_status(ended: Batch) -> int:
-    return 1 if ended.errors or ended.export_errors or ended.state != "ended" else 0
+    return 1 if ended.rows["failed"] or ended.export_errors or ended.state != "ended" else 0
 
 
 @contextmanager

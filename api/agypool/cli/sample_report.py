@@ -10,11 +10,12 @@ from agypool.model.batch import Batch, Comparison, Forecast
 def sample_report(
     rows: Sequence[dict[str, Any]], ended: Batch, forecast: Forecast | None, comparison: Comparison | None
 ) -> str:
-    columns = [column for column in rows[0] if column not in ("_job", "_attempts")]
+    columns = [column for column in rows[0] if column not in ("_job", "_attempts", "_model", "_reviewed")]
     cells = [["" if row[column] is None else row[column] for column in columns] for row in rows]
     lines = [views.table([columns, *cells], 40)]
     if ended.ran and ended.usage:
         each = "document" if ended.kind == "extract" else "row"
+        each = each if ended.total == sum(ended.rows.values()) else "job"
         lines.append(f"\n{ended.usage.total_tokens // ended.ran:,} tokens per {each}")
     if forecast:
         lines.append(f"Forecast: {views.forecast(forecast)}")

@@ -18,6 +18,7 @@ from agypool.model.outcome import State
 from agypool.model.quota import QuotaReading
 from agypool.model.wording import GROUP_NAMES, shorten
 from agypool.reports.overview import Overview, Spending
+lazy from agypool.submit.estimate import Estimate
 
 _BAR = 20
 
@@ -135,6 +136,7 @@ def batch(batch: Batch) -> str:
         "state": batch.shown_state,
         "held": "\n".join(map(hold, batch.holds)),
         "jobs": f"{batch.completed:,} of {batch.total:,} done: {counted(batch.counts.items())}",
+        "rows": counted([*batch.rows.items(), ("unchecked", batch.unchecked), ("reviewed", batch.reviewed)]),
         "reused": batch.reused,
         "errors": counted(commonest),
         "denied": counted(batch.denials),
@@ -143,6 +145,25 @@ def batch(batch: Batch) -> str:
         "export": "\n".join(failed_exports([batch])),
     }
     return _labelled(lines.items())
+
+
+def review_advice(batch: Batch) -> list[str]:
+    """Say what to do about the rows that cannot be trusted yet."""
+    doubtful = (
+        f"Review them in the console (`agypool up`), or edit the table and run `agypool correct {batch.id} FILE`."
+    )
+    unchecked = (
+        "An unchecked row is a scan with no text to check against. With agypool[ocr] installed, scans are checked."
+    )
+    return [advice for advice, count in ((doubtful, batch.rows["review"]), (unchecked, batch.unchecked)) if count]
+
+
+def estimate(cost: Estimate) -> str:
+    partly = f" ({cost.partly_reused:,} for some of their fields)" if cost.partly_reused else ""
+    failed = f", {cost.failed:,} that cannot run" if cost.failed else ""
+    basis = "the last run of this command" if cost.is_measured else "the inputs' sizes; --sample measures it"
+    expected = f"About {cost.tokens:,} tokens, going by {basis}." if cost.new else "It costs no tokens."
+    return f"Rows: {cost.new:,} new{partly}, {cost.reused:,} reused{failed}. {expected}"
 
 
 def limits(fleet: Fleet) -> str:

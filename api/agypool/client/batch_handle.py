@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -14,21 +14,25 @@ from pydantic import BaseModel, ValidationError
 from agypool.client.handle import AsyncHandle, Handle, in_thread, in_thread_as
 from agypool.client.outputs import Outputs, export_target
 from agypool.client.session import Session
-from agypool.client.waiting import BatchCompletions, BatchEnd, Timeout
+from agypool.client.waiting import BatchCompletions, BatchEnd, Timeout, assess_some
 from agypool.model.base import now
 from agypool.model.batch import Batch, Comparison, Forecast
 from agypool.model.budget import parse_budget
+from agypool.model.decision import Decision
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.outcome import State
-from agypool.model.row import ROW_STATUSES, UNASSESSED, Result, RowStatus
+from agypool.model.row import ROW_STATUSES, Result, RowStatus
 from agypool.model.schema_shape import json_types
+from agypool.model.tier import Choice
 from agypool.reports.comparison import compare
 from agypool.reports.overview import forecast_more, read_batch
 from agypool.reports.results import results
 from agypool.reports.tabulator import Tabulator
 from agypool.store import Store
 from agypool.store.deletion import Eraser
+lazy from agypool.reports.decisions import Decider
+lazy from agypool.reports.row_assessor import RowAssessor
 
 
 class BatchHandle(Handle):
@@ -42,7 +46,10 @@ class BatchHandle(Handle):
 
     def get(self) -> Batch:
         with self._store(starts_work=False) as store:
-            return read_batch(store, self.id)
+            batch = read_batch(store, self.id)
+            if batch.checking and batch.done == batch.total and assess_some(store, self.id):
+                return read_batch(store, self.id)
+            return batch
 
     def forecast(self, jobs: int) -> Forecast | None:
         """Estimate the tokens and time for so many more jobs like those that this batch has run."""
@@ -65,29 +72,37 @@ class BatchHandle(Handle):
             raise InvalidInput("`start` and `count` cannot be negative.")
         with self._store(starts_work=False) as store:
             header = store.batches.header(self.id)
-            if status not in (None, "failed"):
-                for _ in results(store, header, start, where=UNASSESSED):
-                    pass  # reading an answer runs its checks, which moves its row to the right index
+            if status:
+                RowAssessor(store, header).assess_all()  # which moves each row to the right index
             # The model's own validators can turn any answer into one for review, which no index knows.
             index = None if self._model and status == "review" else status
             found = map(self._as_model, results(store, header, start, None if status else count, index))
             yield from islice((result for result in found if status in (None, result.status)), count)
 
-    def rows(self, explode: str | None = None, details: bool = False) -> Iterator[dict[str, Any]]:
+    def rows(self, explode: str | None = None, details: bool = False, cite: bool = False) -> Iterator[dict[str, Any]]:
         """Give the rows that `export` would write."""
         with self._store(starts_work=False) as store:
             header = store.batches.header(self.id)
             self._session.settings.make_home()
-            tabulator = Tabulator(header.layout, explode, details)
+            tabulator = Tabulator(header.layout, explode, details, cite)
             with tabulator.table(results(store, header), self._session.settings.state) as (_, rows):
                 yield from rows
 
-    def export(self, path: str | Path, explode: str | None = None, details: bool = False) -> Counter[str]:
+    def export(
+        self, path: str | Path, explode: str | None = None, details: bool = False, cite: bool = False
+    ) -> Counter[str]:
         """Write the table in the format of the path's ending, at any time, and count the inputs in each status.
 
         A file that the pool did not write, or that has been edited, is first renamed: out.csv to out.1.csv.
         """
-        return Outputs(self._session).export(self.id, export_target(path, explode, details))
+        return Outputs(self._session).export(self.id, export_target(path, explode, details, cite))
+
+    def decide(self, decisions: Iterable[Decision | Mapping[str, Any]]) -> list[Result]:
+        """Accept, correct or undo, and give the rows as they then stand. One wrong decision stores nothing."""
+        parsed = [each if isinstance(each, Decision) else Decision.parse(each) for each in decisions]
+        with self._store(starts_work=False) as store:
+            found = Decider(store, store.batches.header(self.id)).decide(parsed)
+        return list(map(self._as_model, found))
 
     def comparison(self, timeout: Timeout = None) -> Comparison:
         """Compare the two batches of an extraction with `compare`, once `wait` would return for both."""
@@ -131,6 +146,13 @@ class BatchHandle(Handle):
     def _job_ids(self, store: Store, *where: str) -> Iterable[list[str]]:
         return store.rows.job_ids(self.id, *where)
 
+    def _read_again(self, store: Store, choice: Choice, rows: Collection[int]) -> int:
+        assessor = RowAssessor(store, store.batches.header(self.id))
+        if rows:
+            return assessor.read_again(sorted(rows), choice)
+        assessor.assess_all()
+        return sum(assessor.read_again([row.number for row in it], choice) for it in store.rows.walk(self.id, "review"))
+
     def _compared_ids(self) -> Sequence[str]:
         with self._store(starts_work=False) as store:
             if batch_ids := self._compared or store.batches.comparison_ids(self.id):
@@ -161,6 +183,7 @@ class AsyncBatchHandle(AsyncHandle[BatchHandle]):
     results = in_thread_as(list[Result], BatchHandle.results)
     rows = in_thread_as(list[dict[str, Any]], BatchHandle.rows)
     export = in_thread(BatchHandle.export)
+    decide = in_thread(BatchHandle.decide)
     pause = in_thread(BatchHandle.pause)
     resume = in_thread(BatchHandle.resume)
     cancel = in_thread(BatchHandle.cancel)

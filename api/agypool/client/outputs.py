@@ -20,10 +20,10 @@ from agypool.tables.write import writing
 log = logging.getLogger("agypool")
 
 
-def export_target(path: str | Path, explode: str | None, details: bool) -> ExportTarget:
+def export_target(path: str | Path, explode: str | None, details: bool, cite: bool = False) -> ExportTarget:
     if has_surrogates(absolute := str(Path(path).absolute())):
         raise InvalidInput(f"The path {printable(absolute)} is not valid UTF-8. Name another.")
-    return ExportTarget(path=absolute, explode=explode, details=details)
+    return ExportTarget(path=absolute, explode=explode, details=details, cite=cite)
 
 
 class Outputs:
@@ -38,7 +38,7 @@ class Outputs:
             try:
                 statuses = export(store, store.batches.header(batch_id), target, files)
             except (AgypoolError, OSError) as error:
-                if own and (own.target.explode, own.target.details) == (target.explode, target.details):
+                if own and own.target.options == target.options:
                     store.exports.finish(own, failure(own, error), [])
                 raise
             if own:

@@ -90,7 +90,7 @@ class Pool(AbstractContextManager["Pool"]):
     ) -> BatchHandle:
         """Submit one batch. All jobs are checked first, and one that is wrong queues nothing.
 
-        The keywords are job fields, and `fields`, `check`, `sample`, `pack` and `fresh` as for `extract`.
+        The keywords are job fields, and those of AnswerOptions, such as `fields` and `check`, as for `extract`.
         """
 
         if isinstance(jobs, str | Mapping | JobSpec):
@@ -213,10 +213,13 @@ class Pool(AbstractContextManager["Pool"]):
 
 
 def find_handle(pool: Pool, id_or_key: str) -> JobHandle | BatchHandle:
-    """Find the job, or else the batch, that has this id or key."""
+    """Find the job, or else the batch, that has this id or key, or else the latest job of a batch that has the key."""
     for find in (pool.job, pool.batch):
         with suppress(NotFound):
             return find(id_or_key)
+    with pool._session() as store:
+        if job_id := store.jobs.id_of_row(id_or_key):
+            return pool.job(job_id)
     raise _not_found(pool, "job or batch", id_or_key)
 
 

@@ -31,6 +31,7 @@ from agypool.submit.batch import (
     retry_transient,
 )
 from agypool.submit.code_review import NO_CHANGES, prepare_review
+from agypool.submit.estimate import Estimate, estimate
 from agypool.submit.prepare import JobLike, PreparedJob
 lazy from agypool.submit.extraction import Extraction
 
@@ -107,7 +108,7 @@ class Submitter:
             if not (budget or options.key or options.fresh or (key and store.batches.with_key(key))):
                 check_budget_not_spent(store, header)
             self._check_output_is_free(store, header, options)
-            earlier = self._begin(store, header, options.fresh)
+            earlier = self._begin(store, header, options.fresh, submission.extra_jobs)
             if earlier:
                 return self._go_on(store, earlier, submission, options)
             attached: set[str] = set()
@@ -123,7 +124,14 @@ class Submitter:
                     if was_erased and isinstance(error, OSError):  # the file that it was uploading went too
                         raise draft_erased(header.id) from None
                 raise
-        return StartedBatch(header.id, submission.total, 0)
+        return StartedBatch(header.id, submission.total + submission.extra_jobs, 0)
+
+    def estimate(self, submission: Submission, key: str | None, fresh: bool) -> Estimate:
+        """Tell what a batch would cost. A local pool that has never run is not started for this."""
+        if self._session.local and not self._session.local.paths.folder.exists():
+            return estimate(None, submission, key, fresh)
+        with self._session() as store:
+            return estimate(store, submission, key, fresh)
 
     def start_extraction(
         self, extraction: Extraction, from_command: bool = False, target: ExportTarget | None = None
@@ -158,9 +166,9 @@ class Submitter:
                     store.batches.link_comparison(ids["file"], ids["text"])
             yield started
 
-    def _begin(self, store: Store, header: BatchHeader, fresh: bool) -> BatchHeader | None:
+    def _begin(self, store: Store, header: BatchHeader, fresh: bool, extra_jobs: int) -> BatchHeader | None:
         """Create the batch's draft, or give the whole batch that its key names."""
-        while (batch_id := store.drafts.begin(header, fresh)) != header.id:
+        while (batch_id := store.drafts.begin(header, fresh, extra_jobs)) != header.id:
             store.drafts.await_owner(batch_id)
             Eraser(store, self._session.settings).discard_abandoned()
             if not store.drafts.is_draft(batch_id) and store.batches.exists(batch_id):
@@ -193,7 +201,7 @@ class Submitter:
         if (stored := store.drafts.stored_rows(header.id)) < header.total:  # a killed submit of format 1
             store.drafts.fill(header, new_jobs(store, header, stored, submission, False, set()), stored)
         self._schedule_output(store, header.id, options)
-        return StartedBatch(header.id, header.total, earlier.counts[State.SUCCEEDED] - earlier.reused)
+        return StartedBatch(header.id, earlier.total, earlier.counts[State.SUCCEEDED] - earlier.reused)
 
     def _attend(self, store: Store, batch_id: str) -> None:
         """Tie the batch to its foreground command, before any of it can run."""

@@ -7,19 +7,21 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 
 from agypool.client.outputs import Outputs
 from agypool.client.session import Session
 from agypool.model.batch import Batch
 from agypool.model.duration import parse_timedelta
-from agypool.model.errors import InvalidInput, PoolUnavailable
+from agypool.model.errors import Conflict, InvalidInput, PoolUnavailable
 from agypool.model.event import EVENT_ID, START, Event
 from agypool.model.job import Job
 from agypool.reports.overview import read_batch
 from agypool.store import Store
+lazy from agypool.reports.row_assessor import RowAssessor
 
 log = logging.getLogger("agypool")
 
@@ -48,6 +50,7 @@ class Wait[Seen](ABC):
         self._outage_began: float | None = None
         self._warned: set[str] = set()
         self._is_over = self._has_more = False
+        self._can_assess = True
 
     def __iter__(self) -> Iterator[Seen]:
         while True:
@@ -91,6 +94,14 @@ class Wait[Seen](ABC):
         self._warn_once(job)
         return job
 
+    def _look_at_batch(self, store: Store, read: Callable[[str], Batch]) -> Batch:
+        """Give the batch, after assessing some of its new answers. Workers do that too, but only after a while."""
+        batch = read(self._name)
+        if batch.checking and self._can_assess:
+            self._can_assess = assess_some(store, batch.id)
+            return read(self._name)
+        return batch
+
     def _warn_once(self, seen: Job | Batch) -> None:
         """Log a reason to wait that only a person can end, or a script would hang without a word."""
         why = seen.waiting
@@ -120,6 +131,16 @@ class Wait[Seen](ABC):
                 raise
         else:
             self._outage_began = None
+
+
+def assess_some(store: Store, batch_id: str) -> bool:
+    """Assess some of a batch's rows, and tell whether this process can. One without the file store can still wait."""
+    try:
+        with suppress(Conflict):  # it is a draft
+            RowAssessor(store, store.batches.header(batch_id)).assess_some()
+    except PoolUnavailable, OSError:
+        return False
+    return True
 
 
 class JobEnd(Wait[Job]):
@@ -171,9 +192,10 @@ class BatchEnd(Wait[Batch]):
     _has_looked = False
 
     def _look(self, store: Store, seconds: float) -> Batch:
-        if seconds and self._has_looked:
+        if seconds and self._has_looked and not self._has_more:
             store.batches.await_change(self._name, seconds)
-        batch = read_batch(store, self._name)
+        batch = self._look_at_batch(store, partial(read_batch, store))
+        self._has_more = bool(batch.checking)
         self._warn_once(batch)
         if batch.is_finished and self._session.local:
             self._write_outputs(batch.id)
@@ -191,13 +213,15 @@ class BatchCompletions(Wait[list[Job]]):
         self._given: set[str] = set()
 
     def _look(self, store: Store, seconds: float) -> list[Job]:
-        batch = store.batches.get(self._name)
-        job_ids, cursor = store.batches.ended_since(batch.id, self._cursor, 0 if batch.is_finished else seconds)
+        batch = self._look_at_batch(store, store.batches.get)
+        seconds = 0 if batch.is_finished else min(seconds, BatchEnd.rest) if batch.checking else seconds
+        job_ids, cursor = store.batches.ended_since(batch.id, self._cursor, seconds)
         records = store.jobs.records([job_id for job_id in dict.fromkeys(job_ids) if job_id not in self._given])
         ended = [record.job for record in records if record.job.state.ended]
         self._warn_once(batch)
         self._given.update(job.id for job in ended)
         self._cursor, self._has_more, self._is_over = cursor, bool(job_ids), batch.is_finished and not job_ids
+        self._has_more |= bool(batch.checking and self._can_assess)
         if self._is_over and self._session.local:
             self._write_outputs(batch.id)
         return ended

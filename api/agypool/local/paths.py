@@ -77,5 +77,5 @@ def has_work(store: Store) -> bool:
     free = (each for each in store.batches.backlogs(fleet) if not (fleet.paused or each.owner.pause_reason))
     # The leases last, since a job leaves its queue for one.
     return any(sum(each.queues.values()) or each.counts.get(State.WAITING) for each in free) or bool(
-        store.fleet.read().running
+        store.fleet.read().running or store.rows.unassessed_batches()
     )

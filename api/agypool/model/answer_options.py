@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from agypool.model.base import Input, option
 from agypool.model.pack import MAX_PACK
@@ -20,6 +20,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 Texts = Annotated[list[str], BeforeValidator(_as_list)]
+Names = Annotated[Texts, AfterValidator(split_at_commas)]
 
 
 class AnswerOptions(Input):
@@ -28,6 +29,8 @@ class AnswerOptions(Input):
         "items[name, qty int]'."
     )
     check: Texts = option("Mark a row for review unless these rules hold: 'abs(net + tax - total) < 0.02'.", [])
+    require: Names = option("Mark a row for review if one of these fields is null or empty: number,total.", [])
+    escalate: str | None = option("Have this tier read each doubtful row again, once, within the batch's budget.")
     sample: int | None = option("Do only so many inputs, to forecast the rest. The full run reuses them.", ge=1)
     pack: int = option(
         "Put up to so many small texts in one run: cheaper, perhaps less exact. One without a sound answer is redone.",

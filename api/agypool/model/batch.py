@@ -1,16 +1,21 @@
 """A batch: numbered jobs that are watched, paused and exported together."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import Field
 
+from agypool.model.answer_schema import definitions
 from agypool.model.base import Model
+from agypool.model.finding import TEXT_FIELD
 from agypool.model.holds import Hold
 from agypool.model.job import Usage, Waiting
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason
 from agypool.model.record import JobRecord
+from agypool.model.row import RowStatus
+from agypool.model.tier import Choice
 
 MAX_JOBS = 1_000_000
 MAX_EXCESS_FAILURES = 10
@@ -31,6 +36,12 @@ class TableLayout(Model):
     """Some job has no schema, so its answer is text."""
     checks: list[str] = Field(default_factory=list)
     verify: list[str] = Field(default_factory=list)
+    no_verify: list[str] = Field(default_factory=list)
+    require: list[str] = Field(default_factory=list)
+    each: str | None = None
+    merge: bool = False
+    """A row is a whole document, though its jobs may read parts."""
+    escalate: Choice | None = None
     types: dict[str, Any] = Field(default_factory=dict)
     """The ColumnType that the schema declares for each field."""
     left_out: bool = False
@@ -39,7 +50,12 @@ class TableLayout(Model):
     @property
     def identity(self) -> dict[str, Any]:
         """Give the part that tells one batch from another. The rest follows from the schema and the documents."""
-        return self.model_dump(include={"columns", "fields", "text", "checks", "verify"})
+        return self.model_dump(include={"columns", "fields", "text", "checks", "verify"}) | self.later_options
+
+    @property
+    def later_options(self) -> dict[str, Any]:
+        """Give the options that count only when they are set, so that stored batches are still found."""
+        return self.model_dump(include={"no_verify", "require", "each", "merge", "escalate"}, exclude_defaults=True)
 
 
 class BatchHeader(Model):
@@ -51,6 +67,7 @@ class BatchHeader(Model):
     key: str | None = None
     fingerprint: str
     total: int
+    """How many inputs it has."""
     group: str
     """The quota group of its first job, for the forecast."""
     created_at: datetime
@@ -62,11 +79,21 @@ class BatchHeader(Model):
     """The budgets that it was submitted with, of the batch and of its first job."""
     reuse_task: str | None = None
     """For an extraction, the part of its reuse keys that is the same for every document and model."""
+    answer_schema: dict[str, Any] | None = None
+    """The caller's schema, if all rows have the same."""
+    field_keys: dict[str, str] = Field(default_factory=dict)
+    """The `field_keys` of what its jobs answer."""
+
+    @cached_property
+    def definitions(self) -> dict[str, str | None]:
+        """Give the fields that a person can decide on, each with a hash of its type and hint if that is known."""
+        names = [*self.layout.fields, *([TEXT_FIELD] if self.layout.text else [])]
+        return dict.fromkeys(names) | definitions(self.answer_schema or {})
 
     @property
     def needs_assessment(self) -> bool:
         """Tell whether the batch's answers go through the checks that can mark a row for review."""
-        return bool(self.layout.checks or (self.kind == "extract" and self.layout.fields))
+        return bool(self.kind == "extract" or self.layout.checks or self.layout.require)
 
 
 class ExportTarget(Model):
@@ -75,6 +102,11 @@ class ExportTarget(Model):
     path: str
     explode: str | None = None
     details: bool = False
+    cite: bool = False
+
+    @property
+    def options(self) -> tuple[str | None, bool, bool]:
+        return self.explode, self.details, self.cite
 
 
 class Forecast(Model):
@@ -123,7 +155,15 @@ class Batch(Model):
     name: str = ""
     state: Literal["running", "waiting", "paused", "ended"]
     total: int
+    """How many jobs it has. A row has several with `merge`, `readings` or `escalate`."""
     counts: dict[State, int]
+    rows: dict[RowStatus, int] = Field(default_factory=dict)
+    checking: int = 0
+    """Rows whose new answer or decision is yet to be checked. The batch ends when the last one has been."""
+    unchecked: int = 0
+    """Rows that are `ok` although their document has no text to check against."""
+    reviewed: int = 0
+    """Rows that a person has accepted or corrected."""
     waiting: Waiting | None = None
     """The gravest of `holds`. A brief one counts only while no job is free to start."""
     holds: list[Hold] = Field(default_factory=list)
@@ -179,7 +219,7 @@ class Batch(Model):
     def is_finished(self) -> bool:
         """Tell whether a wait is over: the batch has ended, or has paused itself and runs nothing."""
         return self.state == "ended" or bool(
-            self.paused and self.paused.is_automatic and not self.counts[State.RUNNING]
+            self.paused and self.paused.is_automatic and not (self.counts[State.RUNNING] or self.checking)
         )
 
 

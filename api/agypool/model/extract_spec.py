@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from agypool.model.answer_options import AnswerOptions, Texts, split_at_commas
+from agypool.model.answer_options import AnswerOptions, Names, Texts
 from agypool.model.base import option
 from agypool.model.batch import ReadMode
 from agypool.model.budget import BUDGET_HELP, Budget
@@ -33,9 +33,13 @@ class ExtractSpec(AnswerOptions, WithJobOptions):
         "More instructions. Alone, it gives a text for each document, which exports to a folder."
     )
     pages: int | None = option("Split PDFs into parts of so many pages.", ge=1)
-    verify: Annotated[Texts, AfterValidator(split_at_commas)] = option(
-        "Mark a row for review unless these fields' values occur in the document's own text: number,total.", []
+    merge: bool = option("With `pages`, join the parts into one row for each document.", False)
+    each: str | None = option(
+        "Give a row for each such record in a document, such as 'invoice'.", min_length=1, max_length=200
     )
+    verify: Names = option("Also look for these text fields word for word, and doubt a row that cannot be checked.", [])
+    no_verify: Names = option("Do not look for these fields in the document, since they are computed.", [])
+    readings: int = option("With 2, read each document again in another way, and doubt what differs.", 1, ge=1, le=2)
     read: ReadMode = option(
         "How PDFs reach the model: file, or text for their text layer, which costs less and loses the layout.", "file"
     )
@@ -68,6 +72,14 @@ class ExtractSpec(AnswerOptions, WithJobOptions):
             raise InvalidInput("`compare` pays for each document twice, so it needs a `sample`.")
         if not self.is_structured and not (self.prompt and self.prompt.strip()):
             raise InvalidInput("Say what to extract: `fields`, `schema`, or `prompt` alone for a text per document.")
-        if self.verify and not self.is_structured:
-            raise InvalidInput("`verify` needs fields. Add `fields` or `schema`.")
+        given = {name for name in type(self).model_fields if getattr(self, name)}
+        given -= {"readings"} if self.readings == 1 else set()
+        if not self.is_structured and (names := given & {"verify", "no_verify", "each", "readings"}):
+            raise InvalidInput(f"`{min(names)}` needs fields. Add `fields` or `schema`.")
+        if self.compare and (names := given & {"readings", "escalate", "each", "merge"}):
+            raise InvalidInput(f"`compare` sets two single readings side by side, so it takes no `{min(names)}`.")
+        if self.merge and not self.pages:
+            raise InvalidInput("`merge` joins the parts that `pages` makes. Add `pages`, or leave it out.")
+        if names := set(self.verify) & set(self.no_verify):
+            raise InvalidInput(f"{min(names)!r} is in both `verify` and `no_verify`. Name it in one.")
         return self

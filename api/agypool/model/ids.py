@@ -15,15 +15,20 @@ def new_batch_id() -> str:
     return f"b-{secrets.token_hex(5)}"
 
 
-def row_job_id(batch_id: str, row_number: int) -> str:
-    """Make the id of the job that is submitted with a row. Rows count from 1."""
-    return f"j-{batch_id[2:]}-{row_number}"
+def row_job_id(batch_id: str, row_number: int, index: int = 0) -> str:
+    """Make the id of a row's first job, or of a later one. Rows count from 1."""
+    return f"j-{batch_id[2:]}-{row_number}" + (f"-{index + 1}" if index else "")
+
+
+def batch_of(job_id: str) -> str:
+    """Give the id of the batch that a row's job is in."""
+    return f"b-{job_id.split('-')[1]}"
 
 
 def row_number(job_id: str) -> int | None:
     """Give the number of the row that a job answers, or None for a job in no batch."""
     parts = job_id.split("-")
-    return int(parts[2]) if len(parts) == 3 else None
+    return int(parts[2]) if len(parts) > 2 else None
 
 
 def is_job_id(text: str) -> bool:

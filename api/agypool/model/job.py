@@ -113,6 +113,8 @@ class Job(Stored):
     waiting: Waiting | None = None
     response: str | None = None
     data: Any = None
+    quotes: dict[str, str] = Field(default_factory=dict, exclude_if=lambda quotes: not quotes)
+    """In an extraction, the words that the model says it took each field from."""
     outputs: list[StoredFile] = Field(default_factory=list)
     patch: str | None = None
     changed_files: list[str] = Field(default_factory=list)

@@ -14,6 +14,8 @@ from agypool.model.spec import Priority
 from agypool.model.task import Task
 from agypool.model.tier import Choice, quota_group
 
+SECOND_READING = 1
+
 
 class QueueKey(Stored):
     """One RQ queue. Gates, pauses and hosts apply to whole queues, so they move no jobs."""
@@ -45,6 +47,14 @@ class NextAttempt(Stored):
     """Earlier attempts in this conversation read all of the job's files."""
     read: list[str] = Field(default_factory=list)
     """The names of the files that they read, while that is not all of them."""
+
+
+class Known(Stored):
+    """The fields that earlier jobs have answered, which this job does not ask for."""
+
+    fields: list[str]
+    data: dict[str, Any]
+    quotes: dict[str, str]
 
 
 class JobRecord(Stored):
@@ -86,6 +96,11 @@ class JobRecord(Stored):
     """For an extraction, a hash of the document and of every option that shapes the answer."""
     reuse_document: list[Any] | None = None
     """The document's part of that hash, from which a retry on another model makes its own."""
+    question: str | None = None
+    """A hash of all that shapes the answer but the schema, the model and the pack. Jobs that share it share fields."""
+    known: Known | None = None
+    reading: int = 0
+    """Which of its row's readings the job is a part of: 0, SECOND_READING, or a later one by another model."""
     reused_through: str | None = None
     """The job that held the reused answer, if that had itself reused it."""
     fresh: bool = False
@@ -98,6 +113,12 @@ class JobRecord(Stored):
     @property
     def stored_files(self) -> list[str]:
         return [*self.files, *(file.sha256 for file in (*self.inherited, *self.job.outputs))]
+
+    @property
+    def pages(self) -> tuple[int, int] | None:
+        """Give the first and last page, if the job reads a part of a PDF."""
+        pages = self.reuse_document and self.reuse_document[1]
+        return (pages[0], pages[1]) if pages else None
 
     def is_over_budget(self, more_tokens: int = 0) -> bool:
         used = self.job.usage.total_tokens if self.job.usage else 0
@@ -149,8 +170,8 @@ class JobRecord(Stored):
 
     def reusing(self, other: Job, at: datetime) -> Self:
         """End the job as `other` ended, without a launch."""
-        kept = {name: getattr(other, name) for name in ("state", "response", "data", "error")}
-        record = self.replace(reused_through=other.id if other.reused_from else None)
+        kept = {name: getattr(other, name) for name in ("state", "response", "data", "quotes", "error")}
+        record = self.replace(reused_through=other.id if other.reused_from else None, known=None)
         return record.with_job(**kept, waiting=None, reused_from=other.reused_from or other.id, ended_at=at)
 
     def on_model(self, choice: Choice, reuse_task: str | None) -> Self:
@@ -160,7 +181,20 @@ class JobRecord(Stored):
             reuse = reuse_key(request_hash(reuse_task, choice.model, choice.effort), self.reuse_document)
         queue = self.queue.replace(group=quota_group(choice.model))
         moved = self.with_job(tier=choice.tier, model=choice.model)
-        return moved.replace(effort=choice.effort, queue=queue, reuse=reuse)
+        return moved.replace(effort=choice.effort, queue=queue, reuse=reuse, known=None)
+
+    def read_again(self, job_id: str, reading: int, host: str | None, at: datetime) -> Self:
+        """Make a new job that asks what this one did, by itself and not in a pack."""
+        job = self.job.model_dump(include={"key", "batch", "model", "timeout_seconds", "metadata", "left_out"})
+        document = self.reuse_document and [*self.reuse_document[:3], False, *self.reuse_document[4:]]
+        return type(self)(
+            job=Job(id=job_id, created_at=at, **job),
+            queue=self.queue.replace(host=host),
+            next_attempt=NextAttempt(timeout=self.job.timeout_seconds),
+            reuse_document=document,
+            reading=reading,
+            **self.model_dump(include={"max_attempts", "max_tokens", "files", "question", "fresh"}),
+        )
 
     def with_timeout(self, seconds: float) -> Self:
         return self.with_job(timeout_seconds=seconds).with_next_attempt(timeout=seconds)
@@ -180,8 +214,9 @@ class JobRecord(Stored):
 
 
 class NewJob(NamedTuple):
-    """A job of a batch that is ready to be stored, with the columns of its row."""
+    """A job of a batch that is ready to be stored, with the columns and the input key of its row."""
 
     record: JobRecord
     task: Task | None
     columns: dict[str, Any] | None = None
+    input: str | None = None

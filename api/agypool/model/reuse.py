@@ -13,3 +13,8 @@ def request_hash(task_json: str, model: str, effort: str | None) -> str:
 def reuse_key(request: str, document: list[Any]) -> str:
     """Join a `request_hash` with what names a document: its hash, its pages and how it is sent."""
     return digest([request, *document], 32)
+
+
+def input_key(content: list[Any]) -> str:
+    """Hash what a row is about, whatever is asked of it: for a document, its hash and its pages."""
+    return digest(content, 24)

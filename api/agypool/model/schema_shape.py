@@ -29,6 +29,11 @@ def json_types(root: _Schema, node: _Schema) -> set[str]:
     return _types(list(_branches(root, [node])))
 
 
+def is_choice(root: _Schema, node: _Schema) -> bool:
+    """Tell whether the model picks the node's value from a few, and so does not copy it."""
+    return "boolean" in json_types(root, node) or any("enum" in it or "const" in it for it in _branches(root, [node]))
+
+
 def schema_columns(schema: _Schema) -> dict[str, list[str] | None]:
     """Name the columns of a structured answer. A list's column has the names of its items' parts."""
     columns: dict[str, list[str] | None] = {}

@@ -36,6 +36,7 @@ class Task(Stored):
     slash_commands: bool = False
     answer_schema: dict[str, Any] | None = None
     files: list[StoredFile] = Field(default_factory=list)
+    asks_for_quotes: bool = False
     must_read: bool = False
     """An answer counts only if the model got all of the files."""
     dir: str | None = None

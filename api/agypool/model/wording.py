@@ -1,6 +1,7 @@
 """Words and shortens what every interface shows to people."""
 
 import re
+from collections.abc import Sequence
 
 GROUP_NAMES = {
     "gemini": "Gemini",
@@ -26,3 +27,10 @@ def for_simulated_pool(message: str) -> str:
         return quoted[0] if is_done else f"`{quoted[1]} --simulate{quoted[2] or ''}`"
 
     return _COMMAND.sub(flagged, message)
+
+
+def joined_text(parts: Sequence[tuple[str | None, str]]) -> str:
+    """Join the texts of a document's parts, each of which is given after its pages."""
+    if len(parts) == 1:
+        return parts[0][1]
+    return "\n".join(f"<!-- pages {pages} -->\n\n{text.strip()}\n" for pages, text in parts)

@@ -51,12 +51,12 @@ class GrantChecker(JobPreparer):
             raise Forbidden("An upload is kept in the file store, so it cannot hold passwords. Name a file in a root.")
         return self._grants.path(path)
 
-    def check_stored(self, job_ids: Iterable[Sequence[str]]) -> None:
+    def check_stored(self, job_ids: Iterable[Sequence[str]], also_succeeded: bool) -> None:
         for chunk in job_ids:
             for loaded in self._store().jobs.load_many(chunk):
                 if loaded.unsupported:
                     raise Forbidden("A later agypool submitted this work, so this server cannot check its grants.")
-                if loaded.task and loaded.record.job.state is not State.SUCCEEDED:
+                if loaded.task and (also_succeeded or loaded.record.job.state is not State.SUCCEEDED):
                     self._check_task(loaded.task)
 
     def prepare(self, spec: JobSpec) -> PreparedJob:

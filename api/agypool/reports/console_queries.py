@@ -13,8 +13,9 @@ from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.page import Page, take_page
 from agypool.reports import preview
+from agypool.reports.outcome import result_of
 from agypool.reports.overview import Failure, read_batch, with_forecast
-from agypool.reports.results import result_of, results
+from agypool.reports.results import results
 from agypool.store import Store, pagination
 
 PAGE_SIZE = 25
@@ -48,7 +49,7 @@ class ConsoleQueries:
             if where == State.RUNNING:
                 jobs = [job for job in _running(store) if job.batch == batch_id]
                 rows = store.rows.of_jobs(jobs)
-                found = [result_of(rows[job.id], job) for job in jobs if job.id in rows]
+                found = [result_of(header, rows[job.id], job) for job in jobs if job.id in rows]
                 page = Page(sorted(found, key=lambda result: result.number), None)
             else:
                 walk = results(store, header, start, PAGE_SIZE + 1, where)

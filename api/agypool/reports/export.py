@@ -11,7 +11,9 @@ from agypool.model.batch import BatchHeader, ExportTarget, TableLayout
 from agypool.model.errors import InvalidInput
 from agypool.model.output import FORMATS, Origin
 from agypool.model.row import Result
-from agypool.reports.results import result_of, rows_with_jobs
+from agypool.model.wording import joined_text
+from agypool.reports.outcome import result_of
+from agypool.reports.results import rows_with_jobs
 from agypool.reports.tabulator import Tabulator
 from agypool.store import Store
 from agypool.system.output_files import OutputFiles, content_hash
@@ -24,7 +26,7 @@ _UNFINISHED = "_unfinished.csv"
 def check_target(kind: str, layout: TableLayout, target: ExportTarget) -> None:
     """Refuse an output that cannot be written. Call this before anything is queued."""
     path = Path(target.path)
-    Tabulator(layout, target.explode)
+    Tabulator(layout, *target.options)
     if not is_folder(kind, layout, path):
         check_output(path)
         return
@@ -40,7 +42,8 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
     """Write the batch, and give the number of inputs in each status."""
     check_target(header.kind, header.layout, target)
     path, statuses = Path(target.path), Counter[str]()
-    is_partial = store.exports.is_sample(header.id) or store.batches.get(header.id).completed < header.total
+    batch = store.batches.get(header.id)
+    is_partial = store.exports.is_sample(header.id) or batch.completed < batch.total
     files.origin = Origin.PARTIAL if is_partial else Origin.RESULT
     in_the_way = content_hash(path)
 
@@ -48,7 +51,7 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
         for row, record in rows_with_jobs(store, header):
             if in_the_way in record.files:
                 raise _is_a_document(path)
-            statuses[(result := result_of(row, record.job)).status] += 1
+            statuses[(result := result_of(header, row, record.job)).status] += 1
             yield result
 
     if is_folder(header.kind, header.layout, path):
@@ -56,7 +59,7 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
         hashes = {sha256 for stored in sources.values() for sha256 in stored}
         _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns, files)
     else:
-        tabulator = Tabulator(header.layout, target.explode, target.details)
+        tabulator = Tabulator(header.layout, *target.options)
         with wrap_os_errors(path), tabulator.table(counted(), path.resolve().parent) as (columns, rows):
             write_table(path, columns, rows, files.put)
     return statuses
@@ -78,16 +81,15 @@ def _write_texts(
     columns: list[str],
     files: OutputFiles,
 ) -> None:
-    """Write each document's text once all its parts are done. A table beside the texts names what is missing."""
+    """Write each document's text once all its parts are done. A table beside them names what is not `ok`."""
     folder.mkdir(exist_ok=True)
     unfinished = []
     for label, group in groupby(found, key=lambda result: result.row["_file"]):
         parts = list(group)
-        if missing := [part for part in parts if part.status != "ok"]:
-            unfinished += [part.row | {"_status": part.status, "_error": part.error} for part in missing]
+        unfinished += [it.row | {"_status": it.status, "_error": it.error} for it in parts if it.status != "ok"]
+        if any(part.value is None for part in parts):
             continue
-        marked = (f"<!-- pages {part.row['_pages']} -->\n\n{part.value.strip()}\n" for part in parts)
-        target, text = folder / names[label], "\n".join(marked) if len(parts) > 1 else parts[0].value
+        target, text = folder / names[label], joined_text([(part.row.get("_pages"), part.value) for part in parts])
         # By content, since the command may run in another folder than the one that named the documents.
         if content_hash(target) in sources and target.read_bytes() != text.encode(errors="backslashreplace"):
             raise _is_a_document(target)

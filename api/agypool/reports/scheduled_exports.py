@@ -45,6 +45,7 @@ def failure(scheduled: Export, error: Exception) -> str:
         cause = f"The export broke off with {error!r:.200}."
     command = ["agypool", "export", scheduled.batch_id, "-o", target.path]
     command += (["--explode", target.explode] if target.explode else []) + (["--details"] if target.details else [])
+    command += ["--cite"] if target.cite else []
     return f"{cause} `{shlex.join(command)}` tries again."
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from agypool.model.batch import TableLayout
 from agypool.model.column_type import ColumnType
 from agypool.model.errors import InvalidInput, did_you_mean
-from agypool.model.job import Job
+from agypool.model.finding import TEXT_FIELD, is_within
 from agypool.model.row import Result
 from agypool.tables.typed_rows import TypedRows
 
@@ -21,7 +21,9 @@ _Row = dict[str, Any]
 class Tabulator:
     """An answer's column never takes the name of one of the caller's. A key that the schema lacks gets a column too."""
 
-    def __init__(self, layout: TableLayout, explode: str | None = None, details: bool = False) -> None:
+    def __init__(
+        self, layout: TableLayout, explode: str | None = None, details: bool = False, cite: bool = False
+    ) -> None:
         if explode is not None and layout.fields.get(explode) is None:
             lists = [name for name, parts in layout.fields.items() if parts is not None]
             raise InvalidInput(
@@ -31,6 +33,7 @@ class Tabulator:
         self._last: dict[str, ColumnType] = {"_status": "string", "_error": "string"}
         if details:
             self._last |= {"_job": "string", "_tokens": None, "_attempts": "integer"}
+            self._last |= {"_model": "string", "_reviewed": "string"}
             self._last |= {"_left_out": "string"} if layout.left_out else {}
         self._types: dict[str, ColumnType] = dict.fromkeys(layout.columns)
         parts = layout.fields.get(explode or "") or []
@@ -45,7 +48,8 @@ class Tabulator:
             else:
                 kinds = kind if isinstance(kind, dict) else {}
                 self._types |= {column: kinds.get(part) for part, column in self._parts.items()}
-        self._text = self._name("response") if layout.text or not layout.fields else None
+        self._cited = self._cite(layout) if cite else {}
+        self._text = self._name(TEXT_FIELD) if layout.text or not layout.fields else None
         self._types |= {self._text: None} if self._text else {}
         self._most_columns = len(self._types) + _MOST_EXTRA_COLUMNS
 
@@ -66,19 +70,50 @@ class Tabulator:
                 row[self._text] = result.value
             else:
                 self._place(row, {name: data[name] for name in data if name != self._explode}, self._fields, "answer")
+            row |= self._citations(result, {name: name for name in self._fields}, self._fields) if self._cited else {}
             if self._details:
-                row |= {"_job": job.id, "_tokens": _tokens(job), "_attempts": len(job.attempts)}
+                row |= {"_job": job.id, "_tokens": _tokens(result), "_attempts": len(job.attempts)}
+                row |= {"_model": job.model, "_reviewed": result.reviewed}
                 row |= {"_left_out": ", ".join(job.left_out) or None} if self._layout.left_out else {}
             if self._explode is None:
                 yield row
                 continue
             items = data.get(self._explode)
             # An input with no items keeps its row.
-            for item in (items or [None]) if isinstance(items, list) else [items]:
+            for index, item in enumerate((items or [None]) if isinstance(items, list) else [items]):
+                path = f"{self._explode}[{index}]"
                 if isinstance(item, dict) and self._parts:
-                    yield self._place(dict(row), item, self._parts, self._explode)
+                    cited = self._citations(result, {part: f"{path}.{part}" for part in item}, self._parts)
+                    yield self._place(row | cited, item, self._parts, self._explode)
+                elif item is None:
+                    yield row
                 else:
-                    yield row if item is None else self._place(dict(row), {self._explode: item}, self._fields, "answer")
+                    cited = self._citations(result, {self._explode: path}, self._fields)
+                    yield self._place(row | cited, {self._explode: item}, self._fields, "answer")
+
+    def _cite(self, layout: TableLayout) -> dict[str, tuple[str, str]]:
+        """Put a column for the page and one for the quote after each field's, and give the two by the field's."""
+        if "_file" not in layout.columns or not layout.fields:
+            raise InvalidInput("`cite` gives the page and quote of a document's fields, and this batch has none.")
+        own, cited, types = {*self._fields.values(), *self._parts.values()}, {}, dict[str, ColumnType]()
+        for column, kind in self._types.items():
+            types[column] = kind
+            if column in own:
+                cited[column] = page, quote = self._name(f"{column}_page"), self._name(f"{column}_quote")
+                types |= {page: "integer", quote: "string"}
+        self._types = types
+        return cited
+
+    def _citations(self, result: Result, paths: dict[str, str], columns: dict[str, str]) -> _Row:
+        """Give the cells that cite the values at these paths. A list or an object is cited by its first value."""
+        cells: _Row = {}
+        for name, path in paths.items() if self._cited else ():
+            inner = (each for at, each in result.evidence.items() if is_within(at, path))
+            is_single = not isinstance(self._types.get(columns.get(name, "")), list | dict)
+            found = result.evidence.get(path) or (None if is_single else next(inner, None))
+            if found and (cited := self._cited.get(columns.get(name, ""))):
+                cells |= zip(cited, (found["page"], found["quote"]), strict=True)
+        return cells
 
     def _place(self, row: _Row, values: _Row, columns: dict[str, str], prefix: str) -> _Row:
         """Put values in their columns of the row, and add a column for each new key."""
@@ -100,7 +135,5 @@ class Tabulator:
         return name
 
 
-def _tokens(job: Job) -> int | str | None:
-    if job.usage and job.usage_is_share:
-        return f"{job.usage.total_tokens} (share)"
-    return job.usage.total_tokens if job.usage else None
+def _tokens(result: Result) -> int | str | None:
+    return f"{result.tokens} (share)" if result.job.usage and result.job.usage_is_share else result.tokens

@@ -24,6 +24,7 @@ from agypool.store.migration import FORMAT, upgrade
 from agypool.store.payer import PayerStore
 from agypool.store.quota import QuotaStore
 from agypool.store.reuse import ReuseStore
+from agypool.store.reviews import ReviewStore
 from agypool.store.rows import RowStore
 from agypool.store.scripts import ScriptRunner
 from agypool.store.server import ServerInfo
@@ -39,6 +40,7 @@ class Store:
         self.foreground = ForegroundLeases(self.scripts)
         self.chats = ChatStore(self.scripts)
         self.rows = RowStore(self.scripts)
+        self.reviews = ReviewStore(self.scripts)
         self.fleet = FleetStore(self.scripts)
         self.quota = QuotaStore(self.scripts, self.fleet)
         self.jobs = JobStore(self.scripts, self.fleet)

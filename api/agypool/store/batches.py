@@ -12,13 +12,14 @@ from agypool.model.ids import is_batch_id
 from agypool.model.job import Usage
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason
+from agypool.model.row import ROW_STATUSES, UNASSESSED
 from agypool.store import keys
 from agypool.store.backlogs import batch_backlog, owner_of, pool_backlogs
 from agypool.store.counters import labelled
 from agypool.store.drafts import ERASING
 from agypool.store.fleet import FleetStore
 from agypool.store.jobs import JobStore
-from agypool.store.rows import CHUNK, RowStore
+from agypool.store.rows import CHUNK, RowStore, queue_counts
 from agypool.store.scripts import ScriptRunner
 from agypool.store.write import Write, urgent_write
 
@@ -45,7 +46,9 @@ class BatchStore:
 
     def get(self, batch_id: str) -> Batch:
         pipe = self._redis.pipeline().hgetall(keys.BATCH + batch_id).hget(keys.HELD, batch_id)
-        fields, payer, queues = pipe.smembers(keys.BATCH + batch_id + keys.BATCH_QUEUES).execute()
+        pipe.smembers(keys.BATCH + batch_id + keys.BATCH_QUEUES)
+        queue_counts(pipe, batch_id, (UNASSESSED, "unchecked", "reviewed", *ROW_STATUSES))
+        fields, payer, queues, checking, unchecked, reviewed, *statuses = pipe.execute()
         header = BatchHeader.model_validate_json(_existing(batch_id, fields)["header"])
         owner = owner_of(batch_id, fields, payer)
         counts, holds = self._standing(owner, fields, queues)
@@ -58,8 +61,12 @@ class BatchStore:
             kind=header.kind,
             name=header.name,
             state="ended" if "ended_at" in fields else "paused" if owner.pause_reason else open_state,
-            total=header.total,
+            total=header.total + int(fields.get("extra_jobs", 0)),
             counts=counts,
+            rows=dict(zip(ROW_STATUSES, statuses, strict=True)),
+            checking=checking,
+            unchecked=unchecked,
+            reviewed=reviewed,
             waiting=waiting,
             holds=holds,
             errors=labelled(fields, "error"),
@@ -149,6 +156,9 @@ class BatchStore:
     def cancel(self, batch_id: str) -> None:
         # It is paused first, so that nothing starts or runs on while a long batch is gone through.
         self.pause(batch_id, PauseReason.CANCEL)
+        write = self._guarded(batch_id)
+        write.hset(keys.BATCH + batch_id, "is_cancelled", "1")
+        self._scripts.commit(write)
         for job_ids in self._rows.job_ids(batch_id, "pending"):
             self._jobs.cancel(job_ids)
         # Format 1 could hold a batch with only some of its rows, which would otherwise never end.

@@ -7,6 +7,7 @@ from itertools import batched
 
 from redis import ResponseError
 
+from agypool.model.base import digest
 from agypool.model.batch import BatchHeader
 from agypool.model.deletion import Erased
 from agypool.model.errors import Conflict
@@ -131,7 +132,8 @@ class Eraser:
             return False
         store.exports.forget(batch_id)
         for chunk in store.rows.walk(batch_id):
-            self._forget_jobs([job_id for row in chunk for job_id in row.jobs], lambda _: True)
+            for job_ids in batched((job_id for row in chunk for job_id in row.jobs), CHUNK, strict=False):
+                self._forget_jobs(job_ids, lambda _: True)
             store.rows.delete(batch_id, chunk)
             store.drafts.renew(batch_id)
         while files := store.drafts.release_files(batch_id):
@@ -139,7 +141,7 @@ class Eraser:
         write = urgent_write()
         for queue in self._redis.smembers(key + keys.BATCH_QUEUES):
             write.step("delete_queue", queue)
-        write.unlink(key, key + keys.BATCH_QUEUES, f"{key}:ended", keys.ABANDONED + batch_id)
+        write.unlink(key, key + keys.BATCH_QUEUES, key + keys.SPOT_CHECKS, f"{key}:ended", keys.ABANDONED + batch_id)
         write.zrem(keys.DRAFTS, batch_id)
         _unlist(write, batch_id)
         store.scripts.commit(write)
@@ -162,6 +164,8 @@ class Eraser:
                 write.zrem(keys.DUE, loaded.id)
                 for lock in record.locks:
                     write.step("leave_lock_queue", lock, loaded.id)
+            if record.job.batch and record.job.key:
+                write.step("unset_if", keys.ROW_KEYS, digest(record.job.key), loaded.id)
             earlier = filter(None, (record.reused_through, record.job.reused_from))
             write.step("restore_reuse", record.reuse or "", loaded.id, *earlier)
             for sha256 in record.stored_files:

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import batched, chain, groupby, islice, starmap
 from typing import Any
 
 from agypool.model.batch import BatchHeader
 from agypool.model.errors import AgypoolError, Conflict
+from agypool.model.ids import row_number
 from agypool.model.outcome import CANCELLED
 from agypool.model.record import NewJob
 from agypool.store import keys, rows, transitions
@@ -27,7 +28,7 @@ class DraftStore:
         self._scripts = scripts
         self._redis = scripts.redis
 
-    def begin(self, header: BatchHeader, fresh: bool = False) -> str:
+    def begin(self, header: BatchHeader, fresh: bool = False, extra_jobs: int = 0) -> str:
         """Create the draft, unless its key names a batch and `fresh` is false. Give the id of whichever stands."""
         write = Write()
         # A fresh batch takes its key only when it starts, since until then the earlier one stands.
@@ -36,6 +37,7 @@ class DraftStore:
             write.hset(keys.BATCH_KEYS, header.key, header.id)
         fields: dict[Any, Any] = {"header": header.model_dump_json(), "total": header.total, "rows": 0}
         fields |= {"draft": STORING, "assess": int(header.needs_assessment)}
+        fields |= {"extra_jobs": extra_jobs} if extra_jobs else {}
         write.hset(
             keys.BATCH + header.id, mapping=fields | ({"max_tokens": header.max_tokens} if header.max_tokens else {})
         )
@@ -53,9 +55,11 @@ class DraftStore:
         self._scripts.commit(write, replicate=False)
 
     def fill(self, header: BatchHeader, jobs: Iterator[NewJob], start: int = 0) -> None:
-        """Add the rows, each with its job, and start the batch. A batch of format 1 may have `start` rows already."""
+        """Add the rows, each with its jobs, and start the batch. A batch of format 1 may have `start` rows already."""
         key = keys.BATCH + header.id
-        numbered = enumerate(jobs, start + 1)
+        numbered = (
+            (number or 0, list(own)) for number, own in groupby(jobs, lambda new: row_number(new.record.job.id))
+        )
         draft = STORING if self.is_draft(header.id) else None
         # Redis takes one chunk while the next is being made.
         with ThreadPoolExecutor(1) as sender:
@@ -65,8 +69,9 @@ class DraftStore:
                 write.skip_if_applied(key)
                 write.expect(key, rows=str(stored), draft=draft)
                 while some := dict(islice(chunk, AT_A_TIME)):
-                    rows.add(write, header.id, ((at, new.record.job.id, new.columns) for at, new in some.items()))
-                    transitions.create_all(write, list(some.values()))
+                    rows.add(write, header.id, starmap(_new_row, some.items()), bool(header.layout.each))
+                    for together in batched(chain(*some.values()), CHUNK, strict=False):
+                        transitions.create_all(write, together)
                 count = min(stored + CHUNK, header.total)
                 write.hset(key, mapping={"rows": count, "total": header.total, "rev": write.rev})
                 if count == header.total:
@@ -113,6 +118,10 @@ def draft_erased(batch_id: str) -> AgypoolError:
         "Nothing was queued.",
         CANCELLED,
     )
+
+
+def _new_row(number: int, jobs: list[NewJob]) -> rows.NewRow:
+    return number, [new.record.job.id for new in jobs], jobs[0].columns, jobs[0].input
 
 
 def _start(write: Write, header: BatchHeader) -> None:

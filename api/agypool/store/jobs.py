@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from agypool.model.base import now
+from agypool.model.base import digest, now
 from agypool.model.errors import NotFound
 from agypool.model.fleet import Fleet
 from agypool.model.holds import Work, hold
@@ -49,6 +49,10 @@ class JobStore:
 
     def id_of(self, id_or_key: str) -> str | None:
         return next(filter(self.exists, (id_or_key, new_job_id(id_or_key))), None)
+
+    def id_of_row(self, key: str) -> str | None:
+        """Give the latest job that has this key in a batch."""
+        return self._redis.hget(keys.ROW_KEYS, digest(key)) or None
 
     def exists(self, job_id: str) -> bool:
         return is_job_id(job_id) and bool(self._redis.exists(keys.JOB + job_id))
@@ -137,13 +141,8 @@ class JobStore:
         written = 0
         while job_ids:
             writes = {loaded.id: write for loaded in self.load_many(job_ids) if (write := write_for(loaded))}
-            together = Write()
-            for write in writes.values():
-                together.absorb(write)
-            if not writes or self._scripts.commit(together).applied:
-                return written + len(writes)
-            commits = self._scripts.commit_all(list(writes.values()))
-            job_ids = [job_id for job_id, commit in zip(writes, commits, strict=True) if not commit.applied]
+            applied = self._scripts.commit_each(list(writes.values()))
+            job_ids = [job_id for job_id, is_applied in zip(writes, applied, strict=True) if not is_applied]
             written += len(writes) - len(job_ids)
         return written
 

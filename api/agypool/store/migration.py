@@ -77,7 +77,7 @@ def _add_next_rows(scripts: ScriptRunner, batch_id: str) -> bool:
         write.hdel(key, "filled")  # which also stops an old process that is still adding jobs
     for record_json, *_ in scripts.run("read", *numbers):
         job = JobRecord.model_validate_json(record_json).job
-        rows.add(write, batch_id, [(numbers[job.id], job.id, json.loads(record_json).get("row"))])
+        rows.add(write, batch_id, [(numbers[job.id], [job.id], json.loads(record_json).get("row"), None)])
         rows.update(write, job)
     scripts.commit(write)
     return True

@@ -22,8 +22,7 @@ def jobs(
     """Walk the jobs in these states, newest first, or those of a batch in input order."""
     found: Iterator[tuple[str, str]]
     if batch_id:
-        chunks = store.rows.walk(batch_id, after=int(cursor.partition(":")[0]))
-        found = ((str(row.number - 1), row.job_id) for chunk in chunks for row in chunk)
+        found = _in_batch(store, batch_id, cursor)
     else:
         # Whether a queued or running job waits is known only once it is read.
         found = job_ids(store, {*states, State.QUEUED, State.RUNNING} if State.WAITING in states else states, cursor)
@@ -48,6 +47,15 @@ def failed_single_jobs(store: Store, search: int, most: int) -> list[Job]:
     """Give the failed jobs in no batch, from among the latest `search` failures."""
     latest = store.scripts.redis.zrevrange(keys.JOBS + State.FAILED, 0, search - 1)
     return [record.job for record in store.jobs.records([name for name in latest if not row_number(name)][:most])]
+
+
+def _in_batch(store: Store, batch_id: str, cursor: str) -> Iterator[tuple[str, str]]:
+    """Walk a batch's job ids. The cursor is how many rows come before and, within a row, the job's id."""
+    after, _, first_id = cursor.partition(":")
+    for chunk in store.rows.walk(batch_id, after=int(after)):
+        for row in chunk:
+            for job_id in row.jobs[row.jobs.index(first_id) if first_id in row.jobs else 0 :]:
+                yield str(row.number - 1) + ("" if job_id == row.jobs[0] else f":{job_id}"), job_id
 
 
 def _newest_first(store: Store, indexes: list[str], cursor: str) -> Iterator[tuple[str, str]]:

@@ -1,38 +1,48 @@
 """The rows of batches. A row holds its input, its status and its findings, and names the jobs that answered it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from agypool.model.batch import MAX_JOBS
+from agypool.model.decision import StoredDecision
+from agypool.model.finding import Finding
 from agypool.model.ids import row_number
 from agypool.model.job import Job
-from agypool.model.row import DOCUMENT_MISSING, ROW_STATUSES, UNASSESSED, Finding, Row, RowStatus, status_of
+from agypool.model.row import ROW_STATUSES, Row, RowStatus
 from agypool.store import keys
 from agypool.store.scripts import ScriptRunner
 from agypool.store.write import Write, urgent_write
 
 CHUNK = 250
 """This many rows or jobs go in one write or read: enough to share a round trip, too few to hold up a claim."""
-_READER_FIRST_MS = 5000
-"""A caller that waits for a batch usually reads it, and so assesses it, within this time."""
-_ASSESS_AGAIN_MS = 300_000
+_READER_FIRST_MS = 1000
+"""A caller that waits for a batch assesses its rows within this time, unless it falls behind."""
+_TAKEN_FOR_MS = 10_000
+NewRow = tuple[int, Sequence[str], dict[str, Any] | None, str | None]
+"""A row's number, its jobs' ids, its columns and its input key."""
 
 
-def add(write: Write, batch_id: str, new_rows: Iterable[tuple[int, str, dict[str, Any] | None]]) -> None:
-    """Store pending rows, each given as its number, its job's id and its columns."""
+def add(write: Write, batch_id: str, new_rows: Iterable[NewRow], has_records: bool = False) -> None:
+    """Store pending rows. Those that may have several records are numbered with gaps, and so need an index of all."""
     index: list[int] = []
-    for number, job_id, columns in new_rows:
-        given = ("columns", to_json(columns)) if columns else ()
-        write.step("HSET", f"{keys.ROW}{batch_id}:{number}", "jobs", job_id, "status", "pending", *given)
+    for number, job_ids, columns, input_key in new_rows:
+        fields: list[Any] = ["jobs", " ".join(job_ids), "status", "pending"]
+        fields += ("columns", to_json(columns)) if columns else ()
+        fields += ("input", input_key) if input_key else ()
+        fields += ("open", len(job_ids)) if len(job_ids) > 1 else ()
+        write.step("HSET", f"{keys.ROW}{batch_id}:{number}", *fields)
         index += (number, number)
-    write.step("ZADD", f"{keys.ROWS}{batch_id}:pending", *index)
+    for name in ("pending", "all") if has_records else ("pending",):
+        write.step("ZADD", f"{keys.ROWS}{batch_id}:{name}", *index)
 
 
 def update(write: Write, job: Job) -> None:
-    """Make the job's row follow the job, which has ended or is being retried."""
-    write.step("update_row", job.batch, row_number(job.id), job.state.value, job.error_code)
+    """Make the job's row follow the job, which has ended or is to run."""
+    number = row_number(job.id)
+    write.step("update_row", job.batch, number, job.state.value, job.error_code)
+    if job.denials:
+        write.step("ZADD", f"{keys.ROWS}{job.batch}:denied", number, number)
 
 
 class RowStore:
@@ -43,16 +53,22 @@ class RowStore:
     def walk(
         self, batch_id: str, where: str | None = None, after: int = 0, count: int | None = None
     ) -> Iterator[list[Row]]:
-        """Give up to `count` rows after number `after`, in order and in chunks. `where` is a status or a code."""
-        left = MAX_JOBS if count is None else count
-        while left > 0 and (numbers := self._numbers(batch_id, where, after, min(left, CHUNK))):
-            yield self._read([f"{batch_id}:{number}" for number in numbers])
-            after, left = int(numbers[-1]), left - len(numbers)
+        """Give up to `count` rows after number `after`, in order and in chunks. `where` is a status, code or tag."""
+        while count != 0 and (numbers := self._numbers(batch_id, where, after, min(count or CHUNK, CHUNK))):
+            yield self.read(batch_id, numbers)
+            after, count = int(numbers[-1]), count and count - len(numbers)
+
+    def read(self, batch_id: str, numbers: Iterable[int | str]) -> list[Row]:
+        """Give those of these rows that exist."""
+        return self._read([f"{batch_id}:{number}" for number in numbers])
 
     def job_ids(self, batch_id: str, *where: str) -> Iterator[list[str]]:
-        """Give, in order and in chunks, the latest job of each row that has one of these statuses or error codes."""
-        for chunk in self.walk(batch_id, where[0] if len(where) == 1 else None):
-            if job_ids := [row.job_id for row in chunk if row.status in where or row.code in where]:
+        """Give, in order and in chunks, the jobs that may have one of these row statuses or error codes."""
+        # The status of a row of several jobs does not tell how each of them stands.
+        is_indexed = len(where) == 1 and not self._redis.hexists(keys.BATCH + batch_id, "extra_jobs")
+        for chunk in self.walk(batch_id, where[0] if is_indexed else None):
+            rows = (row for row in chunk if row.status in where or row.code in where or len(row.jobs) > 1)
+            if job_ids := [job_id for row in rows for job_id in row.jobs]:
                 yield job_ids
 
     def of_jobs(self, jobs: Iterable[Job]) -> dict[str, Row]:
@@ -61,27 +77,21 @@ class RowStore:
         return {job_id: row for row in found for job_id in row.jobs}
 
     def counts(self, batch_id: str) -> dict[RowStatus, int]:
-        pipe = self._redis.pipeline()
-        for status in ROW_STATUSES:
-            pipe.zcard(f"{keys.ROWS}{batch_id}:{status}")
-        return dict(zip(ROW_STATUSES, pipe.execute(), strict=True))
+        return dict(zip(ROW_STATUSES, self.count(batch_id, *ROW_STATUSES), strict=True))
 
-    def save_findings(self, batch_id: str, findings_by_number: Mapping[int, Sequence[Finding]]) -> None:
-        """Store what the assessment of these rows found. A row that is already assessed keeps its own."""
-        write = urgent_write()
-        for number, findings in findings_by_number.items():
-            code = UNASSESSED if DOCUMENT_MISSING in findings else ""
-            write.step("assess_row", batch_id, number, status_of(findings), code, to_json(findings) if findings else "")
-        self._scripts.commit(write)
+    def count(self, batch_id: str, *where: str) -> list[int]:
+        """Count the rows that have each of these statuses, codes or tags."""
+        return list(queue_counts(self._redis.pipeline(), batch_id, where).execute())
 
-    def take_unassessed_batch(self) -> str | None:
-        """Name a batch whose rows have long waited for their findings. It is named again if that work breaks off."""
-        seconds, _ = self._redis.time()
-        waiting = self._redis.zrangebyscore(keys.UNASSESSED_BATCHES, 0, seconds * 1000 - _READER_FIRST_MS, 0, 1)
-        postponed = dict.fromkeys(waiting, seconds * 1000 + _ASSESS_AGAIN_MS)
-        return (
-            waiting[0] if waiting and self._redis.zadd(keys.UNASSESSED_BATCHES, postponed, xx=True, ch=True) else None
-        )
+    def take_unassessed(self, batch_id: str, count: int) -> list[Row]:
+        """Give rows that wait to be assessed. Others who take rows get them only if that is not done soon."""
+        return self.read(batch_id, self._scripts.run("take_rows", batch_id, count, _TAKEN_FOR_MS))
+
+    def unassessed_batches(self) -> list[str]:
+        """Name the batches whose rows have waited to be assessed for longer than a waiting caller would let them."""
+        seconds, microseconds = self._redis.time()
+        until = seconds * 1000 + microseconds // 1000 - _READER_FIRST_MS
+        return list(self._redis.zrangebyscore(keys.UNASSESSED_BATCHES, 0, until))
 
     def delete(self, batch_id: str, chunk: Sequence[Row]) -> None:
         write = urgent_write()
@@ -90,13 +100,39 @@ class RowStore:
         self._scripts.commit(write)
 
     def _numbers(self, batch_id: str, where: str | None, after: int, size: int) -> Sequence[int | str]:
-        if where:
-            return list(self._redis.zrangebyscore(f"{keys.ROWS}{batch_id}:{where}", after + 1, "+inf", 0, size))
-        return range(after + 1, int(self._redis.hget(keys.BATCH + batch_id, "rows") or 0) + 1)[:size]
+        index = f"{keys.ROWS}{batch_id}:{where or 'all'}"
+        if not where:
+            is_indexed, stored = self._redis.pipeline().exists(index).hget(keys.BATCH + batch_id, "rows").execute()
+            if not is_indexed:
+                return range(after + 1, int(stored or 0) + 1)[:size]
+        return list(self._redis.zrangebyscore(index, after + 1, "+inf", 0, size))
 
     def _read(self, names: Sequence[str]) -> list[Row]:
-        found = []
-        for number, jobs, status, code, columns, findings in self._scripts.run("rows", *names) if names else ():
-            parsed = [Finding(**finding) for finding in from_json(findings)] if findings else []
-            found.append(Row(number, jobs.split(), status, code or None, from_json(columns) if columns else {}, parsed))
-        return found
+        return [_parse(*fields) for fields in self._scripts.run("rows", *names)] if names else []
+
+
+def queue_counts(pipe: Any, batch_id: str, where: Iterable[str]) -> Any:
+    """Add to a pipeline the count of rows with each of these statuses, codes or tags."""
+    for name in where:
+        pipe.zcard(f"{keys.ROWS}{batch_id}:{name}")
+    return pipe
+
+
+def _parse(number: int, jobs: str, status: RowStatus, *optional: Any) -> Row:
+    code, columns, found, checked, input_key, record, revision, decision = optional
+    found = from_json(found) if found else {}
+    return Row(
+        number,
+        jobs.split(),
+        status,
+        code or None,
+        from_json(columns) if columns else {},
+        [Finding(**finding) for finding in found.get("findings", ())],
+        found.get("evidence", {}),
+        found.get("standing"),
+        checked,
+        input_key,
+        record or "",
+        int(revision or 0),
+        StoredDecision.model_validate_json(decision) if decision else None,
+    )

@@ -13,7 +13,7 @@ import redis
 from agypool.model.errors import PoolUnavailable
 from agypool.model.fleet import DEFAULT_LIMIT
 from agypool.model.reasons import PauseReason
-from agypool.model.row import UNASSESSED
+from agypool.model.row import MAX_RECORDS, REREADING, UNASSESSED
 from agypool.model.tier import GROUPS
 from agypool.store import keys, rq_side
 from agypool.store.replicas import has_replicas
@@ -86,6 +86,15 @@ class ScriptRunner:
             "REDIS_UNAVAILABLE",
         )
 
+    def commit_each(self, writes: Sequence[Write]) -> list[bool]:
+        """Apply each write whose own guards hold, and tell which did. Usually all do, and that takes one script."""
+        together = Write()
+        for write in writes:
+            together.absorb(write)
+        if not writes or self.commit(together).applied:
+            return [True] * len(writes)
+        return [commit.applied for commit in self.commit_all(writes)]
+
     def commit_all(self, writes: Sequence[Write]) -> list[Commit]:
         """Apply the writes in one round trip. Each is applied or refused by itself."""
         commits, replicated = self._commit_and_wait(writes)
@@ -132,7 +141,8 @@ def pairs(flat: list[str]) -> dict[str, str]:
 def _script(name: str) -> tuple[str, str]:
     """Give a script's source, with the constants and the prelude before it, and its SHA-1."""
     constants = {name: value for name, value in vars(keys).items() if name.isupper()} | rq_side.KEYS
-    constants |= {f"PAUSE_{reason.name}": reason for reason in PauseReason} | {"UNASSESSED": UNASSESSED}
+    constants |= {f"PAUSE_{reason.name}": reason for reason in PauseReason}
+    constants |= {"UNASSESSED": UNASSESSED, "REREADING": REREADING, "MAX_RECORDS": MAX_RECORDS}
     constants |= {"DEFAULT_LIMIT": DEFAULT_LIMIT, **_LEASES_MS}
     body = "\n".join((files(__package__) / "lua" / f"{part}.lua").read_text() for part in ("prelude", name))
     lines = [f"local {name} = {str(value)!r}" for name, value in constants.items() if name in body]

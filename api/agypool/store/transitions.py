@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
-from typing import Self
+from typing import Any, Self
 
-from agypool.model.base import now
+from agypool.model.base import digest, now
 from agypool.model.batch import MAX_EXCESS_FAILURES, brake_code
 from agypool.model.job import Job
 from agypool.model.outcome import State
@@ -66,7 +66,10 @@ def create(write: Write, loaded: LoadedJob) -> None:
 
 
 def create_all(write: Write, jobs: Sequence[NewJob]) -> None:
-    """Do what `create` does for each job, in fewer commands for those that only join a queue."""
+    """Do what `create` does for each job of a batch, in fewer commands for those that only join a queue."""
+    keyed: dict[Any, str] = {digest(job.key): job.id for new in reversed(jobs) if (job := new.record.job).key}
+    if keyed:
+        write.hset(keys.ROW_KEYS, mapping=keyed)
     for shared, group in groupby(jobs, _bulk_key):
         if shared:
             _create_in_bulk(write, list(group))
@@ -99,7 +102,7 @@ def _bulk_key(new: NewJob) -> object:
 def _create_in_bulk(write: Write, jobs: list[NewJob]) -> None:
     queue, queued, index = jobs[0].record.queue, State.QUEUED.value, list[int | str]()
     assert queue.batch
-    for record, _, _ in jobs:
+    for record, *_ in jobs:
         job, text = record.job, record.model_dump_json(exclude_defaults=True)
         write.step("HSET", keys.JOB + job.id, "record", text, "rev", write.rev, "state", queued)
         index += (int(job.created_at.timestamp() * 1000), job.id)

@@ -1,8 +1,8 @@
 """Puts a checked batch in the store, without paying twice for what is already there."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import batched
 from pathlib import Path
@@ -18,9 +18,11 @@ from agypool.model.outcome import PERMANENT_ERRORS, UNREADABLE, State
 from agypool.model.reasons import PauseReason
 from agypool.model.record import NewJob
 from agypool.model.retry import Retry
+from agypool.model.row import MAX_RECORDS
 from agypool.model.tier import quota_group
 from agypool.store import Store
 from agypool.store.drafts import AT_A_TIME
+from agypool.submit.known_fields import KnownFields
 from agypool.submit.packing import assign_packs
 from agypool.submit.prepare import PreparedJob
 
@@ -35,10 +37,17 @@ class BatchItem:
     """Says why its document cannot be read, or its row makes no job. The job is then stored as failed."""
     text_to_pack: str | None = None
     """Holds its document's text, if that may share a run."""
+    input: str | None = None
+    question: str | None = None
+    reading: int = 0
+    pages: int = 0
+    """So many pages or pictures are attached."""
+    others: Sequence[BatchItem] = ()
+    """The row's other jobs: the later parts of its document, and a second reading."""
 
     def preview(self) -> dict[str, Any]:
         job = self.prepared.spec.model_dump(mode="json", exclude_defaults=True) | {"prompt": self.prepared.task.prompt}
-        return job | {"row": self.row} | ({"problem": self.problem} if self.problem else {})
+        return job | ({"problem": self.problem} if self.problem else {})
 
 
 @dataclass(frozen=True)
@@ -62,12 +71,20 @@ class Submission:
     """For a sample, so many inputs could have been chosen."""
     command: str | None = None
     reuse_task: str | None = None
+    extra_jobs: int = 0
+    """The rows have so many jobs beyond one each."""
+    answer_schema: dict[str, Any] | None = None
+    field_keys: Mapping[str, str] = field(default_factory=dict)
+    reuses_fields: bool = True
     timeout_of: Callable[[int], timedelta | None] | None = None
     """Gives the timeout of the job at an index, where the jobs may differ in it."""
 
 
 def check_runnable(store: Store, submission: Submission, key: str | None, fresh: bool) -> None:
     """Refuse a batch that no running worker could do, unless it is stored already or all its answers are."""
+    escalate = submission.layout.escalate
+    if escalate and (refusal := store.fleet.refusal([Requirement(escalate.model, escalate.effort)])):
+        raise InvalidInput(f"{refusal.message} Nothing was queued.", refusal.code)
     if not (refusal := store.fleet.refusal(submission.requirements)):
         return
     if fresh or not ((key and store.batches.with_key(key)) or _all_answered(store, submission)):
@@ -90,11 +107,8 @@ def check_budget_not_spent(store: Store, header: BatchHeader) -> None:
 
 
 def _all_answered(store: Store, submission: Submission) -> bool:
-    for item in submission.items(0):
-        earlier = store.reuse.find([item.reuse]).get(item.reuse) if item.reuse else None
-        if not (item.problem or (earlier and earlier.state is State.SUCCEEDED)):
-            return False
-    return True
+    planned = planned_jobs(store, new_header(submission, None, None), 0, submission, fresh=False)
+    return all(new.record.job.state.ended for chunk in planned for _, new in chunk)
 
 
 def new_header(submission: Submission, key: str | None, max_tokens: int | None) -> BatchHeader:
@@ -112,6 +126,8 @@ def new_header(submission: Submission, key: str | None, max_tokens: int | None) 
         max_tokens=max_tokens,
         max_job_tokens=submission.first.spec.max_tokens,
         reuse_task=submission.reuse_task,
+        answer_schema=submission.answer_schema,
+        field_keys=dict(submission.field_keys),
     )
 
 
@@ -129,27 +145,41 @@ def new_jobs(
     store: Store, header: BatchHeader, index: int, submission: Submission, fresh: bool, attached: set[str]
 ) -> Iterator[NewJob]:
     """Make the batch's jobs from an index on, with the answers that can be reused. Their files go into `attached`."""
-    items, pack = submission.items(index), submission.pack
-    for chunk in batched(items, math.ceil(AT_A_TIME / pack) * pack, strict=False):
+    for chunk in planned_jobs(store, header, index, submission, fresh):
         uploads: dict[Path, StoredFile] = {}
-        for item in chunk:
+        for item, _ in chunk:
             uploads |= item.prepared.uploads
         attached.update(file.sha256 for file in uploads.values())
         store.attach(uploads, header.id)
-        known = {} if fresh else store.reuse.find([item.reuse for item in chunk if item.reuse])
-        jobs = [_job(header, at, item, known.get(item.reuse or ""), fresh) for at, item in enumerate(chunk, index)]
-        if pack > 1:
-            jobs = assign_packs(jobs, [item.text_to_pack for item in chunk], submission.pack_prompt, pack)
+        jobs = [new for _, new in chunk]
+        if submission.pack > 1:
+            jobs = assign_packs(jobs, [item.text_to_pack for item, _ in chunk], submission.pack_prompt, submission.pack)
         yield from jobs
-        index += len(chunk)
 
 
-def _job(header: BatchHeader, index: int, item: BatchItem, earlier: Job | None, fresh: bool) -> NewJob:
-    job_id = row_job_id(header.id, index + 1)
-    record = item.prepared.record(job_id, header.id, reuse=item.reuse, reuse_document=item.reuse_document, fresh=fresh)
+def planned_jobs(
+    store: Store | None, header: BatchHeader, index: int, submission: Submission, fresh: bool
+) -> Iterator[list[tuple[BatchItem, NewJob]]]:
+    """Give the jobs in chunks, each with what is known of its answer. This stores nothing."""
+    known_fields = store and submission.reuses_fields and KnownFields(store, submission.field_keys)
+    step, size = MAX_RECORDS if header.layout.each else 1, math.ceil(AT_A_TIME / submission.pack) * submission.pack
+    for chunk in batched(enumerate(submission.items(index), index), size, strict=False):
+        items = {
+            row_job_id(header.id, at * step + 1, place): item
+            for at, first in chunk
+            for place, item in enumerate((first, *first.others))
+        }
+        earlier = store.reuse.find([item.reuse for item in items.values() if item.reuse]) if store and not fresh else {}
+        jobs = [_job(job_id, header.id, item, earlier.get(item.reuse or ""), fresh) for job_id, item in items.items()]
+        yield list(zip(items.values(), known_fields.fill(jobs) if known_fields else jobs, strict=True))
+
+
+def _job(job_id: str, batch_id: str, item: BatchItem, earlier: Job | None, fresh: bool) -> NewJob:
+    keys = {"reuse": item.reuse, "reuse_document": item.reuse_document, "question": item.question}
+    record = item.prepared.record(job_id, batch_id, **keys, reading=item.reading, fresh=fresh)
     if item.problem:
-        return NewJob(record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None, item.row)
+        return NewJob(record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None, item.row, item.input)
     # A refusal is as sure to come again as an answer, and would be paid for again.
     if earlier and (earlier.state is State.SUCCEEDED or (earlier.error and earlier.error.code in PERMANENT_ERRORS)):
         record = record.reusing(earlier, now())
-    return NewJob(record, item.prepared.task, item.row)
+    return NewJob(record, item.prepared.task, item.row, item.input)

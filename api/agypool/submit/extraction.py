@@ -1,65 +1,36 @@
-"""Makes a batch from documents: one job for each, or for each part of a long PDF."""
+"""Makes a batch from documents: one job for each reading of each, or for each part of a long PDF."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 from uuid import uuid4
 
-from agypool.documents import pdf
-from agypool.documents.converted import Options, counted
-from agypool.documents.copies import Copies, Copy
+from agypool.documents.converted import Options
+from agypool.documents.copies import Copies
 from agypool.documents.discover import SourceFile, is_excluded
-from agypool.documents.identify import Document, read_text
 from agypool.documents.intake import Intake, Taken
-from agypool.documents.media import pdf_excess
-from agypool.documents.parsing import TooComplex, parse
 from agypool.documents.passwords import read_passwords
 from agypool.model.base import digest, replace_surrogates
 from agypool.model.batch import MAX_JOBS, ReadMode
 from agypool.model.errors import InvalidInput
 from agypool.model.extract_spec import ExtractSpec
-from agypool.model.job import StoredFile
 from agypool.model.limited_process import MOST_CHILDREN
-from agypool.model.reuse import request_hash, reuse_key
+from agypool.model.reuse import input_key
 from agypool.model.spec import MAX_PROMPT_BYTES
-from agypool.model.task import with_document
 from agypool.submit.answers import spread
 from agypool.submit.batch import BatchItem, Submission
-from agypool.submit.extraction_base_job import BYTES_FOR_PATH_OR_FENCE, base_job, extraction_layout, reuse_task
-from agypool.submit.packing import SEVERAL_DOCUMENTS, SMALL
-from agypool.submit.prepare import JobPreparer, PreparedJob
+from agypool.submit.extraction_base_job import BaseJob
+from agypool.submit.packing import SEVERAL_DOCUMENTS
+from agypool.submit.pieces import Piece, PieceJobs
+from agypool.submit.prepare import JobPreparer
 
-_IS_TEXT_LAYER = "The document is the text layer of a PDF. Each page starts with its number in brackets."
-_HAS_NOTES = "The PDF's annotations say the following, which is part of the document."
 _MOST_FILES_NAMED = 3
 _AT_A_TIME = 100
-
-
-@dataclass(frozen=True)
-class _Piece:
-    source: SourceFile
-    label: str
-    """Names the document: the source, or a member of it."""
-    document: Document
-    file: Copy | None
-    """Holds the submit's copy of the whole document, if that could be read."""
-    identity: str
-    left_out: Sequence[str]
-    source_hash: str | None
-    pages: tuple[int, int] | None = None
-    """Holds the first and last page, for a part of a PDF."""
-    layer: Copy | None = None
-    """Holds the PDF's text, if that goes in the prompt in place of the file."""
-    packed: bool = False
-
-    @property
-    def page_range(self) -> tuple[int, int]:
-        return self.pages or (1, self.document.pages or 1)
 
 
 class Extraction:
@@ -70,11 +41,9 @@ class Extraction:
 
     def __init__(self, preparer: JobPreparer, spec: ExtractSpec, outputs: Collection[Path] = ()) -> None:
         self.spec = spec
-        self._base = base_job(preparer, spec)
-        self._layout = extraction_layout(spec, self._base.spec.schema)
-        self._reuse_task = reuse_task(spec, self._base)
-        self._identity = request_hash(self._reuse_task, self._base.choice.model, self._base.choice.effort)
-        self._read = cache(self._pieces_for_mode)
+        self._base = BaseJob(preparer, spec)
+        self._merges = self._base.layout.merge
+        self._read = cache(self._rows_for_mode)
         first_path, sources = preparer.documents(spec.paths, outputs)
         self._name = replace_surrogates(first_path)[-80:] + (" ..." if len(spec.paths) > 1 else "")
         passwords: Sequence[str] = ()
@@ -84,23 +53,23 @@ class Extraction:
         self._copies = Copies(preparer.scratch / uuid4().hex)
         intake = Intake(self._copies, Options(passwords, spec.encoding, spec.exclude))
         self._take = lambda source: self._cut(source, intake.take(source))
-        self._too_complex: dict[Path, str] = {}
+        self._jobs = PieceJobs(self._base, self._copies, spec.pack)
         sources = (source for source in sources if not is_excluded(source.label, spec.exclude))
         describe = partial(intake.survey, counts_pages=bool(spec.pages)) if spec.sample else intake.take
         self._pieces = [piece for source in sources for piece in self._cut(source, describe(source))]
         if not self._pieces:
             raise InvalidInput("No documents are left to read. Check the paths, and the patterns of `exclude`.")
         if len(self._pieces) > MAX_JOBS:
-            raise InvalidInput(f"That makes {len(self._pieces):,} jobs, and a batch takes {MAX_JOBS:,}. Split it.")
+            raise _too_many(len(self._pieces))
         readable = [piece for piece in self._pieces if not piece.document.problem]
         self._readable = len(readable)
-        self._unsampled: list[_Piece] = []
+        self._unsampled: list[Piece] = []
         if spec.sample and readable:
             self._unsampled = [piece for piece in self._pieces if piece.document.problem]
             self._pieces = self._taken(spread(readable, spec.sample))
         elif spec.sample:
             self._pieces, self._unsampled = self._pieces[:1], self._pieces[1:]
-        if spec.compare and not any(piece.layer or piece.packed for piece in self._read("text")):
+        if spec.compare and not any(piece.layer or piece.packed for (piece,) in self._read("text")):
             raise InvalidInput("No PDF in the sample can go as text, so there is nothing to compare.")
         self._modes = dict.fromkeys([spec.read, *(get_args(ReadMode) if spec.compare else ())])
         self.submissions = {read: self._submission(read) for read in self._modes}
@@ -111,27 +80,37 @@ class Extraction:
         self._copies.discard()
 
     def _submission(self, read: ReadMode) -> Submission:
-        pieces = self._read(read)
-        rows = [(piece.label, self._reuse_key(piece) or piece.document.problem) for piece in pieces]
+        base, rows = self._base, self._read(read)
+        pieces = [piece for row in rows for piece in row]
+        if len(pieces) > MAX_JOBS:
+            raise _too_many(len(pieces))
+        keys = [(piece.label, self._jobs.reuse_key(piece) or piece.document.problem) for piece in pieces]
+        paths = list(map(os.path.abspath, self.spec.paths))
         return Submission(
             kind="extract",
             name=self._name,
-            total=len(pieces),
-            fingerprint=digest([rows, self._identity, self._layout.identity, self._base.spec.metadata], 40),
-            layout=self._layout.replace(left_out=any(piece.left_out for piece in pieces)),
-            first=self._base,
-            requirements=[self._base.requirement],
-            items=partial(self._items, pieces),
+            total=len(rows),
+            extra_jobs=len(pieces) - len(rows),
+            fingerprint=digest([keys, base.identity, base.layout.identity, base.prepared.spec.metadata], 40),
+            layout=base.layout.replace(left_out=any(piece.left_out for piece in pieces)),
+            first=base.prepared,
+            requirements=[base.prepared.requirement],
+            items=partial(self._items, rows),
             notes=list(dict.fromkeys(note for mode in self._modes for note in self._notes(self._read(mode), mode))),
             pack=self.spec.pack,
-            pack_prompt=f"{self._base.task.prompt}\n{SEVERAL_DOCUMENTS}",
+            pack_prompt=f"{base.prepared.task.prompt}\n{SEVERAL_DOCUMENTS}",
             sampled_from=max(self._readable, 1) if self.spec.sample else 0,
             # A sample is small, and is how one looks into a paused run.
-            command=None if self.spec.sample else digest([list(map(os.path.abspath, self.spec.paths)), self._identity]),
-            reuse_task=self._reuse_task,
+            command=None if self.spec.sample else digest([paths, base.identity]),
+            reuse_task=base.reuse_task,
+            answer_schema=base.schema,
+            field_keys=base.field_keys,
+            # A comparison would otherwise set an answer beside itself.
+            reuses_fields=not self.spec.compare,
         )
 
-    def _notes(self, pieces: Sequence[_Piece], read: ReadMode) -> Iterator[str]:
+    def _notes(self, rows: Sequence[Sequence[Piece]], read: ReadMode) -> Iterator[str]:
+        pieces = [piece for row in rows for piece in row if not piece.reading]
         failed = [*(piece for piece in pieces if piece.document.problem), *self._unsampled]
         yield from _first_few(
             [f"{piece.label} gets a failed row: {piece.document.problem}" for piece in failed], "get one"
@@ -152,7 +131,7 @@ class Extraction:
         elif files and self.spec.pack > 1 and not self.spec.compare:
             yield f"{files:,} PDF(s) go one to a run, since only text is packed. --read text packs them too."
 
-    def _taken(self, sample: Sequence[_Piece]) -> list[_Piece]:
+    def _taken(self, sample: Sequence[Piece]) -> list[Piece]:
         """Take the documents of the pieces that were only surveyed."""
         take, taken = cache(self._take), []
         for chosen in sample:
@@ -161,63 +140,26 @@ class Extraction:
             taken += [piece for piece in pieces if piece.pages == chosen.pages][:1] or pieces[-1:]
         return taken
 
-    def _cut(self, source: SourceFile, documents: Sequence[Taken]) -> list[_Piece]:
-        pieces, size = [], self.spec.pages
-        for taken in documents:
-            whole, pages = _Piece(source, *taken), taken.document.pages or 0
-            if size and pages > size:
-                pieces += [replace(whole, pages=(at, min(at + size - 1, pages))) for at in range(1, pages + 1, size)]
-            else:
-                pieces.append(whole)
-        return pieces
+    def _cut(self, source: SourceFile, documents: Sequence[Taken]) -> list[Piece]:
+        """Give a piece for each row. A document whose parts are merged is cut only once the sample is drawn."""
+        size = None if self._merges else self.spec.pages
+        return [part for taken in documents for part in Piece(source, *taken).cut(size)]
 
-    def _pieces_for_mode(self, read: ReadMode) -> list[_Piece]:
-        """Give the pieces as this read mode sends them. In a comparison, only the text side is packed."""
-        pieces = self._pieces
-        if read == "text":
-            pieces = list(map(self._as_text, pieces))
-        if self.spec.pack == 1 or (self.spec.compare and read == "file"):
-            return pieces
-        return [replace(piece, packed=_is_small(piece)) for piece in pieces]
+    def _rows_for_mode(self, read: ReadMode) -> list[list[Piece]]:
+        """Give each row's pieces as this read mode sends them. In a comparison, only the text side is packed."""
+        packs, rows = self.spec.pack > 1 and not (self.spec.compare and read == "file"), []
+        for whole in self._pieces:
+            parts = whole.cut(self.spec.pages if self._merges and whole.file else None)
+            first = list(map(self._jobs.as_text, parts)) if read == "text" else parts
+            is_read_twice = self.spec.readings == 2 and all(piece.file for piece in first)
+            second = list(map(self._jobs.second_reading, parts, first, strict=True)) if is_read_twice else []
+            rows.append([replace(piece, packed=piece.is_small) if packs else piece for piece in first] + second)
+        return rows
 
-    def _as_text(self, piece: _Piece) -> _Piece:
-        """Add a PDF's text, if it can stand for every page and fits a prompt. A file keeps memory flat."""
-        if not (piece.file and piece.document.kind == "pdf"):
-            return piece
-        try:
-            text = self._parse(piece.file, pdf.numbered_text, *piece.page_range, MAX_PROMPT_BYTES)
-        except TooComplex as error:
-            return replace(piece, document=piece.document._replace(problem=error.message), file=None)
-        if text and len(self._with_layer(text).encode()) <= MAX_PROMPT_BYTES:
-            return replace(
-                piece, layer=self._copies.keep(text.encode()), left_out=counted(text.count(pdf.PICTURE), "picture")
-            )
-        return piece
-
-    def _parse[T](self, file: Copy, parser: Callable[..., T], *arguments: int) -> T:
-        """Parse a part of a PDF. After one was too complex no other is tried, or each could take the whole limit."""
-        if file.path not in self._too_complex:
-            try:
-                return parse(parser, file.path, *arguments)
-            except TooComplex as error:
-                self._too_complex[file.path] = error.message
-        raise TooComplex(self._too_complex[file.path])
-
-    def _with_layer(self, text: str) -> str:
-        return with_document(f"{self._base.task.prompt}\n{_IS_TEXT_LAYER}", text)
-
-    def _reuse_document(self, piece: _Piece) -> list[Any] | None:
-        pack = piece.packed and self.spec.pack
-        return [piece.identity, piece.pages, bool(piece.layer), pack] if piece.file else None
-
-    def _reuse_key(self, piece: _Piece) -> str | None:
-        document = self._reuse_document(piece)
-        return reuse_key(self._identity, document) if document else None
-
-    def _items(self, pieces: Sequence[_Piece], start: int) -> Iterator[BatchItem]:
-        for at in range(start, len(pieces), _AT_A_TIME):
-            chunk = pieces[at : at + _AT_A_TIME]
-            if sum(piece.document.kind == "pdf" for piece in chunk) < _AT_A_TIME // 2:
+    def _items(self, rows: Sequence[Sequence[Piece]], start: int) -> Iterator[BatchItem]:
+        for at in range(start, len(rows), _AT_A_TIME):
+            chunk = rows[at : at + _AT_A_TIME]
+            if sum(row[0].document.kind == "pdf" for row in chunk) < _AT_A_TIME // 2:
                 yield from map(self._item, chunk)
                 continue
             # Each thread only waits for a process that looks at a PDF's pages.
@@ -227,51 +169,21 @@ class Extraction:
             finally:
                 threads.shutdown(cancel_futures=True)
 
-    def _item(self, piece: _Piece) -> BatchItem:
-        row = {"_file": piece.label}
-        if self.spec.pages:
+    def _item(self, pieces: Sequence[Piece]) -> BatchItem:
+        (item, *others), piece, layout = map(self._jobs.item, pieces), pieces[0], self._base.layout
+        item.row, item.others = {"_file": piece.label}, others
+        if "_pages" in layout.columns:
             first, last = piece.pages or (1, piece.document.pages)
-            row["_pages"] = f"{first}-{last}" if last else ""
-        try:
-            text = _text(piece)
-            prepared = self._prepare(piece, text)
-        except InvalidInput as error:  # it is too large, or this part is damaged
-            return BatchItem(self._base, row, problem=error.message)
-        reuse = (self._reuse_key(piece), self._reuse_document(piece))
-        return BatchItem(prepared, row, *reuse, piece.document.problem, text if piece.packed else None)
+            item.row["_pages"] = f"{first}-{last}" if last and not layout.each else ""
+        # What is decided about a text holds only for the prompt that asked for it.
+        content = [piece.identity, None if self._merges else piece.pages, *([self.spec.prompt] if layout.text else [])]
+        for each in (item, *others):
+            each.input = input_key(content) if piece.identity else None
+        return item
 
-    def _prepare(self, piece: _Piece, text: str | None) -> PreparedJob:
-        if not (whole := piece.file):
-            return self._base
-        base, file = self._base, whole
-        prompt, (first, last) = base.task.prompt, piece.page_range
-        if piece.pages:
-            prompt += (
-                f"\nThe file holds pages {first} to {last} of {piece.document.pages}: its first page is page {first}. "
-                "Use those page numbers."
-            )
-        if piece.document.kind == "pdf" and (piece.pages or not piece.layer):
-            if not piece.layer:
-                _check_size(0, last - first + 1)
-            content, notes = self._parse(file, pdf.as_shown, first, last)
-            file = self._copies.keep(content) if content else file
-            prompt = with_document(f"{prompt}\n{_HAS_NOTES}", notes) if notes else prompt
-            if len(prompt.encode()) > MAX_PROMPT_BYTES - BYTES_FOR_PATH_OR_FENCE and notes:
-                raise InvalidInput("The PDF's notes are too long for one job. Set `pages` (--pages) to fewer pages.")
-        # Under a name of ours, so that its own can be neither instructions nor part of the answer.
-        stored = StoredFile(name=f"document{piece.document.suffix}", sha256=file.sha256, size=file.size)
-        # Text that fits goes in the prompt, which saves the model call that would open it.
-        inline = text and (self._with_layer(text) if piece.layer else with_document(prompt, text))
-        if inline and len(inline.encode()) <= MAX_PROMPT_BYTES:
-            task = base.task.replace(prompt=inline)
-        else:
-            if piece.document.kind == "pdf":
-                _check_size(file.size, last - first + 1)
-            task = base.task.replace(prompt=prompt, files=[stored], must_read=True)
-        # The first file is for the checks and the console. A cleaned copy may have lost a page's text to a picture.
-        own = file if piece.pages else whole
-        uploads = {own.path: stored.replace(sha256=own.sha256, size=own.size), file.path: stored}
-        return replace(base, task=task, uploads=uploads, left_out=piece.left_out, source_hash=piece.source_hash)
+
+def _too_many(jobs: int) -> InvalidInput:
+    return InvalidInput(f"That makes {jobs:,} jobs, and a batch takes {MAX_JOBS:,}. Split it.")
 
 
 def _is_same_file(source: SourceFile, other: Path) -> bool:
@@ -280,27 +192,7 @@ def _is_same_file(source: SourceFile, other: Path) -> bool:
     return False
 
 
-def _check_size(size: int, pages: int) -> None:
-    if excess := pdf_excess(size, pages):
-        raise InvalidInput(f"The PDF {excess}. Set `pages` (--pages) to fewer pages at a time.")
-
-
 def _first_few(notes: Sequence[str], of_the_rest: str) -> Iterator[str]:
     yield from notes[:_MOST_FILES_NAMED]
     if (more := len(notes) - _MOST_FILES_NAMED) > 0:
         yield f"{more:,} more {of_the_rest}."
-
-
-def _is_small(piece: _Piece) -> bool:
-    if piece.layer:
-        return piece.layer.size <= SMALL
-    return bool(piece.file and piece.document.kind == "text" and piece.file.size <= SMALL)
-
-
-def _text(piece: _Piece) -> str | None:
-    """Give the text that may stand in the prompt for the document, if there is one."""
-    if piece.layer:
-        return piece.layer.path.read_bytes().decode()
-    if piece.file and piece.document.kind == "text" and piece.file.size < MAX_PROMPT_BYTES:
-        return read_text(piece.file.path)
-    return None

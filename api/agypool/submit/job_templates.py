@@ -27,6 +27,10 @@ class JobTemplate:
     def identity(self) -> str:
         return digest(self.prepared.identity)
 
+    @cached_property
+    def question(self) -> str:
+        return digest(self.prepared.without_schema)
+
     def render(self, own: RowFields) -> PreparedJob:
         """Make a row's job from the template and the row's own values."""
         prepared, values = self.prepared, vars(own)

@@ -23,10 +23,19 @@ _FENCE_BYTES = 100
 def assign_packs(jobs: Sequence[NewJob], texts: Sequence[str | None], prompt: str, size: int) -> list[NewJob]:
     """Put jobs in packs of up to `size` documents. `texts` has each job's document, if that may go in a pack."""
     jobs = list(jobs)
-    indexes: dict[str, list[int]] = {}
+    # The documents of a pack are all asked for the same fields.
+    by_known_fields: dict[tuple[str, ...], dict[str, list[int]]] = {}
     for index, text in enumerate(texts):
-        if text and not jobs[index].record.job.state.ended:
+        if text and not (record := jobs[index].record).job.state.ended:
+            indexes = by_known_fields.setdefault(tuple(record.known.fields if record.known else ()), {})
             indexes.setdefault(text, []).append(index)
+    for indexes in by_known_fields.values():
+        _pack(jobs, indexes, prompt, size)
+    return jobs
+
+
+def _pack(jobs: list[NewJob], indexes: dict[str, list[int]], prompt: str, size: int) -> None:
+    """Replace the jobs at these indexes, which are given by their texts, with members of packs."""
     groups = _groups(list(indexes), size, MAX_PROMPT_BYTES - len(prompt.encode()))
     for group in (group for group in groups if len(group) > 1):
         leader = jobs[indexes[group[0]][0]].record.job.id
@@ -36,15 +45,14 @@ def assign_packs(jobs: Sequence[NewJob], texts: Sequence[str | None], prompt: st
         for text in group:
             for index in indexes[text]:
                 jobs[index] = _as_member(jobs[index], PackMember(leader=leader, id=document_tag(text)), pack)
-    return jobs
 
 
 def _as_member(new: NewJob, member: PackMember, pack: Pack) -> NewJob:
     assert new.task
     if new.record.job.id == member.leader:
         record = new.record.replace(leads_pack=True, pack_size=len(pack.ids))
-        return NewJob(record, new.task.replace(pack_member=member, pack=pack), new.columns)
-    return NewJob(new.record.replace(locks=[member.leader]), new.task.replace(pack_member=member), new.columns)
+        return new._replace(record=record, task=new.task.replace(pack_member=member, pack=pack))
+    return new._replace(record=new.record.replace(locks=[member.leader]), task=new.task.replace(pack_member=member))
 
 
 def _groups(texts: Sequence[str], size: int, room: int) -> Iterator[list[str]]:

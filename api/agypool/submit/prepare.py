@@ -60,6 +60,11 @@ class PreparedJob:
         return self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host"})
 
     @property
+    def without_schema(self) -> str:
+        """Give the task as JSON, apart from the fields that it asks for."""
+        return self.task.model_dump_json(exclude_defaults=True, exclude={"path", "host", "answer_schema"})
+
+    @property
     def identity(self) -> list[Any]:
         """Give all that shapes the answer, as JSON."""
         return [self.task_json, self.choice.model, self.choice.effort]
@@ -174,7 +179,7 @@ class JobPreparer:
         """Give the folder that the caller means by this repository."""
         return folder
 
-    def check_stored(self, job_ids: Iterable[Sequence[str]]) -> None:
+    def check_stored(self, job_ids: Iterable[Sequence[str]], also_succeeded: bool) -> None:
         """Refuse to start again stored jobs that the caller could not have submitted. A local caller may start any."""
 
     def spec(self, job: JobLike, defaults: Mapping[str, Any] | None = None) -> JobSpec:
@@ -192,6 +197,9 @@ class JobPreparer:
         # A row may give the access that a default mode needs, or the model that takes a default effort.
         spec = self.spec("-", {name: value for name, value in fields.items() if name not in ("mode", "effort")})
         return {**fields, "schema": spec.schema} if spec.schema else dict(fields)
+
+    def tier(self, name: str) -> Choice:
+        return resolve_model(name, None, None, self._tiers)
 
     def prepare(self, spec: JobSpec) -> PreparedJob:
         choice = resolve_model(spec.tier, spec.model, spec.effort, self._tiers)

@@ -9,12 +9,13 @@ from itertools import islice
 from typing import Any
 
 from agypool.model.answer_options import AnswerOptions
+from agypool.model.answer_schema import field_keys
 from agypool.model.base import digest
 from agypool.model.batch import MAX_JOBS
 from agypool.model.engine import Requirement
 from agypool.model.errors import InvalidInput
-from agypool.model.reuse import reuse_key
-from agypool.submit.answers import answer_schema, spread, table_layout
+from agypool.model.reuse import input_key, reuse_key
+from agypool.submit.answers import answer_schema, escalation, spread, table_layout
 from agypool.submit.batch import BatchItem, Submission
 from agypool.submit.job_templates import JobTemplate, JobTemplates, RowFields
 from agypool.submit.packing import SEVERAL_REQUESTS, SMALL
@@ -44,7 +45,7 @@ def from_jobs(
     if len(listed) > MAX_JOBS:
         raise InvalidInput(f"A batch takes at most {MAX_JOBS:,} jobs. Split it.")
     # A plain list is new work each time. With these options, a caller expects to try again without paying again.
-    scope = "jobs" if options.fields or options.check or options.sample else None
+    scope = "jobs" if options.fields or options.check or options.require or options.sample else None
     return checked(preparer, Rows(total=len(listed), job=listed.__getitem__, reuse_scope=scope), defaults, options)
 
 
@@ -64,19 +65,33 @@ def checked(preparer: JobPreparer, rows: Rows, defaults: Mapping[str, Any], opti
     # These count only when they are set, so that stored batches are still found.
     if options.check or options.pack > 1 or len(chosen) < rows.total:
         identity.update(json.dumps([options.check, options.pack, len(chosen)]).encode())
-    layout = table_layout(options, rows.column_names or (["key"] if batch.keys else []), batch.schemas.values())
+    first = batch.item(next(index for index in chosen if not rows.problem(index))).prepared
+    columns, escalate = (
+        rows.column_names or (["key"] if batch.keys else []),
+        escalation(preparer, options, first.choice),
+    )
+    layout = table_layout(options, columns, batch.schemas.values(), escalate)
+    if escalate and not (options.check or options.require):
+        raise InvalidInput(
+            "`escalate` reads doubtful rows again, and nothing would doubt these. Add `check` or `require`."
+        )
+    if layout.later_options:
+        identity.update(json.dumps(layout.later_options).encode())
+    schema = first.spec.schema if len(batch.schemas) == 1 else None
     return Submission(
         kind="jobs",
         name=rows.name,
         total=len(chosen),
         fingerprint=identity.hexdigest(),
         layout=layout,
-        first=batch.item(next(index for index in chosen if not rows.problem(index))).prepared,
+        first=first,
         requirements=batch.requirements,
         items=lambda start: map(batch.item, chosen[start:]),
         pack=options.pack,
         pack_prompt=SEVERAL_REQUESTS,
         sampled_from=len(runnable),
+        answer_schema=schema,
+        field_keys=field_keys(schema) if schema else {},
         timeout_of=lambda at: batch.split(chosen[at])[0].prepared.spec.timeout,
     )
 
@@ -138,6 +153,9 @@ class _Batch:
         if self._rows.reuse_scope:
             request = [self._rows.reuse_scope, own.prompt, self._repeats.get(index), bool(item.text_to_pack)]
             item.reuse = reuse_key(job_template.identity, request)
+            if (task := job_template.prepared.task).answer_schema:
+                item.question = digest([job_template.question, *request[:3]])
+                item.input = input_key([own.prompt, [file.sha256 for file in task.files], self._repeats.get(index)])
         return item
 
     def _error(self, index: int, message: str, code: str | None = None) -> InvalidInput:

@@ -2,7 +2,8 @@
 
 import re
 
-from agypool_sim.extraction import break_schema, extract
+from agypool_sim.extraction import break_schema, extract, fitted
+from agypool_sim.wire import PAGE_BREAK
 
 _RETIRED = "Gemini 3.5 Flash is no longer available. Please switch to Gemini 3.8 Flash."
 
@@ -26,8 +27,8 @@ def next_part(seen, action):
             return _call("finish", action.get("data", break_schema(schema))), False
     if schema:
         found = extract(schema, "\n".join(texts or dict.fromkeys([seen.request or "", *reversed(seen.prompts)])))
-        return _call("finish", action.get("data", found)), True
-    echo = [f"Simulated answer to: {seen.request}", *filter(None, texts)]
+        return _call("finish", fitted(schema, action["data"]) if "data" in action else found), True
+    echo = [f"Simulated answer to: {seen.request}", *(text.replace(PAGE_BREAK, "") for text in texts if text)]
     return {"text": action.get("text", "".join(text.removesuffix("\n") + "\n" for text in echo))}, True
 
 

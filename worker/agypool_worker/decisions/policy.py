@@ -11,6 +11,7 @@ from agypool.model.reasons import WaitReason
 from agypool.model.record import JobRecord
 from agypool.model.task import Task
 from agypool_worker.decisions import packs
+from agypool_worker.decisions.answers import answered
 from agypool_worker.decisions.verdict import Verdict
 
 MAX_WORKERS_LOST = 3
@@ -58,7 +59,9 @@ def _decide(record: JobRecord, task: Task, verdict: Verdict, at: PolicyContext) 
     outcome = verdict.outcome
     if outcome is Outcome.SUCCESS:
         record = record.with_next_attempt(message=None)  # there is none, and the text takes room in Redis
-        return record.with_job(state=State.SUCCEEDED, ended_at=at.now, response=verdict.response, data=verdict.data)
+        if record.leads_pack:
+            return record.with_job(state=State.SUCCEEDED, ended_at=at.now, data=verdict.data)
+        return answered(record, task, verdict.data, verdict.response, at.now)
     if ended_early := record.ended_early(at.cancel, at.now):
         return ended_early
     record = _count_attempt(record, verdict, at)

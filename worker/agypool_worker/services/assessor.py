@@ -1,23 +1,23 @@
-"""Has the answers that nobody has read checked, so that their rows get a status."""
+"""Has the answers checked that no waiting caller has, so that their rows get a status and their batch can end."""
 
 import subprocess
+import time
 
 import structlog
 
 from agypool_worker.context import Context
 
 log = structlog.get_logger()
-ASSESS_EVERY = 5.0
-_LONGEST_SECONDS = 1800
+ASSESS_EVERY = 1.0
+_REST_AFTER_FAILURE = 10
 
 
 def assess_rows(context: Context) -> None:
-    while batch_id := context.store.rows.take_unassessed_batch():
-        command, env = context.settings.child_command("agypool.reports.assess_batch", batch_id)
-        with subprocess.Popen(command, env=env, stdin=subprocess.PIPE) as process:
-            try:
-                process.wait(_LONGEST_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
-        if process.returncode:
-            log.warning("rows_not_assessed", batch=batch_id, status=process.returncode)
+    if not context.store.rows.unassessed_batches():
+        return
+    command, env = context.settings.child_command("agypool.reports.assessor")
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE) as process:
+        process.wait()  # before the pipe is closed, which would stop it
+    if process.returncode:
+        log.warning("rows_not_assessed", status=process.returncode)
+        time.sleep(_REST_AFTER_FAILURE * context.settings.time_scale)

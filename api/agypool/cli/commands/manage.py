@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from agypool.cli import views
-from agypool.cli.options import COMMON, STDOUT, Common, Details, Explode
+from agypool.cli.options import COMMON, STDOUT, Cite, Common, Details, Explode
 from agypool.cli.output import plain, print_json, print_json_lines, say
 from agypool.cli.progress import exit_status, print_answer, watch_batch, watch_job
 from agypool.client.batch_handle import BatchHandle
@@ -85,14 +85,15 @@ def export(
     output: Annotated[Path, Parameter(name=["--output", "-o"], help=_OUTPUT_HELP, allow_leading_hyphen=True)],
     explode: Explode = None,
     details: Details = False,
+    cite: Cite = False,
     common: Common = COMMON,
 ) -> None:
     found = find_handle(Pool(session := common.session()), name)
     if output == STDOUT:
-        print_json_lines(found.rows(explode, details) if isinstance(found, BatchHandle) else [found.get()])
+        print_json_lines(found.rows(explode, details, cite) if isinstance(found, BatchHandle) else [found.get()])
         return
     if isinstance(found, BatchHandle):
-        counts = dict(found.export(output, explode, details))
+        counts = dict(found.export(output, explode, details, cite))
     elif output.suffix in (".json", ".jsonl"):
         Outputs(session).write(output, f"{found.get().model_dump_json()}\n".encode())
         counts = {"job": 1}
@@ -110,6 +111,7 @@ def retry(
     /,
     *,
     code: Annotated[list[str] | None, Parameter(help="Only jobs that ended with this error code; repeatable.")] = None,
+    review: Annotated[bool, Parameter(help="Have --tier or --model read the doubtful rows again instead.")] = False,
     tier: Annotated[str | None, Parameter(help="Start them again on this tier.")] = None,
     model: Annotated[str | None, Parameter(help="Start them again on this model.")] = None,
     effort: Annotated[str | None, Parameter(help="For --model.")] = None,
@@ -118,8 +120,10 @@ def retry(
     common: Common = COMMON,
 ) -> None:
     found = find_handle(common.pool(runs_agy=True), name)
-    count = found.retry(codes=code or (), tier=tier, model=model, effort=effort, timeout=timeout, max_tokens=max_tokens)
-    text = f"Queued {count:,} job(s) again. `agypool wait {found.id}` follows them."
+    count = found.retry(
+        codes=code or (), tier=tier, model=model, effort=effort, timeout=timeout, max_tokens=max_tokens, review=review
+    )
+    text = f"Queued {count:,} {'row' if review else 'job'}(s) again. `agypool wait {found.id}` follows them."
     common.show({"id": found.id, "retried": count}, text if count else "There is nothing to retry.")
     work = found.get()
     if work.waiting and work.waiting.reason is WaitReason.PAUSED:

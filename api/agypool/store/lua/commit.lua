@@ -34,14 +34,16 @@ function steps.release_exports(batch)
   for _, path in ipairs(redis.call('HKEYS', BATCH .. batch .. BATCH_EXPORTS)) do steps.release_export(path) end
 end
 
+local function is_checking(batch) return redis.call('EXISTS', ROWS .. batch .. ':' .. UNASSESSED) == 1 end
+
 -- Makes the outputs due if a wait for the batch is over, as `Batch.is_finished` tells, and a row has changed.
 local function mark_exports_due(batch)
-  local b = redis.call('HMGET', BATCH .. batch, 'ended_at', 'paused', 'running', 'failed', 'cancelled')
+  local b = redis.call('HMGET', BATCH .. batch, 'ended_at', 'paused', 'running', 'failed', 'cancelled', 'decisions')
   local reason = string.match(b[2] or '', '^[^:]*')
   local paused_itself = reason == PAUSE_BUDGET or reason == PAUSE_FAILURES or redis.call('HEXISTS', HELD, batch) == 1
-  if not (b[1] or (paused_itself and tonumber(b[3] or 0) == 0)) then return end
-  -- A row changes when its job ends, which lengthens the stream, or is retried, which lowers a count.
-  local state = table.concat({ redis.call('XLEN', BATCH .. batch .. ':ended'), b[4] or 0, b[5] or 0 }, ' ')
+  if not (b[1] or (paused_itself and tonumber(b[3] or 0) == 0 and not is_checking(batch))) then return end
+  -- A row changes when its job ends, which lengthens the stream; is retried, which lowers a count; or is decided.
+  local state = table.concat({ redis.call('XLEN', BATCH .. batch .. ':ended'), b[4] or 0, b[5] or 0, b[6] or 0 }, ' ')
   for _, path in ipairs(redis.call('HKEYS', BATCH .. batch .. BATCH_EXPORTS)) do
     if redis.call('HGET', BATCH .. batch, EXPORT_STATE .. path) ~= state then
       redis.call('HSET', BATCH .. batch, EXPORT_STATE .. path, state)
@@ -84,7 +86,8 @@ function steps.restore_reuse(reuse, id, ...)
   if redis.call('HGET', REUSE, reuse) ~= id then return end
   redis.call('HDEL', REUSE, reuse)
   for _, earlier in ipairs({ ... }) do
-    if redis.call('EXISTS', JOB .. earlier) == 1 then redis.call('HSETNX', REUSE, reuse, earlier) end
+    -- One that only lent some fields has another key.
+    if string.find(redis.call('HGET', JOB .. earlier, 'record') or '', reuse, 1, true) then redis.call('HSETNX', REUSE, reuse, earlier) end
   end
 end
 
@@ -154,28 +157,75 @@ local function move_row(batch, number, status, code)
   redis.call('HSET', ROW .. batch .. ':' .. number, 'status', status, 'code', code)
   redis.call('ZADD', ROWS .. batch .. ':' .. status, number, number)
   if code ~= '' then redis.call('ZADD', ROWS .. batch .. ':' .. code, number, number) end
+  if code == UNASSESSED then redis.call('ZADD', UNASSESSED_BATCHES, 'NX', now, batch) end
 end
 
-function steps.delete_row(batch, number)
-  if unindex_row(batch, number) then redis.call('DEL', ROW .. batch .. ':' .. number) end
+-- Decisions go with the last row of their input, unless the row is only being replaced.
+function steps.delete_row(batch, number, is_replaced)
+  if not unindex_row(batch, number) then return end
+  local name = batch .. ':' .. number
+  local input = redis.call('HGET', ROW .. name, 'input')
+  redis.call('DEL', ROW .. name)
+  for _, index in ipairs({ 'all', 'unchecked', 'reviewed', 'denied' }) do redis.call('ZREM', ROWS .. batch .. ':' .. index, number) end
+  if not input then return end
+  redis.call('ZREM', INPUT_ROWS .. input, name)
+  if not is_replaced and redis.call('EXISTS', INPUT_ROWS .. input) == 0 then redis.call('DEL', DECISIONS .. input) end
 end
 
-function steps.update_row(batch, number, job_state, code)
-  if job_state ~= 'succeeded' then
-    move_row(batch, number, code == '' and 'pending' or 'failed', code)
-  elseif redis.call('HGET', BATCH .. batch, 'assess') == '1' then
-    move_row(batch, number, 'pending', UNASSESSED)
-    redis.call('ZADD', UNASSESSED_BATCHES, 'LT', now, batch)
-  else
-    move_row(batch, number, 'ok', '')
+function steps.delete_later_records(batch, number)
+  for _, later in ipairs(redis.call('ZRANGEBYSCORE', ROWS .. batch .. ':all', number + 1, number + MAX_RECORDS - 1)) do
+    steps.delete_row(batch, later, true)
   end
 end
 
-function steps.assess_row(batch, number, status, code, findings)
+-- One of the row's jobs has ended, or is to run. A row of several jobs counts the open ones.
+function steps.update_row(batch, number, job_state, code)
+  local name = batch .. ':' .. number
+  local status, open, input = unpack(redis.call('HMGET', ROW .. name, 'status', 'open', 'input'))
+  if not status then return end
+  local has_ended = not OPEN[job_state]
+  redis.call('HINCRBY', ROW .. name, 'revision', 1)
+  if input then redis.call('ZADD', INPUT_ROWS .. input, now, name) end
+  local has_answer = status == 'ok' or status == 'review'
+  if open and redis.call('HINCRBY', ROW .. name, 'open', has_ended and -1 or 1) > 0 then
+    return move_row(batch, number, has_answer and status or 'pending', has_answer and REREADING or '')
+  end
+  redis.call('HDEL', ROW .. name, 'checked', 'taken_until')
+  if not has_ended then
+    move_row(batch, number, 'pending', '')
+  elseif open or (input and redis.call('EXISTS', DECISIONS .. input) == 1)
+    or (code == '' and redis.call('HGET', BATCH .. batch, 'assess') == '1') then
+    move_row(batch, number, has_answer and status or 'pending', UNASSESSED)
+  else
+    move_row(batch, number, code == '' and 'ok' or 'failed', code)
+  end
+end
+
+function steps.set_row_status(batch, number, status, code, is_unchecked, is_reviewed)
   local key = ROW .. batch .. ':' .. number
-  if redis.call('HGET', key, 'code') ~= UNASSESSED then return end
-  move_row(batch, number, status, code)
-  if findings ~= '' then redis.call('HSET', key, 'findings', findings) else redis.call('HDEL', key, 'findings') end
+  redis.call('HDEL', key, 'taken_until')
+  move_row(batch, number, status, tonumber(redis.call('HGET', key, 'open') or 0) > 0 and REREADING or code)
+  for tag, is_set in pairs({ unchecked = is_unchecked, reviewed = is_reviewed }) do
+    local index = ROWS .. batch .. ':' .. tag
+    if is_set == '1' then redis.call('ZADD', index, number, number) else redis.call('ZREM', index, number) end
+  end
+end
+
+-- A decision has changed. A pending row meets it when its jobs end.
+function steps.reassess_rows(input, record)
+  local batches = {}
+  for _, name in ipairs(redis.call('ZRANGE', INPUT_ROWS .. input, 0, -1)) do
+    local status, own = unpack(redis.call('HMGET', ROW .. name, 'status', 'record'))
+    if status and status ~= 'pending' and (own or '') == record then
+      local batch, number = string.match(name, '^(.+):(%d+)$')
+      move_row(batch, number, status, UNASSESSED)
+      batches[batch] = true
+    end
+  end
+  for batch in pairs(batches) do
+    redis.call('HINCRBY', BATCH .. batch, 'decisions', 1)
+    mark_exports_due(batch)
+  end
 end
 
 -- Batches
@@ -207,13 +257,15 @@ end
 
 function steps.update_batch_state(batch)
   local key = BATCH .. batch
-  local b = redis.call('HMGET', key, 'total', 'succeeded', 'failed', 'cancelled', 'running', 'draft', 'draft_path', 'draft_export')
+  local b = redis.call('HMGET', key, 'total', 'succeeded', 'failed', 'cancelled', 'running', 'draft', 'draft_path', 'draft_export',
+    'extra_jobs', 'ended_at')
   if b[7] and not b[6] then
     take_export(batch, b[7], b[8])
     redis.call('HDEL', key, 'draft_path', 'draft_export')
   end
   pause_if_over_budget(batch, 0)
-  if (b[2] or 0) + (b[3] or 0) + (b[4] or 0) < tonumber(b[1]) then
+  -- A check can add a job, so the batch waits for the last one. A decision does not open it again.
+  if (b[2] or 0) + (b[3] or 0) + (b[4] or 0) < b[1] + (b[9] or 0) or (not b[10] and is_checking(batch)) then
     if redis.call('SADD', OPEN_BATCHES, batch) == 1 then redis.call('HDEL', key, 'ended_at') end
     if tonumber(b[5] or 0) == 0 then mark_exports_due(batch) end
     return
@@ -222,7 +274,7 @@ function steps.update_batch_state(batch)
   if redis.call('HSETNX', key, 'ended_at', now) == 1 then
     redis.call('XADD', OUTBOX, '*', 'id', batch, 'state', 'ended', 'code', '')
   end
-  redis.call('HDEL', key, 'paused', 'streak')
+  redis.call('HDEL', key, 'paused', 'streak', 'is_cancelled')
   redis.call('HDEL', HELD, batch)
   mark_exports_due(batch)
   for _, queue in ipairs(redis.call('SMEMBERS', key .. BATCH_QUEUES)) do steps.delete_queue(queue) end

@@ -1,7 +1,10 @@
--- For each batch:number that exists, the row's number and its fields.
+-- For each batch:number that exists: the row's number, its fields, and the decision on its input.
 local found = {}
 for _, name in ipairs(ARGV) do
-  local row = redis.call('HMGET', ROW .. name, 'jobs', 'status', 'code', 'columns', 'findings')
-  if row[1] then found[#found + 1] = { tonumber(string.match(name, '%d+$')), unpack(row) } end
+  local row = redis.call('HMGET', ROW .. name, 'jobs', 'status', 'code', 'columns', 'found', 'checked', 'input', 'record', 'revision')
+  if row[1] then
+    row[10] = row[7] and redis.call('HGET', DECISIONS .. row[7], 'decision|' .. (row[8] or ''))
+    found[#found + 1] = { tonumber(string.match(name, '%d+$')), unpack(row) }
+  end
 end
 return found

@@ -1,0 +1,143 @@
+"""Checks a person's decisions against their rows, and stores them."""
+
+from collections.abc import Sequence
+from itertools import batched
+from typing import Any
+
+from agypool.model.batch import BatchHeader
+from agypool.model.decision import DecidedValue, Decision, StoredDecision
+from agypool.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from agypool.model.record import JobRecord
+from agypool.model.reuse import input_key
+from agypool.model.row import Result, Row, row_label
+from agypool.model.schema import violations
+from agypool.reports.outcome import as_fields, model_answer, result_of
+from agypool.reports.row_assessor import RowAssessor
+from agypool.reports.typed_values import typed
+from agypool.store import Store
+from agypool.store.rows import CHUNK
+
+_Found = dict[int, tuple[Row, JobRecord]]
+
+
+class Decider:
+    def __init__(self, store: Store, header: BatchHeader, source: str = "") -> None:
+        """Take the name of the file that the decisions come from, if there is one."""
+        self._store, self._header, self._source = store, header, source
+        self._assessor = RowAssessor(store, header)
+
+    def decide(self, decisions: Sequence[Decision]) -> list[Result]:
+        """Store the decisions, and give their rows as they then stand. One that is wrong stores nothing."""
+        chunks = list(batched(decisions, CHUNK, strict=False))
+        if len({decision.row for decision in decisions}) < len(decisions):
+            raise InvalidInput("A row has two decisions. Give one for each.")
+        # A decision also changes the version of an identical document's row, so all versions are checked first.
+        for chunk in chunks if len(chunks) > 1 else ():
+            self._plan(chunk)
+        for chunk in chunks:
+            own = [decision.replace(version=None) for decision in chunk] if len(chunks) > 1 else chunk
+            while not self._store.reviews.decide(self._header.id, *self._plan(own)):
+                self._store.batches.header(self._header.id)  # This raises if the batch is being forgotten.
+        found = (pair for chunk in chunks for pair in self._read([it.row for it in chunk]).values())
+        results = [result_of(self._header, row, record.job) for row, record in found]
+        self._assessor.assess_some()  # the rows of identical documents
+        return results
+
+    def _plan(self, chunk: Sequence[Decision]) -> tuple[list[tuple[Row, StoredDecision]], dict[int, list[str] | None]]:
+        found = self._read([decision.row for decision in chunk])
+        decided: dict[tuple[str | None, str], tuple[Row, StoredDecision]] = {}
+        spot_checks: dict[int, list[str] | None] = {}
+        drawn = self._store.reviews.spot_checks(self._header.id)
+        for decision in chunk:
+            if decision.row not in found:
+                raise NotFound(f"Batch {self._header.id} has no row {decision.row:,}.")
+            row, record = found[decision.row]
+            row = row._replace(input=row.input or self._input_key(row, record))
+            result = result_of(self._header, row, record.job)
+            if decision.version not in (None, row.version):
+                raise Conflict(f"{self._name(row)} has changed since you saw it, so nothing was saved. Look again.")
+            _, stored = decided.get((row.input, row.record), (row, row.decision or StoredDecision()))
+            stored = self._after(stored, decision, row, record, result)
+            decided[row.input, row.record] = row, stored
+            if row.number in drawn or (decision.spot_check and result.status == "ok" and not result.reviewed):
+                wrong = [name for name, each in stored.fields.items() if each.is_corrected]
+                spot_checks[row.number] = wrong if stored.fields else None
+        return list(decided.values()), spot_checks
+
+    def _after(
+        self, stored: StoredDecision, decision: Decision, row: Row, record: JobRecord, result: Result
+    ) -> StoredDecision:
+        if decision.action == "undo":
+            if not stored.fields:
+                raise Conflict(f"{self._name(row)} has no decision to undo.")
+            return stored.undone()
+        if result.status == "pending":
+            raise Conflict(f"{self._name(row)} has no answer yet. Wait for it.")
+        if result.status == "failed" and not decision.values:
+            raise Conflict(f"{self._name(row)} has failed, so there is nothing to accept. Retry it, or give values.")
+        answer = as_fields(model_answer(self._header, row, record.job))
+        shown = answer if result.status == "failed" else as_fields(result.value)
+        values = self._checked_values(row, record, shown, decision.values)
+        changed = [name for name, value in values.items() if value != shown.get(name)]
+        # Whoever corrects a row has seen what was doubted. Its other fields may still follow a better answer.
+        doubted = [name for finding in result.findings for name in finding.fields]
+        if result.status == "failed" and not changed:
+            raise InvalidInput(f"{self._name(row)} has failed, and the values are empty. Give at least one.")
+        fields = {}
+        for name in [*changed, *doubted] if changed else {**self._header.definitions, **shown}:
+            value, earlier = values.get(name, shown.get(name)), stored.fields.get(name)
+            if earlier and earlier.value == value:
+                fields[name] = earlier.replace(definition=self._header.definitions.get(name))
+                continue
+            fields[name] = DecidedValue(
+                value=value,
+                is_corrected=value != answer.get(name),
+                definition=self._header.definitions.get(name),
+                had_no_answer=bool(record.job.error),
+                source=self._source,
+            )
+        return stored if stored.fields | fields == stored.fields else stored.with_fields(fields)
+
+    def _checked_values(
+        self, row: Row, record: JobRecord, shown: dict[str, Any], given: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Give the values in their fields' types, and refuse one that the schema does."""
+        header, values = self._header, {}
+        for name, value in given.items():
+            if name not in shown and name not in header.definitions:
+                raise InvalidInput(f"{name[:80]!r} is not a field.{did_you_mean(name, header.definitions)}")
+            try:
+                values[name] = typed(header.layout.types.get(name), value)
+            except InvalidInput as error:
+                raise InvalidInput(f"{self._name(row)}, {name}: {error.message}") from None
+        schema = header.answer_schema
+        if values and not schema:
+            task = self._store.jobs.load(record.job.id).task
+            schema = task.answer_schema if task else None
+        if values and schema:
+            known = violations(schema, shown)
+            if problems := [it for it in violations(schema, shown | values) if it not in known]:
+                raise InvalidInput(f"{self._name(row)}: {problems[0]}.")
+        elif not all(isinstance(value, str) and value for value in values.values()):
+            raise InvalidInput(f"{self._name(row)}: its answer is a text, so the correction must be one.")
+        return values
+
+    def _read(self, numbers: Sequence[int]) -> _Found:
+        store = self._store
+        rows = store.rows.read(self._header.id, numbers)
+        if any(row.is_due for row in rows):
+            self._assessor.assess(rows)
+            rows = store.rows.read(self._header.id, numbers)
+        jobs = {record.job.id: record for record in store.jobs.records([row.job_id for row in rows])}
+        return {row.number: (row, jobs[row.job_id]) for row in rows if row.job_id in jobs}
+
+    def _input_key(self, row: Row, record: JobRecord) -> str:
+        """Name the input of a row that was stored without a key: an extraction's of format 1, or a plain job's."""
+        is_whole_document = self._header.kind == "extract" and record.files and "_pages" not in row.columns
+        if is_whole_document and self._header.layout.fields:
+            return input_key([record.files[0], None])
+        return input_key([self._header.id, row.number])
+
+    def _name(self, row: Row) -> str:
+        name = f"Row {row_label(row.number, bool(self._header.layout.each))}"
+        return f"{name} ({row.columns['_file']})" if "_file" in row.columns else name
