@@ -24,6 +24,7 @@ from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.row import ROW_STATUSES, Result, RowStatus
 from agypool.model.schema_shape import json_types
+from agypool.model.score import Score, of_spot_checks
 from agypool.model.tier import Choice
 from agypool.reports.comparison import compare
 from agypool.reports.overview import forecast_more, read_batch
@@ -103,6 +104,12 @@ class BatchHandle(Handle):
         with self._store(starts_work=False) as store:
             found = Decider(store, store.batches.header(self.id)).decide(parsed)
         return list(map(self._as_model, found))
+
+    def score(self) -> Score:
+        """Measure the run by its spot checks."""
+        with self._store(starts_work=False) as store:
+            fields = store.batches.header(self.id).definitions
+            return of_spot_checks(store.reviews.spot_checks(self.id).values(), fields)
 
     def comparison(self, timeout: Timeout = None) -> Comparison:
         """Compare the two batches of an extraction with `compare`, once `wait` would return for both."""
@@ -184,6 +191,7 @@ class AsyncBatchHandle(AsyncHandle[BatchHandle]):
     rows = in_thread_as(list[dict[str, Any]], BatchHandle.rows)
     export = in_thread(BatchHandle.export)
     decide = in_thread(BatchHandle.decide)
+    score = in_thread(BatchHandle.score)
     pause = in_thread(BatchHandle.pause)
     resume = in_thread(BatchHandle.resume)
     cancel = in_thread(BatchHandle.cancel)
