@@ -50,3 +50,8 @@ def read_csv(path):
 def rule(match, *script, repeat=False):
     """For the simulator's scenario."""
     return {"match": match, "script": script, "repeat": repeat}
+
+
+def forced(match, *answers):
+    """A rule whose job gives these answers at its launches, and then the last one."""
+    return rule(match, *({"do": "answer", "data": data} for data in answers), repeat=True)

@@ -92,6 +92,7 @@ class Launch:
             model=self.model,
             agent=self.agent.name or None,
             tools=self.agent.tools,
+            schema=self.schema,
             print_timeout=self.flags.print_timeout,
             job=key,
             action=self.action["do"],
