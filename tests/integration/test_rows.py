@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from agypool.model.retry import Retry
-from agypool.model.row import DOCUMENT_MISSING, ROW_STATUSES
+from agypool.model.row import ROW_STATUSES
 from agypool.settings import Settings
 from agypool.store import Store, keys
 from agypool.store.connection import connect
@@ -94,7 +94,7 @@ def test_a_document_that_is_missing_for_a_while_leaves_no_finding(fleet, pool):
     fleet.processes[0].kill()  # so that the test is the first to read the row
     batch = pool.extract(folder, fields=FIELDS, verify="total")
     content.rename(content.with_name("away"))
-    assert [result.error for result in batch.results(status="review")] == [DOCUMENT_MISSING.message]
+    assert [result.findings[0].kind for result in batch.results(status="review")] == ["missing"]
     content.with_name("away").rename(content)
     assert [(result.status, result.error) for result in batch.results(status="ok")] == [("ok", None)]
     assert [(result.status, result.error) for result in batch.results()] == [("ok", None)]

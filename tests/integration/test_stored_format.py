@@ -18,6 +18,7 @@ from agypool.model import job, pack, record, task
 from agypool.model.base import Model
 from agypool.settings import Settings
 from support import format_1
+from support.documents import read_csv
 from support.environment import alive, until
 
 OLD_WORKER_LEASES = "agypool:workers:alive"
@@ -61,7 +62,8 @@ def assert_whole(fleet, old):
             assert has_all_of(new[name], reported), (new[name], reported)
     for name in old["commands"]:
         pool.batch(name).export(fleet.folder / "new.csv", details=True)
-        assert (fleet.folder / "new.csv").read_bytes() == (fleet.folder / f"{name}.out.csv").read_bytes()
+        new, then = read_csv(fleet.folder / "new.csv"), read_csv(fleet.folder / f"{name}.out.csv")
+        assert [list(row.items())[:-2] for row in new] == [list(row.items()) for row in then]  # but _model, _reviewed
     assert [result.status for result in pool.batch("paused").results()] == ["pending"] * 3
 
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from agypool.client.notifier import Notifier
 from agypool.local.control import LocalPool
 from agypool.settings import Settings
-from agypool.store import Store
+from agypool.store import Store, is_in_use
 from agypool.store.connection import connect, wrap_redis_errors
 from agypool.store.migration import OldWorkersRunning
 from agypool.submit.prepare import JobPreparer
@@ -68,6 +68,13 @@ class Session:
                     client.connection_pool.disconnect()  # so that the next command starts a pool of this release
                     self._store = Store(client, self.settings.file_store)
             return self._store
+
+    def has_data(self) -> bool:
+        """Tell whether the pool has ever been used, without starting it or writing to it."""
+        if self.local:
+            return self.local.paths.folder.exists()
+        with self._wrap_errors(), connect(self.url) as client:
+            return is_in_use(client)
 
     def close(self) -> None:
         if self._store:

@@ -1,5 +1,6 @@
 """Stores prepared jobs and batches. Every interface starts its work here."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from agypool.client.session import Session
 from agypool.model.base import now
 from agypool.model.batch import BatchHeader, ExportTarget
 from agypool.model.budget import NO_BUDGET, parse_budget
-from agypool.model.errors import Conflict, InvalidInput, NotFound
+from agypool.model.errors import Conflict, InvalidInput, NotFound, PoolUnavailable
 from agypool.model.ids import new_job_id
 from agypool.model.outcome import State
 from agypool.model.reasons import PauseReason
@@ -34,6 +35,8 @@ from agypool.submit.code_review import NO_CHANGES, prepare_review
 from agypool.submit.estimate import Estimate, estimate
 from agypool.submit.prepare import JobLike, PreparedJob
 lazy from agypool.submit.extraction import Extraction
+
+log = logging.getLogger("agypool")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,11 +130,14 @@ class Submitter:
         return StartedBatch(header.id, submission.total + submission.extra_jobs, 0)
 
     def estimate(self, submission: Submission, key: str | None, fresh: bool) -> Estimate:
-        """Tell what a batch would cost. A local pool that has never run is not started for this."""
-        if self._session.local and not self._session.local.paths.folder.exists():
-            return estimate(None, submission, key, fresh)
-        with self._session() as store:
-            return estimate(store, submission, key, fresh)
+        """Tell what a batch would cost. That needs no pool, but only a pool can say what is paid for already."""
+        try:
+            if self._session.has_data():
+                with self._session() as store:
+                    return estimate(store, submission, key, fresh)
+        except PoolUnavailable as error:
+            log.warning("Every row counts as new, since the pool cannot be asked: %s", error.message)
+        return estimate(None, submission, key, fresh)
 
     def start_extraction(
         self, extraction: Extraction, from_command: bool = False, target: ExportTarget | None = None

@@ -10,6 +10,7 @@ from redis import Redis
 from agypool.model.base import digest
 from agypool.model.errors import PoolUnavailable
 from agypool.model.job import StoredFile
+from agypool.store import keys
 from agypool.store.batches import BatchStore
 from agypool.store.chats import ChatStore
 from agypool.store.drafts import DraftStore
@@ -88,3 +89,7 @@ class Store:
 
     def close(self) -> None:
         self.scripts.redis.close()
+
+
+def is_in_use(client: Redis) -> bool:
+    return bool(client.exists(keys.FLEET))

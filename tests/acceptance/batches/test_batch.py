@@ -31,7 +31,7 @@ def test_a_template_batch_keeps_the_callers_columns_and_order_in_every_format(fl
     fleet.cli("export", batch.id, "-o", "out.xlsx", "--details")
     book = CalamineWorkbook.from_path(fleet.folder / "out.xlsx")
     sheet = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
-    assert (sheet[1][:2], sheet[0][-1], sheet[1][-1]) == (["007", "=1+1"], "_attempts", 1)
+    assert (sheet[1][:2], sheet[0][-3], sheet[1][-3]) == (["007", "=1+1"], "_attempts", 1)
     batch.export(fleet.folder / "out.jsonl")
     assert json.loads((fleet.folder / "out.jsonl").read_text().splitlines()[0])["Title"] == "=1+1"
 

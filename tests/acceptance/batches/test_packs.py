@@ -93,6 +93,6 @@ def test_a_schema_keeps_its_references_inside_a_pack():
         assert violations(packed, {"documents": [{"id": "a", "answer": {"lines": [{}]}}]})
 
 
-def test_answers_from_packs_of_one_size_serve_neither_another_size_nor_single_runs(fleet, pool, folder):
-    assert [extracted(pool, folder, pack=size)[0].reused for size in (3, 6, 1)] == [0, 0, 0]
+def test_answers_from_packs_of_one_size_serve_another_size_and_single_runs(fleet, pool, folder):
+    assert [extracted(pool, folder, pack=size)[0].reused for size in (3, 6, 1)] == [0, 6, 6]
     assert extracted(pool, folder, pack=3, verify="total")[0].reused == 6

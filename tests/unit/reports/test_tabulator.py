@@ -28,7 +28,10 @@ VALUES = {"string": st.text("ab1"), "integer": st.integers(-9, 9), "number": st.
 
 def table(schema, answers, folder, explode=None):
     results = (Result(SimpleNamespace(), {}, "ok", value=answer) for answer in answers)
-    with Tabulator(table_layout(AnswerOptions(), [], [schema]), explode).table(results, folder) as (columns, rows):
+    with Tabulator(table_layout(AnswerOptions(), [], [schema], None), explode).table(results, folder) as (
+        columns,
+        rows,
+    ):
         return columns, list(rows)
 
 

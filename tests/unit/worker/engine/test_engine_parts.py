@@ -9,7 +9,7 @@ from agypool.model.extract_spec import ExtractSpec
 from agypool.model.reuse import request_hash
 from agypool.model.task import Task
 from agypool.settings.loading import load_settings
-from agypool.submit.extraction_base_job import base_job, reuse_task
+from agypool.submit.extraction_base_job import BaseJob
 from agypool.submit.prepare import JobPreparer
 from agypool_worker.engine.access_rules import rules_for
 from agypool_worker.engine.agent import agent_for
@@ -163,7 +163,7 @@ def test_stored_answers_keep_their_keys(bare):
         ExtractSpec(paths="a", fields="number, total float", prompt="Mind"),
         ExtractSpec(paths="a", prompt="Sum up"),
     ]
-    tasks = [reuse_task(spec, base_job(preparer, spec)) for spec in specs]
+    tasks = [BaseJob(preparer, spec).reuse_task for spec in specs]
     assert [request_hash(task, "gemini-3.8-flash-medium", None) for task in tasks] == [
         "4f1971bc179db201ada9",
         "1e90b3f1fdee1eb2e27f",
