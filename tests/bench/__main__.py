@@ -11,6 +11,7 @@ SCRIPTS = ("waiting_clients", "chat_first_token", "console_pages")
 NAMES = (
     "sdk_engine",
     "token_cost",
+    "trust",
     "bad_night",
     "dispatch",
     "round_trips",

@@ -8,6 +8,9 @@ from datetime import date, timedelta
 from PIL import Image
 
 from agypool.documents import pdf
+from agypool.model.finding import Answer
+from agypool.quality.assess import Rules
+from agypool.reports.assessment import Part, assess
 
 FIELDS = "vendor, number, date date, due date, net float, total float, currency, items[description, amount float]"
 PRINTED = ("number", "date", "due", "net", "total")
@@ -66,3 +69,10 @@ def scanned(content):
     first, *rest = (it.convert("L").rotate(1, Image.Resampling.BICUBIC, fillcolor=255) for it in drawings)
     first.save(scan := io.BytesIO(), "PDF", save_all=True, append_images=rest, resolution=150, quality=60)
     return scan.getvalue()
+
+
+def assess_all(content, truth):
+    """Pairs of a kind and what the checks make of its answer, from one reading of the document."""
+    kinds, answers = zip(*variants(truth), strict=True)
+    checked = assess(Rules(tuple(truth)), [Answer(it, {}) for it in answers], [Part(lambda: content, 1)])
+    return zip(kinds, checked, strict=True)

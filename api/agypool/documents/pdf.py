@@ -1,18 +1,20 @@
 """Reads PDFs with pdfium. Call these only through `call_limited`: pdfium aborts, hangs, and is not thread-safe."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 lazy import pypdfium2
+lazy from PIL.Image import Image
 lazy from pypdfium2 import PdfiumError
 lazy from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
 
 from agypool.documents.passwords import locked
 from agypool.model.errors import InvalidInput
+from agypool.model.page_text import Page
 lazy from agypool.documents.pdf_pages import copy_pages, draw_fields, inspect_page, page_text
 
 MAX_PAGES = 50_000
@@ -44,11 +46,11 @@ def check_pages(path: Path) -> int:
         return len(pdf)
 
 
-def page_texts(content: bytes) -> list[str]:
-    """Return the text that each page shows. That of a scanned page is empty."""
+def read_pages(content: bytes) -> list[Page]:
+    """Return the text that each page shows, with its words' places. That of a scanned page is empty."""
     with _opened(content) as pdf:
         pdf.init_forms()
-        return [page_text(pdf, number).text for number in range(1, len(pdf) + 1)]
+        return [page_text(pdf, number, with_boxes=True).page for number in range(1, len(pdf) + 1)]
 
 
 def numbered_text(copy: Path, first: int, last: int, most_characters: int) -> str | None:
@@ -56,9 +58,9 @@ def numbered_text(copy: Path, first: int, last: int, most_characters: int) -> st
     pages = []
     with suppress(InvalidInput), _pdfium_errors(copy):
         for number in range(first, last + 1):
-            text, is_whole, pictures = page_text(_kept_open(copy), number)
-            pages.append(f"[page {number}]\n{text}" + f"\n{PICTURE}" * pictures)
-            most_characters -= len(text)
+            page, is_whole, pictures = page_text(_kept_open(copy), number)
+            pages.append(f"[page {number}]\n{page.text}" + f"\n{PICTURE}" * pictures)
+            most_characters -= len(page.text)
             if most_characters < 0 or not is_whole:
                 return None
         return "\n\n".join(pages)
@@ -76,8 +78,8 @@ def as_shown(copy: Path, first: int, last: int) -> Shown:
     with _pdfium_errors(copy), ExitStack() as stack:
         source, content = _kept_open(copy), None
         pages = {number: inspect_page(source, number) for number in range(first, last + 1)}
-        noted = {number: page.annotations.notes for number, page in pages.items() if page.annotations.notes}
-        notes = "\n".join(line for number, lines in noted.items() for line in (f"[page {number}]", *lines))
+        noted = {number: [note.text for note in page.annotations.notes] for number, page in pages.items()}
+        notes = "\n".join(line for number, lines in noted.items() if lines for line in (f"[page {number}]", *lines))
         if any(page.annotations.has_fields for page in pages.values()):
             with _opened(copy) as form:
                 form.init_forms()
@@ -105,11 +107,19 @@ def saved(pdf: Any, flags: int = 0) -> bytes:
 
 def picture(path: Path, number: int, longest_side: int) -> bytes:
     """Draw a page as a PNG."""
-    with _opened(path) as pdf:
+    [drawing] = drawings(path, [number - 1], longest_side)
+    drawing.save(png := io.BytesIO(), "PNG", compress_level=3)
+    return png.getvalue()
+
+
+def drawings(source: Path | bytes, indexes: Iterable[int], longest_side: int) -> Iterator[Image]:
+    """Draw these pages, one at a time."""
+    with _opened(source) as pdf:
         pdf.init_forms()
-        with closing(pdf[number - 1]) as page, closing(page.render(longest_side / max(page.get_size()))) as bitmap:
-            bitmap.to_pil().save(png := io.BytesIO(), "PNG", compress_level=3)
-        return png.getvalue()
+        for index in indexes:
+            with closing(pdf[index]) as page, closing(page.render(longest_side / max(page.get_size()))) as bitmap:
+                drawing = bitmap.to_pil().copy()
+            yield drawing
 
 
 class _Output(io.BytesIO):

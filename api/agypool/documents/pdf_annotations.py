@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pypdfium2 import raw
 
 from agypool.documents.pdf_visibility import utf16
+from agypool.model.page_text import Box
 
 _HIDDEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _SILENT = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
@@ -18,10 +19,21 @@ _NO_FORM = -1
 _LONGEST_LABEL = 80
 
 
+class Line(NamedTuple):
+    label: str
+    value: str
+    box: Box
+    """This is where the value stands, in the page's own space."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.label}: {self.value}" if self.label else self.value
+
+
 class Annotations(NamedTuple):
-    fields: list[str]
+    fields: list[Line]
     """Holds the label and value of each filled field."""
-    notes: list[str]
+    notes: list[Line]
     hidden: list[int]
     has_fields: bool
     is_in_words: bool
@@ -44,7 +56,7 @@ def read_annotations(page: Any) -> Annotations:
             else:
                 is_in_words &= kind in _ALL_IN_WORDS
                 if note := _entry(annotation, b"Contents"):
-                    notes.append(note if kind == raw.FPDF_ANNOT_FREETEXT else f"Note: {note}")
+                    notes.append(Line("" if kind == raw.FPDF_ANNOT_FREETEXT else "Note", note, _sides(box)))
     fields, layer, form = [], page.get_textpage() if boxes else None, page.formenv
     for index, box in boxes.items():
         with _opened(page, index) as field:
@@ -52,7 +64,7 @@ def read_annotations(page: Any) -> Annotations:
             is_in_words &= kind not in (_NO_FORM, raw.FPDF_FORMFIELD_SIGNATURE, *_TICKED)
             if value := _value(form, field, kind):
                 label = _text_before(layer, box, boxes.values())
-                fields.append(f"{label}: {value}" if label else value)
+                fields.append(Line(label, value, _sides(box)))
                 is_in_words &= bool(label) and not (form and _is_formatted(form, field))
     return Annotations(fields, notes, hidden, bool(boxes), is_in_words)
 
@@ -63,6 +75,10 @@ def keep_only_fields(page: Any) -> None:
             is_field = raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_WIDGET
         if not is_field:
             raw.FPDFPage_RemoveAnnot(page, index)
+
+
+def _sides(box: Any) -> Box:
+    return box.left, box.bottom, box.right, box.top
 
 
 def _entry(annotation: Any, key: bytes) -> str:

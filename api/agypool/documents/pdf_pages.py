@@ -8,25 +8,26 @@ from pypdfium2 import PdfDocument, raw
 
 from agypool.documents.pdf_annotations import Annotations, keep_only_fields, read_annotations
 from agypool.documents.pdf_visibility import Hidden, PageView, address, looks_alike
+from agypool.documents.pdf_words import HYPHENS, Words, levelled, read_words
 from agypool.documents.pictures import append_picture
 from agypool.model.limited_process import extend_limit
+from agypool.model.page_text import RIGHT_TO_LEFT, Page
 
-_SECONDS_FOR_A_PAGE = 0.05
+_SECONDS_FOR_A_PAGE = 0.1
 _SECONDS_FOR_A_COPY = 1.0
 _NO_CHARACTER = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
-"""pdfium often gives such letters in the wrong order."""
 _MOST_GARBLED = 0.05
 """A font without a map to Unicode gives more than this share of characters that are none."""
 _MOST_PICTURED = 0.2
 """Pictures on more than this share of a page may be a scan, or a pasted table."""
 _MOST_SEGMENTS_FOR_A_CHARACTER, _FEW_SEGMENTS = 10, 300
 """Letters that were turned into outlines take about twenty segments each."""
+_FEW_CHARACTERS, _BACKGROUND = 300, 0.9
 _DOTS_PER_INCH, _LONGEST_SIDE = 200, 3500
 
 
 class PageText(NamedTuple):
-    text: str
+    page: Page
     is_whole: bool
     """The text can stand for the page."""
     pictures: int
@@ -43,46 +44,65 @@ class Inspected(NamedTuple):
         return not (self.hidden.objects or self.hidden.characters or self.annotations.hidden)
 
 
-def page_text(pdf: Any, number: int) -> PageText:
+def page_text(pdf: Any, number: int, with_boxes: bool = False) -> PageText:
     with closing(pdf[number - 1]) as page:
         view = PageView(page)
         hidden = view.hidden()
-        text = _seen_text(page, view, hidden)
+        words = _seen_text(page, view, hidden, with_boxes)
         with view.without(hidden.objects):
             annotations = read_annotations(page)
-        # pdfium gives a hyphen at the end of a line as a control character, and drops the break.
-        text = re.sub("[\x02\ufffe]", "-\n", text.replace("\r\n", "\n"))
+        text = re.sub(f"[{HYPHENS}]", "-\n", words.text.replace("\r\n", "\n"))
         is_garbled = len(_NO_CHARACTER.findall(text)) > _MOST_GARBLED * len(text)
-        is_doubtful = is_garbled or hidden.has_undrawn or hidden.characters or _RIGHT_TO_LEFT.search(text)
-        is_whole = not is_doubtful and annotations.is_in_words and _is_mostly_text(view, text)
+        is_doubtful = is_garbled or hidden.has_undrawn or hidden.characters or RIGHT_TO_LEFT.search(text)
+        characters, areas = sum(map(str.isalnum, text)), _picture_areas(view)
+        is_drawn = _segments(view) > max(_FEW_SEGMENTS, _MOST_SEGMENTS_FOR_A_CHARACTER * characters)
+        is_mostly_text = characters > 0 and not is_drawn and sum(areas) <= _MOST_PICTURED
     extend_limit(_SECONDS_FOR_A_PAGE)
-    lines = [*annotations.fields, *annotations.notes, "" if is_garbled else text]
-    pictures = sum(each.kind == raw.FPDF_PAGEOBJ_IMAGE and not each.is_tiny for each in view.objects)
-    return PageText("\n".join(filter(None, lines)), is_whole, pictures)
+    if is_garbled:
+        text, words = "", Words("")
+    lines = [*annotations.fields, *annotations.notes]
+    boxes, to_shown = levelled(lines, words, view.to_shares)
+    is_unread = is_garbled or is_drawn or _may_be_scan(areas, characters)
+    return PageText(
+        Page("\n".join(filter(None, [*(line.text for line in lines), text])), boxes, to_shown, is_unread),
+        is_whole=not is_doubtful and annotations.is_in_words and is_mostly_text,
+        pictures=sum(each.kind == raw.FPDF_PAGEOBJ_IMAGE and not each.is_tiny for each in view.objects),
+    )
 
 
-def _seen_text(page: Any, view: PageView, hidden: Hidden) -> str:
-    if not hidden.characters:
-        with view.without(hidden.objects), closing(page.get_textpage()) as layer:
-            return str(layer.get_text_range())
-    # The characters' indexes count those of the hidden objects too.
+def _seen_text(page: Any, view: PageView, hidden: Hidden, with_boxes: bool) -> Words:
+    # The indexes of hidden characters count those of the hidden objects too.
+    with view.without(() if hidden.characters else hidden.objects), closing(page.get_textpage()) as layer:
+        text = _blanked(layer, view, hidden) if hidden.characters else str(layer.get_text_range())
+        return read_words(layer, text) if with_boxes else Words(text)
+
+
+def _blanked(layer: Any, view: PageView, hidden: Hidden) -> str:
     objects, characters = {address(view.objects[index].handle) for index in hidden.objects}, set(hidden.characters)
-    with closing(page.get_textpage()) as layer:
-        return "".join(
-            " "
-            if at in characters or address(raw.FPDFText_GetTextObject(layer, at)) in objects
-            else chr(raw.FPDFText_GetUnicode(layer, at))
-            for at in range(layer.count_chars())
-        )
+    return "".join(
+        " "
+        if at in characters or address(raw.FPDFText_GetTextObject(layer, at)) in objects
+        else chr(raw.FPDFText_GetUnicode(layer, at))
+        for at in range(layer.count_chars())
+    )
 
 
-def _is_mostly_text(view: PageView, text: str) -> bool:
+def _picture_areas(view: PageView) -> list[float]:
+    """Give the share of the page that each picture covers."""
     boxes = [each.box for each in view.objects if each.kind == raw.FPDF_PAGEOBJ_IMAGE]
-    pictured = sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
+    return [(right - left) * (bottom - top) / (view.size[0] * view.size[1]) for left, top, right, bottom in boxes]
+
+
+def _segments(view: PageView) -> int:
     paths = [raw.FPDFPath_CountSegments(each.handle) for each in view.objects if each.kind == raw.FPDF_PAGEOBJ_PATH]
-    segments, characters = sum(count for count in paths if count > 5), sum(map(str.isalnum, text))
-    is_drawn = segments > max(_FEW_SEGMENTS, _MOST_SEGMENTS_FOR_A_CHARACTER * characters)
-    return characters > 0 and not is_drawn and pictured <= _MOST_PICTURED * view.size[0] * view.size[1]
+    return sum(count for count in paths if count > 5)
+
+
+def _may_be_scan(areas: list[float], characters: int) -> bool:
+    """Tell whether pictures may hold the page's words. One that fills a page of much text is its letterhead."""
+    if characters < _FEW_CHARACTERS:
+        return sum(areas) > (_MOST_PICTURED if characters else 0)
+    return sum(area for area in areas if area < _BACKGROUND) > _MOST_PICTURED
 
 
 def inspect_page(pdf: Any, number: int) -> Inspected:

@@ -53,6 +53,11 @@ class PageView:
         self._matrix = self._to_picture()
         self.objects = list(self._walk(None, self._matrix))
 
+    @property
+    def to_shares(self) -> Any:
+        """Give the matrix from the page's space to shares of its picture."""
+        return self._matrix.scale(1 / self.size[0], 1 / self.size[1])
+
     def picture(self) -> Image.Image:
         width, height = self.size
         bitmap = pypdfium2.PdfBitmap.new_native(width, height, raw.FPDFBitmap_Gray)

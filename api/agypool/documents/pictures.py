@@ -36,17 +36,21 @@ def to_pdf(path: Path) -> bytes:
         raise InvalidInput("The picture is damaged, or of a kind that cannot be read. Save it as PNG or PDF.") from None
 
 
-def append_picture(document: Any, picture: Image.Image, dpi: tuple[float, float], index: int) -> None:
-    """Insert a picture as a page."""
+def opaque(picture: Image.Image) -> Image.Image:
+    """Give a picture as it looks on white paper, with at most 8 bits for a colour."""
     if picture.mode.startswith(("I", "F")):  # Pillow would clip 16 bits of grey to white.
         picture = picture.convert("F")
         top = max(cast(float, picture.getextrema()[1]), 1e-9)
         picture = picture.point(lambda value: value * (255 / top)).convert("L")
     elif picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture if picture.mode in ("1", "L") else picture.convert("RGB")
+
+
+def append_picture(document: Any, picture: Image.Image, dpi: tuple[float, float], index: int) -> None:
+    """Insert a picture as a page."""
+    picture = opaque(picture)
     options = {} if picture.mode == "1" else {"quality": 90}
-    (picture if picture.mode in ("1", "L") else picture.convert("RGB")).save(
-        page := io.BytesIO(), "PDF", dpi=dpi, **options
-    )
+    picture.save(page := io.BytesIO(), "PDF", dpi=dpi, **options)
     with closing(PdfDocument(page.getvalue())) as single:
         document.import_pages(single, index=index)

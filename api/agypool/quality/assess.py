@@ -1,57 +1,151 @@
-"""Runs all the checks on one answer. The model never hears of a check, so it cannot make an answer fit one."""
+"""Runs all the checks on a document's answers. The model never hears of a check, so it cannot make an answer fit."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from agypool.model.finding import Answer, Checked, Finding
+from agypool.model.page_text import Page
 from agypool.quality.checks import Check
-from agypool.quality.completeness import incomplete_reason, lists_of
-from agypool.quality.verify import unverified
-
-Doubt = tuple[str, str]
-"""A finding's kind and message."""
-
-
-class Rules(NamedTuple):
-    fields: tuple[str, ...]
-    checks: tuple[str, ...] = ()
-    verify: tuple[str, ...] = ()
-    no_verify: tuple[str, ...] = ()
-    require: tuple[str, ...] = ()
-    choices: tuple[str, ...] = ()
-    hints: tuple[tuple[str, str], ...] = ()
-    has_records: bool = False
-    is_part: bool = False
+from agypool.quality.completeness import Tables
+from agypool.quality.conversion import name_pages, skipped_pages
+from agypool.quality.document import Document
+from agypool.quality.layout import Span
+from agypool.quality.records import other_records
+from agypool.quality.rules import Rules as Rules
+from agypool.quality.values import Value, is_blank
+from agypool.quality.verify import Verified, Verifier, shared_fields
 
 
-def needs_text(rules: Rules, data: Mapping[str, Any]) -> bool:
-    return bool(rules.verify or lists_of(data)) and not _is_empty(data)
+def needs_document(answers: Sequence[Answer]) -> bool:
+    return not all(is_blank(answer.value) for answer in answers)
 
 
-def doubts(rules: Rules, data: Mapping[str, Any], pages: Sequence[str], first_page: int) -> Iterator[Doubt]:
-    """Give the reasons to review the answer. `pages` has the document's text, if `needs_text` asks for it."""
-    if _is_empty(data):
-        yield "empty", "No field was found in the document"
+def check_answers(rules: Rules, answers: Sequence[Answer], pages: Sequence[Page]) -> list[Checked]:
+    """Check each answer. Without `pages` there is no document, and only the answer itself is looked at."""
+    records = [answer for answer in answers if isinstance(answer.value, Mapping) and pages]
+    against_document = iter(_check_fields(rules, records, Document(pages)) if records else ())
+    results = []
+    for answer in answers:
+        if isinstance(answer.value, Mapping):
+            findings, evidence, is_unchecked = next(against_document, Checked([], {}))
+            results.append(Checked([*_own_findings(rules, answer.value), *findings], evidence, is_unchecked))
+        else:
+            results.append(_check_text(answer.value, pages) if isinstance(answer.value, str) else Checked([], {}))
+    return results
+
+
+def _own_findings(rules: Rules, data: Mapping[str, Any]) -> Iterator[Finding]:
+    is_empty = is_blank(data) and (not data or None in data.values())
+    # Some pages of a long document rightly have none of the fields.
+    if is_empty and not rules.is_part:
+        yield Finding(kind="empty", message="No field was found in the document")
         return
-    yield from (("check", problem) for check in _checks(rules) if (problem := check.problem(data)))
-    if rules.verify and (text := "\n".join(pages)).strip():
-        yield from (("verify", problem) for problem in unverified(data, rules.verify, text))
-    elif rules.verify:
-        yield "verify", "There is no text to verify against"
-    if lists_of(data) and (gap := incomplete_reason(data, pages, first_page)):
-        yield "incomplete", gap
+    for field in rules.require:
+        if is_blank(data.get(field)):
+            yield Finding(kind="require", message=f"{field} is required, and has no value", fields=[field])
+    for check in () if is_empty else _checks(rules.checks, rules.fields):
+        if problem := check.problem(data):
+            yield Finding(kind="check", message=problem, fields=check.fields)
 
 
 @lru_cache(maxsize=16)
-def _checks(rules: Rules) -> list[Check]:
-    return [Check(expression, rules.fields) for expression in rules.checks]
+def _checks(expressions: tuple[str, ...], fields: tuple[str, ...]) -> list[Check]:
+    return [Check(expression, fields) for expression in expressions]
 
 
-def _is_empty(data: Mapping[str, Any]) -> bool:
-    return all(value is None for value in data.values()) or (_is_blank(data) and None in data.values())
+def _check_text(text: str, pages: Sequence[Page]) -> Checked:
+    if len(pages) < 2:
+        return Checked([], {})
+    skipped = skipped_pages(text, pages)
+    findings = [Finding(kind="skipped", message=f"The text lacks {name_pages(skipped)}")] if skipped else []
+    return Checked(findings, {}, is_unchecked=any(map(_is_scan, pages)))
 
 
-def _is_blank(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_is_blank, value.values() if isinstance(value, dict) else value))
-    return value is None or value == ""
+def _check_fields(rules: Rules, answers: Sequence[Answer], document: Document) -> list[Checked]:
+    if not document.layout.rows:
+        return [_without_text(rules, answer.value) for answer in answers]
+    verifier, tables = Verifier(document, rules), Tables(document)
+    shared = shared_fields([answer.value for answer in answers]) if rules.has_records else set()
+    results = [verifier.verify(answer, shared) for answer in answers]
+    has_scans = any(map(_is_scan, document.pages))
+    for result in results:
+        lists = _lists(result.places)
+        doubted = {field for finding in result.findings for field in finding.fields}
+        result.findings += _short_lists(
+            document, tables, result, {it: lists[it] for it in lists if it[0] not in doubted}
+        )
+        result.is_unchecked |= has_scans and (bool(lists) or rules.has_records)
+        if not rules.has_records and result.places and (others := other_records(document, [result.places])):
+            message = f"The document seems to hold {len(others) + 1:,} records{_where(document, others)}. Use --each"
+            result.findings.append(Finding(kind="records", message=message))
+    if rules.has_records:
+        _add_missed_records(document, tables, results)
+    return [Checked(result.findings, result.evidence, result.is_unchecked) for result in results]
+
+
+def _without_text(rules: Rules, data: Mapping[str, Any]) -> Checked:
+    findings = [
+        Finding(kind="verify", message=f"There is no text to verify {field} against", fields=[field])
+        for field in rules.verify
+        if not is_blank(data.get(field))
+    ]
+    return Checked(findings, {}, is_unchecked=not is_blank(data))
+
+
+def _is_scan(page: Page) -> bool:
+    return page.is_unread and len(page.text) < 100
+
+
+def _lists(places: Mapping[Value, Span]) -> dict[tuple[str, str], dict[str, dict[Value, Span]]]:
+    """Sort the places of the values in lists of objects by field and list, and then by item."""
+    lists: dict[tuple[str, str], dict[str, dict[Value, Span]]] = defaultdict(lambda: defaultdict(dict))
+    for value, span in places.items():
+        if value.item and value.item != value.path and value.item.count("[") == 1:
+            lists[value.field, value.item.partition("[")[0]][value.item][value] = span
+    return lists
+
+
+def _short_lists(
+    document: Document,
+    tables: Tables,
+    result: Verified,
+    lists: Mapping[tuple[str, str], Mapping[str, dict[Value, Span]]],
+) -> Iterator[Finding]:
+    taken = {document.layout.row_at(span[0]) for value, span in result.places.items() if value.must_be_printed}
+    for (field, path), items in lists.items():
+        if gap := tables.gap(list(items.values()), taken, result.window):
+            more = "1 more line looks like an item" if gap.lines == 1 else f"{gap.lines:,} more lines look like items"
+            message = f"{path} may be incomplete: {more}{_where(document, [gap.offset], ', from ')}"
+            yield Finding(kind="incomplete", message=message, fields=[field])
+
+
+def _add_missed_records(document: Document, tables: Tables, results: list[Verified]) -> None:
+    """Doubt the record after which others seem to be left out, or the first if they come before it."""
+    placed = sorted((result for result in results if result.places), key=_start)
+    missed = other_records(document, [result.places for result in placed]) if placed else []
+    if not missed:
+        # The records may be the rows of one table.
+        rows = [{value: span for value, span in it.places.items() if not value.item} for it in placed]
+        taken = {document.layout.row_at(span[0]) for result in placed for span in result.places.values()}
+        gap = None if any(_lists(it.places) for it in placed) else tables.gap(rows, taken, document.window(None))
+        missed = [gap.offset] * gap.lines if gap and all(map(tables.is_one_row, rows)) else []
+    starts, after = [_start(result) for result in placed], defaultdict(list)
+    for offset in missed:
+        after[max(bisect_right(starts, offset) - 1, 0)].append(offset)
+    for index, offsets in after.items():
+        count = "A record near this one seems" if len(offsets) == 1 else f"{len(offsets):,} records near this one seem"
+        placed[index].findings.append(
+            Finding(kind="records", message=f"{count} to be missing{_where(document, offsets)}")
+        )
+
+
+def _start(result: Verified) -> int:
+    """Give where a record is. A value from a common heading stands outside it, so the middle one counts."""
+    return sorted(start for start, _ in result.places.values())[len(result.places) // 2]
+
+
+def _where(document: Document, offsets: Sequence[int], joint: str = ", see ") -> str:
+    return joint + name_pages([document.page_of(at).number for at in offsets]) if len(document.pages) > 1 else ""

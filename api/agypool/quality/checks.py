@@ -35,6 +35,11 @@ class Check:
             raise self._refuse("gives a list, not true or false. Put it in all(...), and write decimals with a point.")
         self._validate(self._tree, frozenset(), 0)
 
+    @property
+    def fields(self) -> list[str]:
+        """Give the fields that it uses."""
+        return list(self._used.values())
+
     def problem(self, data: Mapping[str, Any]) -> str | None:
         """Say why the answer needs review, or return None if it passes the rule."""
         outcome = verdict(self._tree, {name: data.get(field) for name, field in self._used.items()})

@@ -1,85 +1,158 @@
-"""Checks, for `--verify`, that the values of an answer occur in the document's own text."""
+"""Looks for each value of an answer in its document, and gives its evidence or the reason to doubt it."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping
-from decimal import Decimal
-from functools import cached_property
-from itertools import accumulate
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from agypool.model.finding import Answer, Evidence, Finding
+from agypool.model.page_text import RIGHT_TO_LEFT
+from agypool.quality.document import Document, inside
 from agypool.quality.expressions import show
-from agypool.quality.number_date_formats import dates, fold, numbers
-
-_MAX_SHOWN = 3
-_ISO_DATE = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})")
-_AMOUNT = re.compile(r"[-−]?[0-9]+(?:[.,'][0-9]+)+|[-−][0-9]+")
-# Scripts that are written without spaces have a boundary at every character.
-_TOKEN = re.compile(r"(?:[^\W_\u0e00-\u0eff\u2e80-\ud7ff]|(?<=[0-9])[.,](?=[0-9]))+|\S")
-# At the end of a line, nobody can tell a word's own hyphen from the typesetter's.
-_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=\s*[^\W\d])")
-
-
-def unverified(data: Mapping[str, Any], fields: Collection[str], text: str) -> list[str]:
-    """Give one reason for review for each of `fields` that has a value which is not in `text`."""
-    document = _Text(text)
-    reasons = []
-    for field in fields:
-        absent = [(path, value) for path, value in _leaves(field, data.get(field)) if not document.holds(value)]
-        if absent:
-            shown = ", ".join(f"{path} {show(value)}" for path, value in absent[:_MAX_SHOWN])
-            more = f" and {len(absent) - _MAX_SHOWN} more" if len(absent) > _MAX_SHOWN else ""
-            reasons.append(f"{shown}{more} {'is' if len(absent) == 1 else 'are'} not in the document's text")
-    return reasons
+from agypool.quality.labels import line_quote
+from agypool.quality.layout import Span
+from agypool.quality.pieces import MOST_PIECES, is_own_column, labelled_whole, whole_in_item
+from agypool.quality.placement import ItemPlacer, best_labelled
+from agypool.quality.plain_text import words_of
+from agypool.quality.quotes import Quoted, find_quote
+from agypool.quality.rules import Rules
+from agypool.quality.search import Found, Search
+from agypool.quality.values import FIGURES, Kind, Value, values_of
 
 
-class _Text:
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def holds(self, value: str | float) -> bool:
-        if not isinstance(value, str):
-            return Decimal(str(value)) in self._numbers
-        if iso := _ISO_DATE.fullmatch(value):
-            year, month, day = map(int, iso.groups())
-            if (year, month, day) in self._dates or (year % 100, month, day) in self._dates:
-                return True
-        # A field with no type gives its amount as a string, and the sign matters there too.
-        if _AMOUNT.fullmatch(value) and (readings := numbers(value)):
-            return not readings.isdisjoint(self._numbers)
-        return self._has_words("".join(_tokens(value)))
-
-    def _has_words(self, words: str) -> bool:
-        joined, boundaries = self._words
-        at = joined.find(words)
-        while at >= 0 and not (at in boundaries and at + len(words) in boundaries):
-            at = joined.find(words, at + 1)
-        return at >= 0
-
-    @cached_property
-    def _numbers(self) -> set[Decimal]:
-        return numbers(self.text)
-
-    @cached_property
-    def _dates(self) -> set[tuple[int, int, int]]:
-        return dates(self.text)
-
-    @cached_property
-    def _words(self) -> tuple[str, set[int]]:
-        """Return the text without whitespace, and the offsets in it at which tokens start or end."""
-        tokens = _tokens(self.text)
-        return "".join(tokens), set(accumulate(map(len, tokens), initial=0))
+@dataclass
+class Verified:
+    window: Span
+    """The part of the document that the answer is for."""
+    places: dict[Value, Span] = field(default_factory=dict)
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    is_unchecked: bool = False
+    """A value was not found, and may be on a page that has no text."""
 
 
-def _tokens(text: str) -> list[str]:
-    return _TOKEN.findall(_HYPHEN.sub(" ", fold(text).replace("−", "-")))
+class _Scope(NamedTuple):
+    window: Span
+    scalars: Sequence[Value]
+    """Holds the answer's values that are in no list."""
+    placed: Mapping[Value, Span]
+    quotes: Mapping[str, str]
 
 
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping):
-        for key, inner in value.items():
-            yield from _leaves(f"{path}.{key}", inner)
-    elif isinstance(value, list):
-        for index, inner in enumerate(value):
-            yield from _leaves(f"{path}[{index}]", inner)
-    elif value is not None and not isinstance(value, bool):
-        yield path, value
+class Verifier:
+    def __init__(self, document: Document, rules: Rules) -> None:
+        self._document, self._rules, self._hints = document, rules, dict(rules.hints)
+        self._search = Search(document)
+        self._placers: dict[str, ItemPlacer] = defaultdict(lambda: ItemPlacer(document))
+        self._spans: dict[tuple[int, Span], Sequence[Span]] = {}
+
+    def verify(self, answer: Answer, shared: Collection[str] = ()) -> Verified:
+        """Check one answer. The `shared` fields of a record may stand outside its pages, as in a common heading."""
+        document, rules = self._document, self._rules
+        verified = Verified(document.window(answer.pages))
+        first, last = (document.layout.page_at(at) for at in (verified.window[0], verified.window[1] - 1))
+        is_partly_unread = any(page.is_unread for page in document.pages[first : last + 1])
+        fields = {name: content for name, content in answer.value.items() if name not in rules.no_verify}
+        values = {name: list(values_of(name, content, name in rules.choices)) for name, content in fields.items()}
+        scalars = [value for each in values.values() for value in each if not value.item]
+        # A record is placed as an item is: its values together, and after the record before it.
+        placed = self._placers[""].place(self._candidates(scalars, verified.window)) if rules.has_records else {}
+        for name, each in values.items():
+            window = document.window(None) if name in shared else verified.window
+            problems = list(self._field(each, _Scope(window, scalars, placed, answer.quotes), verified))
+            if problems and is_partly_unread and name not in rules.verify:
+                verified.is_unchecked = True
+            elif problems:
+                verified.is_unchecked |= is_partly_unread
+                more = f", and {len(problems) - 1:,} more like it" if len(problems) > 1 else ""
+                verified.findings.append(Finding(kind="verify", message=problems[0] + more, fields=[name]))
+        return verified
+
+    def _field(self, values: list[Value], scope: _Scope, verified: Verified) -> Iterator[str]:
+        """Place the values of one field, and say what is wrong with them."""
+        document, items = self._document, defaultdict(list)
+        for value in values:
+            items[value.item].append(value)
+        for item, together in items.items():
+            candidates = self._candidates(together, scope.window, together if item else scope.scalars)
+            placed = self._placers[together[0].field].place(candidates) if item else scope.placed
+            for value, spans in candidates.items():
+                quote = scope.quotes.get(value.path, "") if value.path == value.field else ""
+                span, words, problem = self._value(value, spans, placed, quote, scope.window)
+                if span:
+                    verified.evidence[value.path] = document.evidence(span, words or line_quote(document, span, value))
+                if problem:
+                    yield f"{value.path} {show(value.content)} {problem}"
+                elif span and spans:
+                    verified.places[value] = span
+
+    def _value(
+        self, value: Value, spans: Sequence[Span], placed: Mapping[Value, Span], quote: str, window: Span
+    ) -> tuple[Span | None, str, str | None]:
+        """Give a value's place, its quote if that is the model's, and its problem. A wrong value may have a place."""
+        document, hint = self._document, self._hints.get(value.field, "")
+        quoted = find_quote(document, value, spans, quote, window) if words_of(quote) else Quoted(None, "", True, True)
+        is_strict = value.field in self._rules.verify and not isinstance(value.content, bool)
+        if not spans and (is_strict or (value.must_be_printed and not RIGHT_TO_LEFT.search(str(value.content)))):
+            problem, near = self._miss(value, window)
+            return quoted.span or near, quoted.words, problem
+        if not quoted.has_value and value.kind in FIGURES:
+            return quoted.span or spans[0], quoted.words, f"is not in its own quote, {show(quote)}"
+        span = quoted.span or placed.get(value) or (best_labelled(document, value, spans, hint) if spans else None)
+        if not quoted.is_in_document and value.kind is not Kind.COMPOSED:
+            return span, "", f"has a quote that is not in the document: {show(quote)}"
+        if span and not quoted.span:
+            if value.item:
+                beside = [it for other, it in placed.items() if other is not value]
+                whole = whole_in_item(document, value, span, beside)
+            else:
+                whole = labelled_whole(document, value, self._find(value), hint)
+            if whole:
+                return whole, "", _part_of(document, whole)
+        return span, quoted.words, None
+
+    def _find(self, value: Value) -> Found:
+        return self._search.find(value, is_strict=value.field in self._rules.verify)
+
+    def _candidates(
+        self, values: list[Value], window: Span, beside: Sequence[Value] = ()
+    ) -> dict[Value, Sequence[Span]]:
+        candidates = {}
+        for value in values:
+            found = self._find(value)
+            if (key := (id(found), window)) not in self._spans:
+                self._spans[key] = inside(found.spans, window)
+            pieces = found.pieces if value.kind is Kind.NUMBER and not self._spans[key] else ()
+            own = [
+                span
+                for span, whole in pieces[:MOST_PIECES]
+                if is_own_column(self._document, value, span, whole, beside)
+            ]
+            candidates[value] = self._spans[key] or inside(own, window)
+        return candidates
+
+    def _miss(self, value: Value, window: Span) -> tuple[str, Span | None]:
+        """Say why a value does not count as printed, and give the place that it was likely misread from."""
+        document, found = self._document, self._find(value)
+        if found.spans:
+            return f"is on page {document.page_of(found.spans[0][0]).number}, outside its record's pages", found.spans[
+                0
+            ]
+        for _, whole in found.pieces[:MOST_PIECES]:
+            if window[0] <= whole[0] < window[1]:
+                return _part_of(document, whole), whole
+        if found.misread and value.kind is Kind.DATE:
+            return f"swaps the day and month of {document.words(found.misread)}", found.misread
+        return (
+            ("has the other sign in the document", found.misread) if found.misread else ("is not in the document", None)
+        )
+
+
+def _part_of(document: Document, whole: Span) -> str:
+    return f"is only part of {show(document.words(whole))}"
+
+
+def shared_fields(records: Sequence[Mapping[str, Any]]) -> set[str]:
+    """Give the fields whose value is the same in all of several records."""
+    first, *others = records or [{}]
+    return {name for name, content in first.items() if others and all(it.get(name) == content for it in others)}

@@ -1,52 +1,56 @@
-"""Assesses one answer. Its document is parsed, and the user's checks are run, in a limited process."""
+"""Assesses a document's answers. The document is parsed, and the user's checks are run, in a limited process."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from agypool.documents import pdf
-from agypool.documents.media import HEAD_BYTES, image_ending
-from agypool.model.errors import InvalidInput
+from agypool.documents.pages import has_ocr, read_pages, with_ocr
 from agypool.model.finding import Answer, Checked, Finding
-from agypool.model.limited_process import Limits, OverLimit, call_limited
-from agypool.quality.assess import Doubt, Rules, doubts, needs_text
-from agypool.system.text import NotText, decode
+from agypool.model.limited_process import Limits, OverLimit, call_limited, extend_limit
+from agypool.model.page_text import Page
+from agypool.quality.assess import Rules, check_answers, needs_document
+
+_OCR_MEGABYTES = 2048
+_INDEX_EXPANSION = 100
+"""The index of a text takes up to this many times its size."""
+_CHARACTERS_A_SECOND = 20_000
+"""The checks get a second for this many characters of document and answer, which is some ten times their need."""
 
 
 class Part(NamedTuple):
+    """One of the stored files that together are a document."""
+
     read: Callable[[], bytes]
     first_page: int
 
 
 def assess(rules: Rules, answers: Sequence[Answer], parts: Sequence[Part]) -> list[Checked]:
-    read, first_page = parts[0] if parts else (None, 1)
-    found = [_one(rules, it.value, read, first_page) if isinstance(it.value, dict) else [] for it in answers]
-    return [Checked([Finding(kind=kind, message=message) for kind, message in each], {}) for each in found]
-
-
-def _one(rules: Rules, data: Mapping[str, Any], document: Callable[[], bytes] | None, first_page: int) -> list[Doubt]:
-    """Give the reasons to review an answer. `document` is called only if a check needs the text."""
-    content = document() if document and needs_text(rules, data) else None
-    if content is None and not rules.checks:
-        return list(doubts(rules, data, [], first_page))
+    """Give the findings and the evidence of each answer. A row of a `batch` has no parts."""
+    files = [(part.read(), part.first_page) for part in parts] if needs_document(answers) else []
+    if not files and not rules.checks:
+        return check_answers(rules, answers, [])
+    limits = Limits.for_file(sum(len(content) for content, _ in files), _INDEX_EXPANSION)
     try:
-        return call_limited(Limits.for_file(len(content or b"")), _assess, rules, data, content, first_page)
+        checked, has_scans = call_limited(limits, _assess, rules, answers, files, use_ocr=False)
+        # OCR takes seconds for a page, so it runs only where the text alone leaves something open.
+        if has_scans and any(each.is_unchecked for each in checked) and has_ocr():
+            limits = limits._replace(megabytes=limits.megabytes + _OCR_MEGABYTES)
+            checked, _ = call_limited(limits, _assess, rules, answers, files, use_ocr=True)
     except OverLimit as error:
-        work = "running the checks" if content is None else "checking it against the document"
-        return [("limit", f"The answer is unchecked: {work} {error}")]
+        work = "checking it against the document" if files else "running the checks"
+        return [
+            Checked([Finding(kind="limit", message=f"The answer is unchecked: {work} {error}")], {}) for _ in answers
+        ]
+    return checked
 
 
-def _assess(rules: Rules, data: Mapping[str, Any], content: bytes | None, first_page: int) -> list[Doubt]:
-    return list(doubts(rules, data, _page_texts(content) if content else [], first_page))
-
-
-def _page_texts(content: bytes) -> list[str]:
-    """Return a stored document's text by page. It uses no temporary file, which every agy run could read."""
-    if image_ending(content):
-        return []
-    if b"%PDF" in content[: 2 * HEAD_BYTES]:
-        with suppress(InvalidInput):
-            return pdf.page_texts(content)
-    with suppress(NotText):
-        return [decode(content).text]
-    return []
+def _assess(
+    rules: Rules, answers: Sequence[Answer], files: Sequence[tuple[bytes, int]], use_ocr: bool
+) -> tuple[list[Checked], bool]:
+    """Check the answers, and tell whether a page is unread."""
+    pages: list[Page] = []
+    for content, first_page in files:
+        own = with_ocr(content, read_pages(content)) if use_ocr else read_pages(content)
+        pages += [page._replace(number=number) for number, page in enumerate(own, first_page)]
+    if pages:
+        extend_limit((sum(len(page.text) for page in pages) + len(repr(answers))) / _CHARACTERS_A_SECOND)
+    return check_answers(rules, answers, pages), any(page.is_unread for page in pages)

@@ -9,8 +9,9 @@ from agypool.documents import discover, identify
 from agypool.documents.discover import find_documents
 from agypool.documents.identify import Document, inspect, read_text
 from agypool.documents.parsing import parse
-from agypool.documents.pdf import as_shown, numbered_text, page_texts
+from agypool.documents.pdf import as_shown, numbered_text, read_pages
 from agypool.model.errors import InvalidInput
+from support.checking import page_texts
 from support.environment import ROOT
 
 SHARED = ROOT.parent / "shared" / "documents"
@@ -154,7 +155,7 @@ def test_parts_keep_their_page_numbers_in_any_thread():
 
 def test_a_locked_pdf_is_refused_when_read():
     with pytest.raises(InvalidInput, match="password"):
-        page_texts(LOCKED)
+        read_pages(LOCKED)
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the third-party PDFs in ../shared are absent")

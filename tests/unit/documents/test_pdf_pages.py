@@ -30,7 +30,7 @@ HIDDEN = {
 
 
 def checked_text(content):
-    return [page.strip() for page in call_limited(Limits(10), pdf.page_texts, content)]
+    return [page.text.strip() for page in call_limited(Limits(10), pdf.read_pages, content)]
 
 
 @pytest.mark.parametrize("page_keys", ["", "/Rotate 90 /CropBox [50 400 500 800]"])

@@ -10,11 +10,10 @@ from agypool.model.fields_shorthand import parse_fields
 from agypool.model.job import Job
 from agypool.model.row import Result
 from agypool.model.schema_shape import schema_columns
-from agypool.quality.completeness import incomplete_reason
-from agypool.reports.assessment import _page_texts
 from agypool.reports.export import _text_names
 from agypool.reports.tabulator import Tabulator
 from agypool.tables.write import write_table
+from support.checking import page_texts
 from support.documents import pdf
 
 JOB = Job(id="j-1", model="m", timeout_seconds=1, created_at=now())
@@ -57,16 +56,6 @@ def test_nothing_is_written_to_the_temporary_folder_that_agy_can_read(tmp_path, 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     write_table(tmp_path / "out.xlsx", {"a": "string"}, [{"a": "private"}])
     assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
-    assert _page_texts(pdf([["one"], ["two"]])) == ["one", "two"]
-    assert _page_texts("Größe".encode("utf-16")) == ["Größe"]
-    assert _page_texts(b"GIF89a is no text") == []
-
-
-@pytest.mark.parametrize(("listed", "marked"), [(2, True), (20, True), (28, False), (30, False)])
-def test_a_list_is_marked_only_when_much_of_its_table_is_left(listed, marked):
-    names = [f"{colour} {thing}" for colour in ("Red", "Dark blue", "Green") for thing in "abcdefghij"]
-    lines = [f"{place} {name} 2 1.234,50" for place, name in enumerate(names, 1)]
-    pages = ["\n".join(["Invoice 17", *lines[:2]]), "\n".join([*lines[2:], "Net 100,00", "VAT 19 19,00", "Page 2"])]
-    reason = incomplete_reason({"items": [{"name": name, "qty": 2} for name in names[:listed]]}, pages, first_page=11)
-    assert bool(reason) == marked
-    assert not marked or f"has {listed}, and 30 lines look like them (the first other one is on page 12)" in reason
+    assert page_texts(pdf([["one"], ["two"]])) == ["one", "two"]
+    assert page_texts("Größe".encode("utf-16")) == ["Größe"]
+    assert page_texts(b"GIF89a is no text") == [""]
