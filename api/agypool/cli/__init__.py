@@ -27,6 +27,8 @@ COMMANDS = {
         "manage:wait": "Wait for a job or a batch to end. Leaving changes nothing.",
         "manage:logs": "Show a job's attempts, or those of a batch's jobs that did not succeed at once.",
         "manage:export": "Write a batch as it stands, or the files that a job wrote.",
+        "rows:correct": "Take corrections and acceptances from an export that you have edited.",
+        "rows:score": "Measure a batch against the true values, or by the console's spot checks.",
         "manage:retry": "Give failed or cancelled jobs fresh attempts. A timed-out one resumes with more time.",
         "manage:cancel": "Cancel a job, or what is left of a batch, and end its processes.",
         "manage:pause": "Pause a batch, or the whole pool. Running jobs are interrupted, and resume later.",

@@ -1,6 +1,7 @@
 """Defines the sync and async handles on a batch."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +19,9 @@ from agypool.client.waiting import BatchCompletions, BatchEnd, Timeout, assess_s
 from agypool.model.base import now
 from agypool.model.batch import Batch, Comparison, Forecast
 from agypool.model.budget import parse_budget
+from agypool.model.corrections import Corrections
 from agypool.model.decision import Decision
+from agypool.model.encoding import check_encoding
 from agypool.model.errors import InvalidInput
 from agypool.model.job import Job
 from agypool.model.outcome import State
@@ -34,6 +37,11 @@ from agypool.store import Store
 from agypool.store.deletion import Eraser
 lazy from agypool.reports.decisions import Decider
 lazy from agypool.reports.row_assessor import RowAssessor
+lazy from agypool.reports.sheets.corrector import correct
+lazy from agypool.reports.sheets.scoring import score
+lazy from agypool.tables.read import ReadOptions
+
+log = logging.getLogger("agypool")
 
 
 class BatchHandle(Handle):
@@ -98,18 +106,50 @@ class BatchHandle(Handle):
         """
         return Outputs(self._session).export(self.id, export_target(path, explode, details, cite))
 
-    def decide(self, decisions: Iterable[Decision | Mapping[str, Any]]) -> list[Result]:
-        """Accept, correct or undo, and give the rows as they then stand. One wrong decision stores nothing."""
+    def decide(self, decisions: Iterable[Decision | Mapping[str, Any]], write_outputs: bool = True) -> list[Result]:
+        """Accept, correct or undo, and give the rows as they then stand. One wrong decision stores nothing.
+
+        Without `write_outputs`, the local pool writes the batch's `-o` files a moment after this has returned.
+        """
         parsed = [each if isinstance(each, Decision) else Decision.parse(each) for each in decisions]
+        known = Outputs(self._session).notes(self.id) if write_outputs else []
         with self._store(starts_work=False) as store:
             found = Decider(store, store.batches.header(self.id)).decide(parsed)
+        for note in self._write_outputs() if write_outputs else ():
+            if note not in known:
+                log.warning("%s", note)
         return list(map(self._as_model, found))
 
-    def score(self) -> Score:
-        """Measure the run by its spot checks."""
+    def correct(
+        self,
+        path: str | Path,
+        *,
+        dry_run: bool = False,
+        overwrite: bool = False,
+        sheet: str | None = None,
+        encoding: str | None = None,
+    ) -> Corrections:
+        """Take the decisions in an export that a person has edited. One wrong cell stores nothing.
+
+        With `overwrite`, each cell counts as it is, also where the row has changed since the export.
+        """
+        how = ReadOptions(sheet, encoding and check_encoding(encoding))
+        with self._session.preparer() as preparer, self._store(starts_work=False) as store:
+            file = preparer.table_file(str(path))
+            # Nothing tells two people's uploads apart but their content, so only the same upload is the same file.
+            source = file.relative_to(preparer.scratch) if file.is_relative_to(preparer.scratch) else file.resolve()
+            done = correct(store, store.batches.header(self.id), file, str(source), how, dry_run, overwrite)
+        return done if dry_run else done.replace(notes=[*done.notes, *self._write_outputs()])
+
+    def score(self, truth: str | Path | None = None, *, sheet: str | None = None, encoding: str | None = None) -> Score:
+        """Measure the model's answers against a table of the true values, or without one, by the spot checks."""
+        how = ReadOptions(sheet, encoding and check_encoding(encoding))
         with self._store(starts_work=False) as store:
-            fields = store.batches.header(self.id).definitions
-            return of_spot_checks(store.reviews.spot_checks(self.id).values(), fields)
+            header = store.batches.header(self.id)
+            if truth is None:
+                return of_spot_checks(store.reviews.spot_checks(self.id).values(), header.definitions)
+            with self._session.preparer() as preparer:
+                return score(store, header, preparer.table_file(str(truth)), how)
 
     def comparison(self, timeout: Timeout = None) -> Comparison:
         """Compare the two batches of an extraction with `compare`, once `wait` would return for both."""
@@ -149,6 +189,12 @@ class BatchHandle(Handle):
             return self.wait(3)
         except TimeoutError:
             return self.get()
+
+    def _write_outputs(self) -> list[str]:
+        """Write the outputs that are due, and say which edited files were set aside for them, and what failed."""
+        outputs = Outputs(self._session)
+        outputs.catch_up(self.id)
+        return [*outputs.notes(self.id), *self.get().export_errors.values()]
 
     def _job_ids(self, store: Store, *where: str) -> Iterable[list[str]]:
         return store.rows.job_ids(self.id, *where)
@@ -191,6 +237,7 @@ class AsyncBatchHandle(AsyncHandle[BatchHandle]):
     rows = in_thread_as(list[dict[str, Any]], BatchHandle.rows)
     export = in_thread(BatchHandle.export)
     decide = in_thread(BatchHandle.decide)
+    correct = in_thread(BatchHandle.correct)
     score = in_thread(BatchHandle.score)
     pause = in_thread(BatchHandle.pause)
     resume = in_thread(BatchHandle.resume)

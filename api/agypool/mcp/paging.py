@@ -24,7 +24,7 @@ class Cursor(NamedTuple):
     def parse(cls, text: str | None) -> Self:
         if not text:
             return cls()
-        if match := re.fullmatch(r"([0-9]{1,9})-([0-9]{1,12})", text):
+        if match := re.fullmatch(r"([0-9]{1,12})-([0-9]{1,12})", text):
             return cls(int(match[1]), int(match[2]))
         raise InvalidInput(f"{text[:40]!r} is not a cursor. Give a reply's next_cursor, or none for the first page.")
 
@@ -45,6 +45,13 @@ def whole_or_part(head: Reply, value: Reply, cursor: Cursor) -> Reply:
     if not cursor.offset and size(value) <= _ROOM:
         return value
     return part(head | {"note": _JOIN}, as_text(value), cursor)
+
+
+def with_fewer(value: Reply, examples: str) -> Reply:
+    """Leave out the last of a reply's examples, until it fits."""
+    while value[examples] and size(value) > _ROOM:
+        value = value | {examples: value[examples][:-1]}
+    return value
 
 
 def part(head: Reply, text: str, cursor: Cursor, next_item: Cursor | None = None) -> Reply:

@@ -1,7 +1,6 @@
 """Defines the tools: every public method of Tools is one. A host's model reads their docstrings and descriptions."""
 
 import asyncio
-import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any
@@ -10,66 +9,35 @@ from pydantic import Field
 
 from agypool.client.job_handle import AsyncJobHandle
 from agypool.mcp import paging
+from agypool.mcp.arguments import Id, Jobs, Key, Options, Repo, Schema, Tier, Wait, takes_fields_of
+from agypool.mcp.brief_results import brief
 from agypool.mcp.handover import GetWork, Handover
 from agypool.mcp.paging import Cursor, Reply
-from agypool.model.base import Input, Model
+from agypool.model.base import Model
 from agypool.model.batch import Batch
 from agypool.model.budget import Budget
+from agypool.model.decision import Decision
 from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.job import Job
-from agypool.model.row import Result, RowStatus
+from agypool.model.row import RowStatus
 from agypool.remote.granted_pool import Remote
-from agypool.remote.requests import BatchRequest, RetryRequest, ReviewRequest, set_fields
+from agypool.remote.requests import (
+    BatchRequest,
+    CorrectRequest,
+    DecisionsRequest,
+    RetryRequest,
+    ReviewRequest,
+    RowNumber,
+    ScoreRequest,
+    set_fields,
+)
 
 CountWaiting = Callable[[], AbstractContextManager[None]]
-READ_ONLY = ("wait", "results", "quota", "doctor")
-DESTRUCTIVE = ("cancel", "forget")
+READ_ONLY = ("wait", "results", "score", "quota", "doctor")
+DESTRUCTIVE = ("cancel", "forget", "correct")
 WAIT = 45
 """Hosts commonly give up on a call after a minute."""
-_IN_A_PAGE = {"id", "key", "state", "waiting", "response", "data", "error", "metadata", "denials", "outputs"}
-
-Id = Annotated[str, Field(description="The id of a job or batch, or the key that you gave it.")]
-Wait = Annotated[float, Field(ge=0, le=600, description="Seconds to wait for the end. The work runs on after that.")]
-Key = Annotated[str | None, Field(description=BatchRequest.model_fields["key"].description)]
-Tier = Annotated[
-    str | None,
-    Field(description="Such as flash-3.8-lo, flash-3.8-med (the default), flash-3.8-hi, neon-4-lo or neon-4-hi."),
-]
-Schema = Annotated[
-    dict[str, Any] | None,
-    Field(description='A JSON Schema of "type": "object". The validated answer comes back as `data`.'),
-]
-Options = Annotated[
-    dict[str, Any] | None,
-    Field(
-        description="More job fields: model, effort, timeout (such as '20m'), max_attempts, deadline, priority, "
-        "metadata, max_tokens (each job's own budget); and, if the operator granted them, access ('edit', 'yolo') and "
-        "allow (['command(pytest)'])."
-    ),
-]
-Repo = Annotated[str, Field(description="The git repository; by default the first root.")]
-Jobs = Annotated[
-    list[str | dict[str, Any]],
-    Field(description="Each a prompt, or an object with `prompt` and its own key, files, dir or schema."),
-]
-
-
-def _takes_fields_of(spec: type[Input]) -> Callable[[Any], Any]:
-    """Show the spec's fields, with their descriptions, in a tool's signature in place of its `**fields`."""
-
-    def decorate(tool: Any) -> Any:
-        self, *own, _keywords = inspect.signature(tool).parameters.values()
-        derived = []
-        for name, field in spec.model_fields.items():
-            if all(name != parameter.name for parameter in own):
-                kind = Annotated[field.annotation, *field.metadata, Field(description=field.description)]  # type: ignore[name-defined]
-                default = inspect.Parameter.empty if field.is_required() else field.default
-                derived.append(inspect.Parameter(name, own[0].kind, default=default, annotation=kind))
-        tool.__signature__ = inspect.Signature([self, *derived, *own])
-        return tool
-
-    return decorate
 
 
 class Tools:
@@ -97,7 +65,7 @@ class Tools:
         fields = _fields(options, **own, tier=tier, key=key)
         return await self._submit(lambda: self._pool.submit(fields), fields.get("key"), wait)
 
-    @_takes_fields_of(BatchRequest)
+    @takes_fields_of(BatchRequest)
     async def submit_many(
         self, *, jobs: Jobs, schema: Schema = None, tier: Tier = None, options: Options = None, **fields: Any
     ) -> Reply:
@@ -106,10 +74,10 @@ class Tools:
         request = BatchRequest.parse(fields | {"jobs": jobs, "options": _fields(options, schema=schema, tier=tier)})
         return await self._submit(lambda: request.submit(self._pool), request.key)
 
-    @_takes_fields_of(ExtractSpec)
+    @takes_fields_of(ExtractSpec)
     async def extract(self, *, tier: Tier = None, options: Options = None, **fields: Any) -> Reply:
         """Extract the same fields from each of many documents, as one batch, and return it at once. Then call `wait`,
-        and `results`. A result whose `status` is review broke a check. Documents done before are not paid for again.
+        and `results`. A result whose `status` is review is in doubt. Documents done before are not paid for again.
         After `compare`, call `results` with `comparison`."""
         spec = ExtractSpec.parse(fields | {"options": _fields(options, tier=tier)})
         return await self._submit(lambda: self._pool.extract(spec), spec.key)
@@ -130,7 +98,7 @@ class Tools:
         fields = {"access": "edit"} | _fields(options, prompt=prompt, repo=repo, ref=ref, tier=tier, key=key)
         return await self._submit(lambda: self._pool.submit(fields), fields.get("key"), wait)
 
-    @_takes_fields_of(ReviewRequest)
+    @takes_fields_of(ReviewRequest)
     async def review(
         self, *, repo: Repo = ".", tier: Tier = None, options: Options = None, wait: Wait = WAIT, **fields: Any
     ) -> Reply:
@@ -153,9 +121,10 @@ class Tools:
         output: Annotated[str | None, Field(description="Read this text file among a job's `outputs`.")] = None,
         status: Annotated[RowStatus | None, Field(description="Only results with this status, on every page.")] = None,
         comparison: Annotated[bool, Field(description="Give an extraction's comparison, not its results.")] = False,
+        evidence: Annotated[bool, Field(description="Give the page and quote of undoubted values too.")] = False,
     ) -> Reply:
         """A page of a batch's results in input order, each with a `status` (ok, review, failed or pending), or one
-        job in full. Does not wait. Call again with `next_cursor` until there is none."""
+        job in full. A result in review has `findings`. Does not wait. Call again with `next_cursor` until there is none."""
         work, at = await self._remote.find(id), Cursor.parse(cursor)
         if isinstance(work, AsyncJobHandle):
             if comparison or status:
@@ -165,9 +134,35 @@ class Tools:
             raise InvalidInput("Outputs belong to a job. Give the id of one of the batch's results.")
         if comparison:
             return paging.whole_or_part({"id": work.id}, _json(await self._remote.comparison(work)), at)
-        head = (await work.get()).model_dump(mode="json", include={"id", "state", "total", "counts"})
-        found = [(result.number - 1, _brief(result)) for result in await work.results(at.item, limit + 1, status)]
+        head = (await work.get()).model_dump(mode="json", include={"id", "state", "total", "counts", "rows"})
+        found = [(it.number - 1, brief(it, evidence)) for it in await work.results(at.item, limit + 1, status)]
         return await asyncio.to_thread(paging.page, head, found, at, limit)
+
+    async def decide(
+        self,
+        id: Id,  # noqa: A002
+        decisions: Annotated[list[Decision], Field(description="Each has a result's `number` as its `row`.")],
+    ) -> Reply:
+        """Accept or correct rows of a batch, or undo that. They then count as decided by a person, here and in later
+        runs, so check each against its document or ask the user. One wrong decision stores nothing."""
+        request = DecisionsRequest.parse({"decisions": decisions})
+        batch = await self._pool.batch(id)
+        found = await batch.decide(request.decisions, write_outputs=False)
+        results = [{"number": it.number, "status": it.status, "version": it.version} for it in found]
+        return {"id": batch.id, "results": results}
+
+    @takes_fields_of(CorrectRequest)
+    async def correct(self, *, id: Id, **fields: Any) -> Reply:  # noqa: A002
+        """Take the decisions in a batch's export that the user has edited: a changed cell corrects its row, and
+        `_status` set to ok accepts it. One wrong cell stores nothing. Tell the user the `notes`."""
+        return _within_size(await CorrectRequest.parse(fields).correct(await self._pool.batch(id)), "changes")
+
+    @takes_fields_of(ScoreRequest)
+    async def score(self, *, id: Id, **fields: Any) -> Reply:  # noqa: A002
+        """Measure a batch against a file of true values, or without `truth` by its spot checks: accuracy per field,
+        and the share of ok rows that are wrong, with a 95% interval."""
+        batch = await self._pool.batch(id)
+        return _within_size(await batch.score(**dict(ScoreRequest.parse(fields))), "differences")
 
     async def retry(
         self,
@@ -177,12 +172,15 @@ class Tools:
         max_tokens: Annotated[
             Budget | None, Field(description="Each job's new budget, or none, after BUDGET. Ask the user first.")
         ] = None,
+        review: Annotated[bool, Field(description="Have `tier` read a batch's doubtful rows again instead.")] = False,
+        rows: Annotated[list[RowNumber] | None, Field(description="With `review`, the results' numbers.")] = None,
         options: Annotated[dict[str, Any] | None, Field(description="A new model, effort or timeout.")] = None,
     ) -> Reply:
         """Give a job, or a batch's jobs, that failed or were cancelled fresh attempts. It also starts the local pool
         again for work that waits with no_worker, as after a reboot."""
         work = await self._remote.find(id)
-        request = RetryRequest.parse(_fields(options, codes=codes, tier=tier, max_tokens=max_tokens))
+        own = {"codes": codes, "tier": tier, "max_tokens": max_tokens, "review": review or None, "rows": rows}
+        request = RetryRequest.parse(_fields(options, **own))
         retried = await work.retry(**dict(request))
         return _whole(await work.get()) | {"retried": retried}
 
@@ -238,20 +236,12 @@ def _json(value: Model) -> Reply:
     return value.model_dump(mode="json")
 
 
+def _within_size(value: Model, examples: str) -> Reply:
+    return paging.with_fewer(_json(value), examples)
+
+
 def _whole(seen: Job | Batch, at: Cursor | None = None) -> Reply:
     return paging.whole_or_part({"id": seen.id, "state": seen.state}, _json(seen), at or Cursor())
-
-
-def _brief(result: Result) -> Reply:
-    """Give a result as a page shows it: the job's own fields, without its history or what is empty."""
-    job = result.job.model_dump(mode="json", include=_IN_A_PAGE)
-    if result.job.data is not None:
-        del job["response"]
-    more = {
-        "review": result.error if result.status == "review" else None,
-        "row": None if result.row.keys() == {"key"} else result.row,
-    }
-    return {"status": result.status} | {name: value for name, value in (job | more).items() if value not in (None, [])}
 
 
 async def _output(job: AsyncJobHandle, name: str, at: Cursor) -> Reply:

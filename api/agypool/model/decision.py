@@ -48,6 +48,8 @@ class StoredDecision(Model):
     fields: dict[str, DecidedValue] = Field(default_factory=dict)
     earlier: list[dict[str, DecidedValue]] = Field(default_factory=list)
     """What each `undo` goes back to, the latest last."""
+    taken_back: list[dict[str, DecidedValue]] = Field(default_factory=list)
+    """What each `undo` took away. An export may still show it."""
     revision: int = 0
 
     def with_fields(self, fields: Mapping[str, DecidedValue]) -> Self:
@@ -56,7 +58,8 @@ class StoredDecision(Model):
 
     def undone(self) -> Self:
         *earlier, fields = self.earlier or [{}]
-        return self.replace(fields=fields, earlier=earlier, revision=self.revision + 1)
+        taken_back = [*self.taken_back, self.fields][-_MOST_UNDONE:]
+        return self.replace(fields=fields, earlier=earlier, taken_back=taken_back, revision=self.revision + 1)
 
 
 class Decided(NamedTuple):

@@ -34,6 +34,15 @@ def is_choice(root: _Schema, node: _Schema) -> bool:
     return "boolean" in json_types(root, node) or any("enum" in it or "const" in it for it in _branches(root, [node]))
 
 
+def choices(schema: _Schema, field: str, part: str | None = None) -> list[str]:
+    """List the texts that a field is chosen from. Those of a list are its items', or those of a `part` of them."""
+    branches = list(_branches(schema, _properties(list(_branches(schema, [schema]))).get(field, [])))
+    branches += _branches(schema, _items(branches))
+    if part:
+        branches = list(_branches(schema, _properties(branches).get(part, [])))
+    return [it for branch in branches for it in branch.get("enum") or [branch.get("const")] if isinstance(it, str)]
+
+
 def schema_columns(schema: _Schema) -> dict[str, list[str] | None]:
     """Name the columns of a structured answer. A list's column has the names of its items' parts."""
     columns: dict[str, list[str] | None] = {}

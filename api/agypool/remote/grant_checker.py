@@ -51,6 +51,9 @@ class GrantChecker(JobPreparer):
             raise Forbidden("An upload is kept in the file store, so it cannot hold passwords. Name a file in a root.")
         return self._grants.path(path)
 
+    def table_file(self, path: str) -> Path:
+        return self._fetch_upload(path) or self._grants.path(path)
+
     def check_stored(self, job_ids: Iterable[Sequence[str]], also_succeeded: bool) -> None:
         for chunk in job_ids:
             for loaded in self._store().jobs.load_many(chunk):

@@ -119,11 +119,13 @@ class Remote:
                     await asyncio.to_thread(file.write, block)
             return await asyncio.to_thread(lambda: uploads.keep(self._session.store(), path, name))
 
-    async def export(self, batch: AsyncBatchHandle, suffix: str, explode: str | None, details: bool) -> IO[bytes]:
+    async def export(
+        self, batch: AsyncBatchHandle, suffix: str, explode: str | None, details: bool, cite: bool = False
+    ) -> IO[bytes]:
         """Write the table, and give it as an open file that is gone once it is closed."""
         with self._session.preparer() as preparer:
             path = preparer.scratch / f"export.{suffix}"
-            await batch.export(path, explode, details)
+            await batch.export(path, explode, details, cite)
             return path.open("rb")
 
 

@@ -1,16 +1,20 @@
 """Checks a person's decisions against their rows, and stores them."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from itertools import batched
 from typing import Any
 
 from agypool.model.batch import BatchHeader
+from agypool.model.column_type import as_text
 from agypool.model.decision import DecidedValue, Decision, StoredDecision
 from agypool.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from agypool.model.record import JobRecord
 from agypool.model.reuse import input_key
 from agypool.model.row import Result, Row, row_label
 from agypool.model.schema import violations
+from agypool.model.schema_shape import choices
 from agypool.reports.outcome import as_fields, model_answer, result_of
 from agypool.reports.row_assessor import RowAssessor
 from agypool.reports.typed_values import typed
@@ -18,32 +22,42 @@ from agypool.store import Store
 from agypool.store.rows import CHUNK
 
 _Found = dict[int, tuple[Row, JobRecord]]
+_Plan = tuple[list[tuple[Row, StoredDecision]], dict[int, list[str] | None]]
+"""The decisions to store, and what becomes of the spot checks."""
 
 
 class Decider:
-    def __init__(self, store: Store, header: BatchHeader, source: str = "") -> None:
-        """Take the name of the file that the decisions come from, if there is one."""
-        self._store, self._header, self._source = store, header, source
+    def __init__(
+        self, store: Store, header: BatchHeader, source: str = "", places: Mapping[int, str] | None = None
+    ) -> None:
+        """Take the file that the decisions come from, if there is one, and each row's place in it for the errors."""
+        self._store, self._header, self._source, self._places = store, header, source, places or {}
         self._assessor = RowAssessor(store, header)
+        self._choices = cache(partial(choices, header.answer_schema or {}))
 
     def decide(self, decisions: Sequence[Decision]) -> list[Result]:
         """Store the decisions, and give their rows as they then stand. One that is wrong stores nothing."""
-        chunks = list(batched(decisions, CHUNK, strict=False))
-        if len({decision.row for decision in decisions}) < len(decisions):
-            raise InvalidInput("A row has two decisions. Give one for each.")
-        # A decision also changes the version of an identical document's row, so all versions are checked first.
-        for chunk in chunks if len(chunks) > 1 else ():
-            self._plan(chunk)
-        for chunk in chunks:
-            own = [decision.replace(version=None) for decision in chunk] if len(chunks) > 1 else chunk
-            while not self._store.reviews.decide(self._header.id, *self._plan(own)):
-                self._store.batches.header(self._header.id)  # This raises if the batch is being forgotten.
-        found = (pair for chunk in chunks for pair in self._read([it.row for it in chunk]).values())
+        self.store(decisions)
+        chunks = batched((decision.row for decision in decisions), CHUNK, strict=False)
+        found = (pair for chunk in chunks for pair in self._read(chunk).values())
         results = [result_of(self._header, row, record.job) for row, record in found]
         self._assessor.assess_some()  # the rows of identical documents
         return results
 
-    def _plan(self, chunk: Sequence[Decision]) -> tuple[list[tuple[Row, StoredDecision]], dict[int, list[str] | None]]:
+    def store(self, decisions: Sequence[Decision], dry_run: bool = False) -> None:
+        """Check all the decisions, and then store them. Their rows are left for the next reader to assess."""
+        chunks = list(batched(decisions, CHUNK, strict=False))
+        if len({decision.row for decision in decisions}) < len(decisions):
+            raise InvalidInput("A row has two decisions. Give one for each.")
+        plans = deque(map(self._plan, chunks))
+        for index, chunk in enumerate(() if dry_run else chunks):
+            plan = plans.popleft()
+            while not self._store.reviews.decide(self._header.id, *plan):
+                self._store.batches.header(self._header.id)  # This raises if the batch is being forgotten.
+                # An earlier chunk may have changed the version of an identical document's row.
+                plan = self._plan([decision.replace(version=None) for decision in chunk] if index else chunk)
+
+    def _plan(self, chunk: Sequence[Decision]) -> _Plan:
         found = self._read([decision.row for decision in chunk])
         decided: dict[tuple[str | None, str], tuple[Row, StoredDecision]] = {}
         spot_checks: dict[int, list[str] | None] = {}
@@ -62,7 +76,7 @@ class Decider:
             if row.number in drawn or (decision.spot_check and result.status == "ok" and not result.reviewed):
                 wrong = [name for name, each in stored.fields.items() if each.is_corrected]
                 spot_checks[row.number] = wrong if stored.fields else None
-        return list(decided.values()), spot_checks
+        return [(row._replace(evidence={}), stored) for row, stored in decided.values()], spot_checks
 
     def _after(
         self, stored: StoredDecision, decision: Decision, row: Row, record: JobRecord, result: Result
@@ -107,7 +121,10 @@ class Decider:
             if name not in shown and name not in header.definitions:
                 raise InvalidInput(f"{name[:80]!r} is not a field.{did_you_mean(name, header.definitions)}")
             try:
-                values[name] = typed(header.layout.types.get(name), value)
+                # A form sends back what it showed, and 1.234 as we write it is not ambiguous.
+                is_shown = name in shown and value == as_text(shown[name])
+                kind = header.layout.types.get(name)
+                values[name] = shown[name] if is_shown else typed(kind, value, choices=self._choices(name))
             except InvalidInput as error:
                 raise InvalidInput(f"{self._name(row)}, {name}: {error.message}") from None
         schema = header.answer_schema
@@ -115,8 +132,9 @@ class Decider:
             task = self._store.jobs.load(record.job.id).task
             schema = task.answer_schema if task else None
         if values and schema:
-            known = violations(schema, shown)
-            if problems := [it for it in violations(schema, shown | values) if it not in known]:
+            problems = violations(schema, shown | values)
+            known = violations(schema, shown) if problems else []
+            if problems := [it for it in problems if it not in known]:
                 raise InvalidInput(f"{self._name(row)}: {problems[0]}.")
         elif not all(isinstance(value, str) and value for value in values.values()):
             raise InvalidInput(f"{self._name(row)}: its answer is a text, so the correction must be one.")
@@ -139,5 +157,5 @@ class Decider:
         return input_key([self._header.id, row.number])
 
     def _name(self, row: Row) -> str:
-        name = f"Row {row_label(row.number, bool(self._header.layout.each))}"
+        name = self._places.get(row.number) or f"Row {row_label(row.number, bool(self._header.layout.each))}"
         return f"{name} ({row.columns['_file']})" if "_file" in row.columns else name

@@ -53,6 +53,16 @@ class Tabulator:
         self._types |= {self._text: None} if self._text else {}
         self._most_columns = len(self._types) + _MOST_EXTRA_COLUMNS
 
+    @property
+    def field_columns(self) -> dict[str, str]:
+        """Give the column of each field, and of an answer that is a text."""
+        return ({TEXT_FIELD: self._text} if self._text else {}) | self._fields
+
+    @property
+    def part_columns(self) -> dict[str, str]:
+        """Give the column of each part of the exploded list's items."""
+        return dict(self._parts)
+
     @contextmanager
     def table(self, found: Iterable[Result], scratch: Path) -> Iterator[tuple[dict[str, ColumnType], Iterator[_Row]]]:
         """Give the columns with their types, and the rows. A large table waits in a nameless file in `scratch`."""

@@ -1,6 +1,7 @@
 """The rows of batches. A row holds its input, its status and its findings, and names the jobs that answered it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -19,6 +20,7 @@ CHUNK = 250
 _READER_FIRST_MS = 1000
 """A caller that waits for a batch assesses its rows within this time, unless it falls behind."""
 _TAKEN_FOR_MS = 10_000
+_MOST_OTHER_BATCHES = 10
 NewRow = tuple[int, Sequence[str], dict[str, Any] | None, str | None]
 """A row's number, its jobs' ids, its columns and its input key."""
 
@@ -75,6 +77,18 @@ class RowStore:
         """Give the row of each job that is in a batch, by the job's id."""
         found = self._read([f"{job.batch}:{row_number(job.id)}" for job in jobs if job.batch])
         return {job_id: row for row in found for job_id in row.jobs}
+
+    def in_other_batches(self, batch_id: str, input_keys: Sequence[str]) -> list[Row]:
+        """Give the rows that the latest other batches have for these inputs."""
+        pipe = self._redis.pipeline(transaction=False)
+        for input_key in input_keys:
+            pipe.zrevrange(keys.INPUT_ROWS + input_key, 0, -1)
+        names: list[str] = []
+        for found in pipe.execute():
+            batches = dict.fromkeys(name.partition(":")[0] for name in found)
+            latest = [each for each in batches if each != batch_id][:_MOST_OTHER_BATCHES]
+            names += (name for name in found if name.partition(":")[0] in latest)
+        return [row for chunk in batched(names, CHUNK, strict=False) for row in self._read(chunk)]
 
     def counts(self, batch_id: str) -> dict[RowStatus, int]:
         return dict(zip(ROW_STATUSES, self.count(batch_id, *ROW_STATUSES), strict=True))

@@ -170,6 +170,10 @@ class JobPreparer:
         """Give the file that the caller means by this path."""
         return Path(os.path.expanduser(path))  # noqa: PTH111 (it does not raise)
 
+    def table_file(self, path: str) -> Path:
+        """Give the table that the caller means by this path. A remote caller's may be an upload."""
+        return self.own_file(path)
+
     @property
     def _output_records(self) -> list[OutputRecord]:
         # What a simulated run wrote is no document for a real one, nor the other way round.

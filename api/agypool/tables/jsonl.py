@@ -17,12 +17,13 @@ _NESTED = re.compile(r"[\[{]")
 _TOO_DEEP = f"the row is nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 
-def read_json(text: str) -> Table:
+def read_json(text: str, key_column: str | None = None) -> Table:
     columns: dict[str, str] = {}  # by normal name
     spellings: dict[str, str] = {}  # each key as written, and its column
     rows: list[TableRow] = []
     # No JSON string holds a raw line end, so this changes no value.
-    for line, found in _objects(text.replace("\r\n", "\n").replace("\r", "\n")):
+    objects = _objects(text.replace("\r\n", "\n").replace("\r", "\n"))
+    for line, found in _unkeyed(objects, key_column) if key_column else objects:
         for key in found:
             if key not in spellings:
                 spellings[key] = columns.setdefault(normalize_name(key), key.strip())
@@ -35,6 +36,16 @@ def read_json(text: str) -> Table:
     if not rows:
         raise TableError("it is empty. Add one JSON object on each line.")
     return Table(list(columns.values()), rows)
+
+
+def _unkeyed(objects: Iterator[tuple[int, dict[str, Any]]], column: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Turn an object of rows into those rows, each with its key in the column."""
+    for line, found in objects:
+        groups = {key: value if isinstance(value, list) else [value] for key, value in found.items()}
+        if all(isinstance(row, dict) for rows in groups.values() for row in rows):
+            yield from ((line, row | {column: key}) for key, rows in groups.items() for row in rows)
+        else:
+            yield line, found
 
 
 def _objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:

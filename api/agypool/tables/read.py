@@ -28,6 +28,10 @@ _FORMATS = "CSV, TSV, XLSX, XLS, ODS, Parquet or JSON Lines"
 class ReadOptions(NamedTuple):
     sheet: str | None = None
     encoding: str | None = None
+    as_stored: bool = False
+    """Keep hidden rows and totals, and give a workbook's numbers and dates whatever their format shows of them."""
+    key_column: str | None = None
+    """With this, a JSON file may be one object that has a row, or a list of rows, under each key."""
 
 
 _DEFAULTS = ReadOptions()
@@ -59,8 +63,12 @@ def read_table(path: Path, wanted: Wanted, options: ReadOptions = _DEFAULTS) -> 
 def _read(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
     data, ending = _content(path), Path(path.name.lower().removesuffix(".gz")).suffix
     limits = Limits.for_file(len(data), _PACKED_EXPANSION)
+
+    def tidied(table: Table) -> Table:
+        return table if options.as_stored else without_totals(table)
+
     if data.startswith(SIGNATURES) or ending in _WORKBOOK_ENDINGS:
-        return without_totals(call_limited(limits, read_workbook, data, wanted, options.sheet))
+        return tidied(call_limited(limits, read_workbook, data, wanted, options.sheet, options.as_stored))
     if options.sheet:
         raise TableError("it is not a workbook, so it has no sheets. Leave out --sheet.")
     if ending == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
@@ -73,9 +81,9 @@ def _read(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
     if text.startswith("```"):
         raise TableError("it starts with a Markdown fence. Remove the lines of backticks around the table.", 1)
     if ending in (".jsonl", ".ndjson", ".json") or _JSON.match(text):
-        table = read_json(text)
+        table = read_json(text, options.key_column)
     else:
-        table = without_totals(read_delimited(text, wanted, usual="\t" if ending in (".tsv", ".tab") else ","))
+        table = tidied(read_delimited(text, wanted, usual="\t" if ending in (".tsv", ".tab") else ","))
     return table._replace(notes=(f"{path.name} {guess}.", *table.notes)) if guess else table
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agypool.model.batch import MAX_JOBS
 from agypool.model.errors import AgypoolError, did_you_mean
@@ -17,6 +17,8 @@ HEADER_WITHIN = 50
 NumberedRows = Iterator[tuple[int, list[str]]]
 Wanted = Callable[[Sequence[str]], Collection[str]]
 """Given a possible header, this names the columns that the caller needs, whether the header has them or not."""
+Medium = Literal["text", "workbook", "data"]
+"""A table is CSV or TSV, a spreadsheet's own file, or JSON or Parquet, which no spreadsheet has saved."""
 
 
 class TableRow(NamedTuple):
@@ -29,6 +31,7 @@ class Table(NamedTuple):
     rows: list[TableRow]
     notes: tuple[str, ...] = ()
     """These say what was left out or guessed."""
+    medium: Medium = "data"
 
     def noting(self, lines: Sequence[int], what: str) -> Table:
         """Add a note that these lines were left out, if there are any."""
@@ -171,7 +174,7 @@ def build(header: Line, lines: Iterable[Line], advice: str, has_comments: bool =
             columns.remove(column)
             for row in rows:
                 del row.values[column]
-    return Table(columns, rows).noting(comments, "comments")
+    return Table(columns, rows, medium="text").noting(comments, "comments")
 
 
 def has_comments_above(lines: Sequence[Line], header: Line) -> bool:

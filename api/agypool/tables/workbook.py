@@ -1,6 +1,7 @@
 """Reads the table in a workbook, as its sheet shows it. Call `read_workbook` only through `call_limited`."""
 
 import io
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,13 @@ SIGNATURES = (b"PK\x03\x04", _OLE)
 _SECONDS_FOR_A_THOUSAND_ROWS = 0.05
 
 
-def read_workbook(data: bytes, wanted: Wanted, sheet: str | None) -> Table:
+class _Number(str):
+    """This is the text of a cell that holds a number."""
+
+    __slots__ = ()
+
+
+def read_workbook(data: bytes, wanted: Wanted, sheet: str | None, as_stored: bool = False) -> Table:
     try:
         data = data if data.startswith(_OLE) else _repacked(data)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
@@ -43,6 +50,8 @@ def read_workbook(data: bytes, wanted: Wanted, sheet: str | None) -> Table:
         RuntimeError,
     ):
         raise TableError("it is damaged, locked with a password or not a workbook. Save it again as .xlsx.") from None
+    if as_stored:
+        looks = {name: Appearance(uncalculated_rows=look.uncalculated_rows) for name, look in looks.items()}
     tops = {name: lines for name in names if (lines := structure.top(_lines(sheets[name], looks[name])))}
     if not tops:
         raise TableError("it is empty. Add a header and at least one row.")
@@ -57,7 +66,12 @@ def read_workbook(data: bytes, wanted: Wanted, sheet: str | None) -> Table:
             else:
                 yield line
 
-    return structure.build(header, visible(), "Name every column.").noting(hidden, "rows that are hidden or filtered")
+    table = structure.build(header, visible(), "Name every column.")._replace(medium="workbook")
+    for row in table.rows:
+        for column, cell in row.values.items():
+            if isinstance(cell, _Number):
+                row.values[column] = json.loads(cell) if as_stored else str(cell)
+    return table.noting(hidden, "rows that are hidden or filtered")
 
 
 def _repacked(data: bytes) -> bytes:
@@ -81,6 +95,7 @@ def _named(sheet: str, names: list[str]) -> str:
 
 def _choose_sheet(tops: dict[str, list[Line]], wanted: Wanted) -> str:
     fitting = [name for name, lines in tops.items() if len(tops) == 1 or structure.find_header(lines, wanted)]
+    fitting = [name for name in fitting if any(wanted(line.names) for line in tops[name])] or fitting
     if len(fitting) > 1:
         raise TableError(f"the sheets {', '.join(map(repr, fitting))} could each be the table. Name one with --sheet.")
     if not fitting:
@@ -107,6 +122,7 @@ def _rows(sheet: CalamineSheet, look: Appearance, header: int) -> structure.Numb
             continue
         formats, texts = look.formats.get(row, {}), look.texts.get(row, {})
         cells = [shown(value, formats.get(column), texts.get(column)) for column, value in enumerate(values, left)]
+        cells = [_Number(it) if type(value) in (int, float) else it for it, value in zip(cells, values, strict=True)]
         if header and row in look.uncalculated_rows and row not in look.hidden_rows:
             problem = "a formula has no saved result. Open the file in a spreadsheet program, and save it."
             raise TableError(problem, row + 1)

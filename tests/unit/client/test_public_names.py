@@ -12,7 +12,8 @@ PUBLIC = {
     Pool: "run submit delegate review submit_many extract job batch jobs batches as_completed "
     "overview limit quota pause resume forget prune doctor settings close",
     JobHandle: "id get wait events reply cancel resume retry output save_outputs patch raw_events",
-    BatchHandle: "id get wait as_completed results rows export forecast comparison pause resume retry cancel",
+    BatchHandle: "id get wait as_completed results rows export forecast comparison pause resume retry cancel "
+    "decide correct score",
 }
 
 

@@ -59,7 +59,7 @@ def test_names_match_whatever_their_case_and_gaps():
 @pytest.mark.parametrize("separator", ",;\t|")
 def test_every_way_of_saving_reads_alike(read, separator, end, encoding):
     text = 'Jobs~~\n\nid~ Prompt ~\n007~"Café, ""x""\n€"~\n~~\n8~b~\n'.replace("~", separator).replace("\n", end)
-    assert read(text.encode(encoding))._replace(notes=()) == Table(
+    assert read(text.encode(encoding))._replace(notes=(), medium="data") == Table(
         ["id", "Prompt"],
         [TableRow(4, {"id": "007", "Prompt": f'Café, "x"{end}€'}), TableRow(7, {"id": "8", "Prompt": "b"})],
     )

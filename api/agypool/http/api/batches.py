@@ -15,12 +15,21 @@ from agypool.http.app_context import Context
 from agypool.model.base import Model
 from agypool.model.batch import Batch, Comparison
 from agypool.model.budget import Budget
+from agypool.model.corrections import Corrections
 from agypool.model.deletion import Erased
 from agypool.model.errors import AgypoolError
 from agypool.model.extract_spec import ExtractSpec
 from agypool.model.page import FIRST_PAGE
 from agypool.model.row import Result, RowStatus
-from agypool.remote.requests import BatchRequest, ResumeRequest, RetryRequest
+from agypool.model.score import Score
+from agypool.remote.requests import (
+    BatchRequest,
+    CorrectRequest,
+    DecisionsRequest,
+    ResumeRequest,
+    RetryRequest,
+    ScoreRequest,
+)
 
 routes = common.router("batches")
 _PROGRESS_EVERY = 1.0
@@ -35,6 +44,10 @@ class Results(Model):
     results: list[Result]
     total: int
     next: int | None
+
+
+class Decided(Model):
+    results: list[Result]
 
 
 class RetriedBatch(Batch):
@@ -97,16 +110,39 @@ async def _changes(batch: AsyncBatchHandle) -> AsyncIterator[Batch]:
             seen = await batch.wait(_PROGRESS_EVERY)
         except TimeoutError:
             seen = await batch.get()
-        if (seen.state, seen.counts, seen.is_finished) != (last.state, last.counts, False):
+        if (seen.state, seen.counts, seen.rows, seen.is_finished) != (last.state, last.counts, last.rows, False):
             yield (last := seen)
 
 
 @routes.get("/batches/{batch_id}/results")
 async def batch_results(batch: Found, start: Start = 0, limit: Limit = 100, status: RowStatus | None = None) -> Results:
-    """Give a result for each input, or for each with this `status`, in input order. `total` counts all inputs."""
+    """Give a result for each row, or for each with this `status`, in input order. `total` counts all rows."""
     found = await batch.results(start, limit + 1, status)
     following = found.pop().number - 1 if len(found) > limit else None
-    return Results(results=found, total=(await batch.get()).total, next=following)
+    return Results(results=found, total=sum((await batch.get()).rows.values()), next=following)
+
+
+@routes.post("/batches/{batch_id}/decisions", dependencies=[TEXT_BODY])
+async def decide_rows(batch: Found, request: DecisionsRequest) -> Decided:
+    """Accept, correct or undo, and give the rows as they then stand. One wrong decision stores nothing."""
+    return Decided(results=await batch.decide(request.decisions, write_outputs=False))
+
+
+@routes.post("/batches/{batch_id}/corrections", dependencies=[TEXT_BODY])
+async def correct_batch(batch: Found, request: CorrectRequest) -> Corrections:
+    """Take the decisions in an export that a person has edited. One wrong cell stores nothing."""
+    return await request.correct(batch)
+
+
+@routes.get("/batches/{batch_id}/score")
+async def score_batch(
+    batch: Found,
+    truth: Annotated[str | None, Query(description=ScoreRequest.model_fields["truth"].description)] = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Score:
+    """Measure the model's answers against the true values, or without `truth`, by the spot checks."""
+    return await batch.score(truth, sheet=sheet, encoding=encoding)
 
 
 @routes.get("/batches/{batch_id}/comparison")
@@ -122,9 +158,10 @@ async def export_batch(
     suffix: Annotated[Literal["csv", "tsv", "xlsx", "parquet", "json", "jsonl"], Query(alias="format")] = "csv",
     explode: Annotated[str | None, Query(description="A list field: one row for each of its items.")] = None,
     details: bool = False,
+    cite: Annotated[bool, Query(description="Add the page and the quote of each extracted field.")] = False,
 ) -> StreamingResponse:
     """Give the table that `agypool export` writes."""
-    file = await context.remote.export(batch, suffix, explode, details)
+    file = await context.remote.export(batch, suffix, explode, details, cite)
     return StreamingResponse(_blocks(file), 200, common.download(f"{batch.id}.{suffix}"), "application/octet-stream")
 
 
@@ -154,7 +191,7 @@ async def resume_batch(
 
 @routes.post("/batches/{batch_id}/retry", dependencies=[TEXT_BODY])
 async def retry_batch(batch: Found, request: RetryRequest | None = None) -> RetriedBatch:
-    """Give fresh attempts to the jobs that failed or were cancelled."""
+    """Give fresh attempts to the jobs that failed or were cancelled. With `review`, read doubtful rows again."""
     retried = await batch.retry(**dict(request or {}))
     return RetriedBatch(**dict(await batch.get()), retried=retried)
 

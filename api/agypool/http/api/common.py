@@ -19,12 +19,12 @@ from agypool.model.errors import AgypoolError, InvalidInput, did_you_mean
 from agypool.model.page import CURSOR
 from agypool.model.spec import WithJobOptions
 from agypool.remote.granted_pool import Work
-from agypool.remote.requests import check_text
+from agypool.remote.requests import LAST_ROW, check_text
 
 MAX_WAIT = 600
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str, Query(pattern=CURSOR, description="The `next` of the page before.")]
-Start = Annotated[int, Query(ge=0, le=10**9, description="The `next` of the page before.")]
+Start = Annotated[int, Query(ge=0, le=LAST_ROW, description="The `next` of the page before.")]
 _PROBLEM = {
     "description": "An RFC 9457 problem document, with agypool's `code`.",
     "content": {"application/problem+json": {"schema": Problem.model_json_schema()}},

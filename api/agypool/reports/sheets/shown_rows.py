@@ -1,0 +1,123 @@
+"""Reads a batch's rows as an export shows them, and what earlier exports may have shown."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import batched
+from typing import Any, NamedTuple
+
+from agypool.model.batch import BatchHeader
+from agypool.model.decision import Reviewed
+from agypool.model.finding import TEXT_FIELD
+from agypool.model.job import Job
+from agypool.model.outcome import State
+from agypool.model.record import SECOND_READING
+from agypool.model.row import MAX_RECORDS, Row, RowStatus, row_label
+from agypool.quality.combine import record_names
+from agypool.reports.examination import Examiner, readings_of
+from agypool.reports.outcome import as_fields, model_answer, result_of
+from agypool.reports.results import rows_with_jobs
+from agypool.store import Store
+from agypool.store.rows import CHUNK
+
+Values = dict[str, Any]
+
+
+class ShownRow(NamedTuple):
+    row: Row
+    name: str
+    status: RowStatus
+    reviewed: Reviewed | None
+    values: Values
+    answer: Values | None
+    """The model's own values, if it has given any."""
+
+
+class Past(NamedTuple):
+    values: Sequence[Values] = ()
+    """The values that the row has had, here or in another batch of the same input."""
+    may_have_been_ok: bool = False
+
+
+def shown_rows(store: Store, header: BatchHeader) -> list[ShownRow]:
+    """Give all the rows, without their jobs and evidence, which would not fit in memory."""
+    found = []
+    for row, record in rows_with_jobs(store, header):
+        result = result_of(header, row, record.job)
+        name = row.columns.get("_file") or record.job.key
+        if not name or header.layout.each or "_pages" in row.columns:
+            name = f"{name or ''} row {row_label(row.number, bool(header.layout.each))}".strip()
+        answer = None if result.status == "pending" else _answer(header, row, record.job)
+        slim = row._replace(evidence={}, columns=result.row)
+        found.append(
+            ShownRow(slim, str(name), result.status, result.reviewed, _as_values(header, result.value), answer)
+        )
+    return found
+
+
+class History:
+    def __init__(self, store: Store, header: BatchHeader, rows: Sequence[ShownRow]) -> None:
+        self._store, self._header = store, header
+        self._jobs = {shown.row.number: shown.row.jobs for shown in rows if len(shown.row.jobs) > 1}
+        self._examiner = Examiner(store, header)
+        self._readings = lru_cache(maxsize=1)(self._read)
+        self._elsewhere = defaultdict[tuple[str | None, str], list[Row]](list)
+        inputs = dict.fromkeys(shown.row.input for shown in rows if shown.row.input)
+        for chunk in batched(inputs, 4 * CHUNK, strict=False):
+            for row in store.rows.in_other_batches(header.id, chunk):
+                self._elsewhere[row.input, row.record].append(row._replace(evidence={}))
+
+    def other_columns(self, rows: Sequence[ShownRow]) -> Iterator[tuple[dict[str, Any], ShownRow]]:
+        """Give the names that these rows' documents have in other batches, and not in this one."""
+        taken = {(it.row.input, it.row.record, it.row.columns.get("_file")) for it in rows}
+        for shown in rows:
+            for other in self._elsewhere.get((shown.row.input, shown.row.record), ()):
+                if (name := (other.input, other.record, other.columns.get("_file"))) not in taken:
+                    taken.add(name)
+                    yield other.columns, shown
+
+    def pasts(self, rows: Iterable[ShownRow]) -> Iterator[Past]:
+        """Give each row's past. Rows of one document should come together."""
+        for chunk in batched(rows, CHUNK, strict=False):
+            # Identical documents have one answer, so a few of each input's rows are enough.
+            others = [self._elsewhere.get((it.row.input, it.row.record), [])[:CHUNK] for it in chunk]
+            job_ids = list({row.job_id for each in others for row in each})
+            chunks = self._store.jobs.records_in_chunks(batched(job_ids, CHUNK, strict=False))
+            jobs = {record.job.id: record.job for records in chunks for record in records}
+            for shown, elsewhere in zip(chunk, others, strict=True):
+                answers = (_answer(self._header, row, jobs[row.job_id]) for row in elsewhere if row.job_id in jobs)
+                yield self._past(shown, [*filter(None, answers)], any(row.status == "ok" for row in elsewhere))
+
+    def _past(self, shown: ShownRow, elsewhere: list[Values], was_ok_elsewhere: bool) -> Past:
+        row, layout = shown.row, self._header.layout
+        readings = self._readings(row.number - (row.number - 1) % MAX_RECORDS if layout.each else row.number)
+        own = [reading[row.record] for reading in readings if row.record in reading]
+        states = [*row.decision.earlier, *row.decision.taken_back] if row.decision else []
+        decided = [{name: each.value for name, each in state.items()} for state in states]
+        # The first answer of a row that was escalated was doubtful. Any other may have been read again on request.
+        was_read_again = len(readings) > 1 + bool(layout.escalate)
+        was_undone = bool(row.decision and row.decision.taken_back)
+        values = [*filter(None, [shown.answer]), *own, *decided, *elsewhere]
+        return Past(values, was_ok_elsewhere or was_read_again or was_undone)
+
+    def _read(self, number: int) -> list[dict[str, Values]]:
+        """Give, by record, each answer that has stood for a document. That of a second reading never has."""
+        found = []
+        jobs = self._store.jobs.records(self._jobs[number]) if number in self._jobs else []
+        for reading, own in readings_of(jobs).items():
+            if reading != SECOND_READING and all(record.job.state is State.SUCCEEDED for record in own):
+                answers = [each.answer for each in self._examiner.answers(own)]
+                names = record_names(answers) if self._header.layout.each else [""]
+                found.append(
+                    {name: _as_values(self._header, it.value) for name, it in zip(names, answers, strict=True)}
+                )
+        return found
+
+
+def _answer(header: BatchHeader, row: Row, job: Job) -> Values | None:
+    return _as_values(header, model_answer(header, row, job)) if job.state is State.SUCCEEDED else None
+
+
+def _as_values(header: BatchHeader, value: Any) -> Values:
+    """Give an answer by field. If the schema names no fields, an export has all of the answer in one cell."""
+    return as_fields(value) if header.layout.fields else {TEXT_FIELD: value}
