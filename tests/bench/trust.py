@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from agypool.documents.pages import has_ocr
+from agypool.documents.ocr import has_ocr
 from bench.stage import stage, table
 from support.documents import forced
 from support.environment import SHARED

@@ -1,19 +1,21 @@
-"""Reads a picture's words, with the PP-OCR models that RapidOCR ships. Call it only through `call_limited`.
+"""Reads a picture's words, with the PP-OCR models that RapidOCR ships. Read only through `call_limited`.
 
 OpenCV runs the models, because ONNX Runtime, RapidOCR's usual engine, has no build for Python 3.15.
 """
 
 import math
+import os
 import re
 import statistics
 from functools import cache
-from importlib.metadata import distribution
+from importlib.metadata import PackageNotFoundError, distribution
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
-import numpy as np
-from PIL import Image
+lazy import cv2
+lazy import numpy as np
+lazy from PIL import Image
 
 from agypool.model.limited_process import extend_limit
 from agypool.model.page_text import Box, Matrix, Page
@@ -37,8 +39,17 @@ class _Line(NamedTuple):
     confidence: float
 
 
+@cache
+def has_ocr() -> bool:
+    try:
+        return bool(find_spec("cv2")) and _path("det").exists() and _path("rec").exists()
+    except PackageNotFoundError:
+        return False
+
+
 def read_picture(picture: Image.Image) -> Page:
     """Read a page that may be skewed, sideways or upside down."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would reserve memory for each core, which counts as used.
     extend_limit(_SECONDS_FOR_A_PAGE)
     pixels = np.asarray(picture.convert("RGB"))[:, :, ::-1].copy()
     if not (outlines := _detect(pixels)):

@@ -4,29 +4,23 @@ They use no temporary file, which every agy run could read.
 """
 
 import io
-import os
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 
 lazy from PIL import Image, ImageOps
 
 from agypool.documents import pdf
 from agypool.documents.media import HEAD_BYTES, image_ending
+from agypool.documents.ocr import read_picture
 from agypool.model.errors import InvalidInput
 from agypool.model.page_text import Page
 from agypool.system.text import NotText, decode
-lazy from agypool.documents.ocr import read_picture
 lazy from agypool.documents.pictures import opaque
 
 _LONGEST_SIDE = 2400
 """This draws an A4 page at about 200 dots per inch."""
 _LONGEST_PHOTO_SIDE = 4000
 _UNREAD = Page("", is_unread=True)
-
-
-def has_ocr() -> bool:
-    return bool(find_spec("rapidocr") and find_spec("cv2"))
 
 
 def read_pages(content: bytes) -> list[Page]:
@@ -43,7 +37,6 @@ def read_pages(content: bytes) -> list[Page]:
 
 def with_ocr(content: bytes, pages: Sequence[Page]) -> list[Page]:
     """Read by OCR those of a document's pages that are unread. A page that OCR makes no more of stays as it is."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would reserve memory for each core, which counts as used.
     read = list(pages)
     unread = [index for index, page in enumerate(pages) if page.is_unread]
     with suppress(InvalidInput):

@@ -14,8 +14,8 @@ HYPHENS = "\x02\ufffe"
 """pdfium gives a hyphen at the end of a line as one of these, and drops the break."""
 _WORD = re.compile(rf"(\s*)([^\s{HYPHENS}]*[{HYPHENS}]|[^\s{HYPHENS}]+)")
 _MOST_LEFT_OUT = 1000
-_TOUCHING = 0.05
-"""Letters that are nearer than this share of their height belong to one word."""
+_TOUCHING = 0.14
+"""Letters that are nearer than this share of their height belong to one word. A space takes twice as much."""
 
 
 class Words(NamedTuple):

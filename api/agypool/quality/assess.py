@@ -1,6 +1,6 @@
 """Runs all the checks on a document's answers. The model never hears of a check, so it cannot make an answer fit."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -12,10 +12,9 @@ from agypool.quality.checks import Check
 from agypool.quality.completeness import Tables
 from agypool.quality.conversion import name_pages, skipped_pages
 from agypool.quality.document import Document
-from agypool.quality.layout import Span
 from agypool.quality.records import other_records
 from agypool.quality.rules import Rules as Rules
-from agypool.quality.values import Value, is_blank
+from agypool.quality.values import Kind, is_blank
 from agypool.quality.verify import Verified, Verifier, shared_fields
 
 
@@ -71,13 +70,10 @@ def _check_fields(rules: Rules, answers: Sequence[Answer], document: Document) -
     shared = shared_fields([answer.value for answer in answers]) if rules.has_records else set()
     results = [verifier.verify(answer, shared) for answer in answers]
     has_scans = any(map(_is_scan, document.pages))
+    taken = _taken_rows(document, results) if rules.has_records else None
     for result in results:
-        lists = _lists(result.places)
-        doubted = {field for finding in result.findings for field in finding.fields}
-        result.findings += _short_lists(
-            document, tables, result, {it: lists[it] for it in lists if it[0] not in doubted}
-        )
-        result.is_unchecked |= has_scans and (bool(lists) or rules.has_records)
+        result.findings += list(_short_lists(document, tables, result, taken))
+        result.is_unchecked |= has_scans and (bool(result.lists) or rules.has_records)
         if not rules.has_records and result.places and (others := other_records(document, [result.places])):
             message = f"The document seems to hold {len(others) + 1:,} records{_where(document, others)}. Use --each"
             result.findings.append(Finding(kind="records", message=message))
@@ -99,24 +95,25 @@ def _is_scan(page: Page) -> bool:
     return page.is_unread and len(page.text) < 100
 
 
-def _lists(places: Mapping[Value, Span]) -> dict[tuple[str, str], dict[str, dict[Value, Span]]]:
-    """Sort the places of the values in lists of objects by field and list, and then by item."""
-    lists: dict[tuple[str, str], dict[str, dict[Value, Span]]] = defaultdict(lambda: defaultdict(dict))
-    for value, span in places.items():
-        if value.item and value.item != value.path and value.item.count("[") == 1:
-            lists[value.field, value.item.partition("[")[0]][value.item][value] = span
-    return lists
+def _taken_rows(document: Document, results: Sequence[Verified]) -> list[int]:
+    places = (place for result in results for place in result.places.items())
+    return sorted({document.layout.row_at(start) for value, (start, _) in places if value.kind is not Kind.COMPOSED})
 
 
 def _short_lists(
-    document: Document,
-    tables: Tables,
-    result: Verified,
-    lists: Mapping[tuple[str, str], Mapping[str, dict[Value, Span]]],
+    document: Document, tables: Tables, result: Verified, of_records: list[int] | None
 ) -> Iterator[Finding]:
-    taken = {document.layout.row_at(span[0]) for value, span in result.places.items() if value.must_be_printed}
-    for (field, path), items in lists.items():
-        if gap := tables.gap(list(items.values()), taken, result.window):
+    """Check an answer's lists. `of_records` has the rows of all records' values, between which a record's list lies."""
+    doubted = {field for finding in result.findings for field in finding.fields}
+    for (field, path), items in result.lists.items():
+        rows, own = document.layout.rows_in(result.window), tables.rows_of(items)
+        taken = _taken_rows(document, [result])
+        if of_records and own:
+            before, after = bisect_left(of_records, min(own)), bisect_right(of_records, max(own))
+            first = max(rows.start, of_records[before - 1] + 1 if before else 0)
+            rows = range(first, min(rows.stop, of_records[after] + 1) if after < len(of_records) else rows.stop)
+            taken = of_records[before : after + 1]
+        if field not in doubted and (gap := tables.gap(items, set(taken), rows)):
             more = "1 more line looks like an item" if gap.lines == 1 else f"{gap.lines:,} more lines look like items"
             message = f"{path} may be incomplete: {more}{_where(document, [gap.offset], ', from ')}"
             yield Finding(kind="incomplete", message=message, fields=[field])
@@ -126,12 +123,10 @@ def _add_missed_records(document: Document, tables: Tables, results: list[Verifi
     """Doubt the record after which others seem to be left out, or the first if they come before it."""
     placed = sorted((result for result in results if result.places), key=_start)
     missed = other_records(document, [result.places for result in placed]) if placed else []
-    if not missed:
-        # The records may be the rows of one table.
-        rows = [{value: span for value, span in it.places.items() if not value.item} for it in placed]
-        taken = {document.layout.row_at(span[0]) for result in placed for span in result.places.values()}
-        gap = None if any(_lists(it.places) for it in placed) else tables.gap(rows, taken, document.window(None))
-        missed = [gap.offset] * gap.lines if gap and all(map(tables.is_one_row, rows)) else []
+    rows = [result.places for result in placed]
+    if rows and not missed and not any(result.lists for result in placed) and all(map(tables.is_one_row, rows)):
+        gap = tables.gap(rows, set(_taken_rows(document, placed)), range(len(document.layout.rows)))
+        missed = [gap.offset] * gap.lines if gap else []
     starts, after = [_start(result) for result in placed], defaultdict(list)
     for offset in missed:
         after[max(bisect_right(starts, offset) - 1, 0)].append(offset)

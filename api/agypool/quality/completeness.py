@@ -1,7 +1,6 @@
 """Tells whether a list in an answer stops short of the table that it was taken from."""
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -56,12 +55,10 @@ class Tables:
         self._document = document
         self._boxes: dict[int, Box] = {}
 
-    def gap(self, items: Sequence[Mapping[Value, Span]], taken: Collection[int], window: Span) -> Gap | None:
+    def gap(self, items: Sequence[Mapping[Value, Span]], taken: Collection[int], within: range) -> Gap | None:
         """Look for more rows like these items'. The `taken` rows hold some value of the answer."""
-        layout = self._document.layout
-        first, last = (layout.first_rows[bisect_left(layout.starts, at)] for at in window)
-        rows = [self._rows[number] for number in range(first, last) if number in self._rows]
-        own = {number for item in items if (number := self._row_of(item)) is not None}
+        rows = [self._rows[number] for number in within if number in self._rows]
+        own = set(placed := self.rows_of(items))
         listed = [row for row in rows if row.number in own]
         if not listed or 2 * len(listed) < len(items):
             return None
@@ -81,7 +78,12 @@ class Tables:
                 alike = [row for row in alike if not listed[0].number - _DETAIL_ROWS < row.number < closing.number]
             needed = _LEAST_IF_PLAIN if least < 2 else _LEAST_IF_SUMMED if closing else 1
             extra = alike if len(alike) >= max(needed, _LEAST_EXTRA_SHARE * (len(alike) + len(listed))) else []
-        return Gap(len(extra), extra[0].amount.start) if extra else None
+        # An item that is put in other words has a row too, though nobody can tell which.
+        lines = len(extra) - (len(items) - len(placed))
+        return Gap(lines, extra[0].amount.start) if lines > 0 else None
+
+    def rows_of(self, items: Sequence[Mapping[Value, Span]]) -> list[int]:
+        return [number for item in items if (number := self._row_of(item)) is not None]
 
     def is_one_row(self, item: Mapping[Value, Span]) -> bool:
         """Tell whether a record is a row of a table: several of its values stand on one line, or it has only one."""

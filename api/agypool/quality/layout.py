@@ -56,6 +56,9 @@ class Layout:
         """Give the index of a page."""
         return bisect_right(self.starts, offset) - 1
 
+    def rows_in(self, pages: Span) -> range:
+        return range(self.first_rows[self.page_at(pages[0])], self.first_rows[self.page_at(pages[1])])
+
     def cell_at(self, offset: int) -> Cell:
         return self._cells[max(bisect_right(self._cell_starts, offset) - 1, 0)][0]
 

@@ -16,7 +16,7 @@ from agypool.quality.values import ISO_DATE, Kind, Value
 from agypool.quality.vocabulary import CURRENCY_SIGNS, DATE_PARTS, ID_FIELDS, ID_LABELS, PHONE_FIELDS, UNSIGNED_FIELDS
 
 _PART = rf"[^\W_{UNSPACED}]"
-_ID_GOES_ON = re.compile(rf"(?:{_PART}|[-/_](?={_PART})|(?<=[0-9])[.,](?=[0-9]))+")
+_ID_GOES_ON = re.compile(rf"(?:{_PART}|[-/_](?={_PART})|(?<=[0-9])(?:\.(?=[0-9])|,(?=[0-9]{{1,2}}(?!\S))))+")
 _AMOUNT_OR_DATE = re.compile(r"[0-9]+[.,][0-9]{1,2}|[0-9]{4}(?:[-./][0-9]{2}){2}|(?:[0-9]{1,2}[-./]){2}[0-9]{4}")
 _LONGEST_REST, _PHONE_DIGITS = 40, 7
 _SPACED_GROUP = re.compile(r"[0-9]{2,4}(?![\w.,:/-])")

@@ -103,7 +103,8 @@ def _printed_kind(name: tuple[str, ...], content: str, text: str) -> Kind | None
         return Kind.NUMBER
     if digits > 3 and not text.isdigit() and any(d.end - d.start == len(text) and d.year for d in dates(text)):
         return Kind.DATE
-    is_code = digits >= 4 if words == 1 else digits >= 6 and content == content.upper()
+    is_upper = content == content.upper()
+    is_code = digits >= (3 if is_upper else 4) if words == 1 else digits >= 6 and is_upper
     return (
         Kind.ID
         if text.isdigit() or _EMAIL.fullmatch(text) or (is_code and not _TIME_OR_MONTH.fullmatch(text))

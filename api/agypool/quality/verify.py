@@ -25,6 +25,8 @@ class Verified:
     window: Span
     """The part of the document that the answer is for."""
     places: dict[Value, Span] = field(default_factory=dict)
+    lists: dict[tuple[str, str], list[dict[Value, Span]]] = field(default_factory=dict)
+    """Holds the places of each item of a list of objects, by the list's field and path."""
     evidence: dict[str, Evidence] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     is_unchecked: bool = False
@@ -85,6 +87,9 @@ class Verifier:
                     yield f"{value.path} {show(value.content)} {problem}"
                 elif span and spans:
                     verified.places[value] = span
+            if item and item.count("[") == 1 and item != together[0].path:
+                places = {value: verified.places[value] for value in together if value in verified.places}
+                verified.lists.setdefault((together[0].field, item.partition("[")[0]), []).append(places)
 
     def _value(
         self, value: Value, spans: Sequence[Span], placed: Mapping[Value, Span], quote: str, window: Span
@@ -93,7 +98,8 @@ class Verifier:
         document, hint = self._document, self._hints.get(value.field, "")
         quoted = find_quote(document, value, spans, quote, window) if words_of(quote) else Quoted(None, "", True, True)
         is_strict = value.field in self._rules.verify and not isinstance(value.content, bool)
-        if not spans and (is_strict or (value.must_be_printed and not RIGHT_TO_LEFT.search(str(value.content)))):
+        may_be_reversed = value.kind is Kind.NAME and RIGHT_TO_LEFT.search(value.content)
+        if not spans and (is_strict or (value.must_be_printed and not may_be_reversed)):
             problem, near = self._miss(value, window)
             return quoted.span or near, quoted.words, problem
         if not quoted.has_value and value.kind in FIGURES:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from agypool.documents.pages import has_ocr, read_pages, with_ocr
+from agypool.documents.ocr import has_ocr
+from agypool.documents.pages import read_pages, with_ocr
 from agypool.model.finding import Answer, Checked, Finding
 from agypool.model.limited_process import Limits, OverLimit, call_limited, extend_limit
 from agypool.model.page_text import Page

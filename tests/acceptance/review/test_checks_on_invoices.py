@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import pytest
 
-from agypool.documents.pages import has_ocr
+from agypool.documents.ocr import has_ocr
 from support.documents import FIELDS, forced, invoice, pdf, put
 from support.environment import shared
-from support.wrong_values import HALF, TRUE, TRUE_IN_FULL, WRONG_LINE, assess_all, scanned, truths
+from support.wrong_values import TRUE, TRUE_IN_FULL, WRONG_LINE, assess_all, scanned, truths
 
 
 def test_true_values_pass_and_wrong_ones_are_doubted():
@@ -21,8 +21,8 @@ def test_true_values_pass_and_wrong_ones_are_doubted():
         ["items[0].amount 171.2 is not in the document, and 2 more like it"]
     ]
     del findings[WRONG_LINE]
-    passed = {kind: rows.count([]) / len(rows) for kind, rows in findings.items()}
-    assert {kind: share for kind, share in passed.items() if share > (0.1 if kind == HALF else 0.02)} == {}
+    # Two of the made-up dates happen to be printed on their invoice, as the ends of a holiday.
+    assert {kind: rows.count([]) for kind, rows in findings.items() if [] in rows} == {"An invented value": 2}
 
 
 def test_a_run_doubts_cut_values_short_lists_and_several_records(fleet, pool):

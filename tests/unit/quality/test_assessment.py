@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from agypool.documents import pdf
-from agypool.documents.pages import has_ocr
+from agypool.documents.ocr import has_ocr
 from agypool.model.finding import Answer
 from agypool.quality.assess import Rules
 from agypool.reports import assessment

@@ -127,3 +127,17 @@ def test_time_grows_with_the_list_and_not_with_its_square():
         return time.process_time() - start
 
     assert seconds(200) < 25 * seconds(20)
+
+
+def test_an_item_in_other_words_is_not_missing():
+    assert doubts({"items": [{"name": it} for it in ("Design", "Balloons", "Warm air")]}, LAYOUTS["text"]) == []
+    assert doubts({"items": [{"name": it} for it in ("Design", "Balloons")]}, LAYOUTS["text"]) != []
+
+
+def test_a_records_list_ends_where_the_next_record_starts():
+    lines = [" ".join(row) for row in ITEMS]
+    document = "\n".join(["Order: A-100", *lines[:2], "Order: A-101", lines[2]])
+    first, second = ({"order": "A-100"} | listed(ITEMS[:2]), None), ({"order": "A-101"} | listed(ITEMS[2:]), None)
+    assert each(document, first, second) == [[], []]
+    short = each(document, (first[0] | listed(ITEMS[:1]), None), second)
+    assert short == [["items may be incomplete: 1 more line looks like an item"], []]

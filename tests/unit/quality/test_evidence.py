@@ -80,5 +80,5 @@ def test_a_quote_is_bounded():
 
 
 def test_a_kerned_word_is_one_word():
-    kerned = "BT /F 12 Tf 72 700 Td [(6. J) ( ) 278 (anuar 2019)] TJ ET"
+    kerned = "BT /F 12 Tf 72 700 Td [(6. J) ( ) 160 (anuar 2019)] TJ ET"
     assert check({"date": "2019-01-06"}, make_pdf(kerned)).evidence["date"]["quote"] == "6. Januar 2019"
