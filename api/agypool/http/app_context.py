@@ -13,6 +13,7 @@ from agypool.model.errors import AgypoolError
 from agypool.remote.granted_pool import Remote
 from agypool.remote.grants import Grants
 from agypool.reports.console_queries import ConsoleQueries
+from agypool.reports.review_queries import ReviewQueries
 from agypool.settings import Settings
 from agypool.system.server_secrets import Tokens
 
@@ -29,6 +30,7 @@ class AppContext:
         """This session knows no grants. It is for the console, metrics and chat, and never for the job API."""
         self.operator_pool = Pool(self.session)
         self.queries = ConsoleQueries(self.session, settings.state)
+        self.reviews = ReviewQueries(self.session, settings.state)
         self._max_waiting = max_waiting or _MAX_WAITING
         self._waiting = 0
 

@@ -23,6 +23,7 @@ CONSOLE = "/console"
 SIGN_IN = f"{CONSOLE}/sign-in"
 _OPEN = ("/healthz", "/readyz")
 BODY_LIMITS = {"/v1/files": MAX_FILE_BYTES, "/v1/batches": 64 << 20, "/v1/chat/": 64 << 20, "/mcp": 16 << 20}
+BODY_LIMITS[f"{CONSOLE}/batches/"] = 64 << 20  # A decision posts the row's whole answer.
 _BODY_LIMIT = 4 << 20
 
 

@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from agypool.model.errors import Conflict
 from agypool.model.holds import standing
-from agypool.model.ids import row_job_id, row_number
+from agypool.model.ids import row_number
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.page import Page, take_page
-from agypool.reports import preview
+from agypool.model.row import RowTag
+from agypool.reports import preview, search_queries
 from agypool.reports.outcome import result_of
 from agypool.reports.overview import Failure, read_batch, with_forecast
 from agypool.reports.results import results
@@ -37,7 +38,7 @@ class ConsoleQueries:
             return {"fleet": store.fleet.read(), "batches": batches, "next": following}
 
     def batch(self, batch_id: str, where: str | None, start: int) -> Values:
-        """Give the batch, and a page of its rows. `where` is a row's status, an error code, or `running`."""
+        """Give the batch, and a page of its rows. `where` is a row's status, code or tag, or `running`."""
         with self._open_store() as store:
             batch = read_batch(store, batch_id)
             values: Values = {"batch": batch, "holds": batch.holds, "fleet": store.fleet.read()}
@@ -45,17 +46,22 @@ class ConsoleQueries:
                 header = store.batches.header(batch_id)
             except Conflict:  # a draft, whose rows are not all there
                 return values | {"layout": None}
-            start = min(start, max(header.total - 1, 0))
+            start = start if header.layout.each else min(start, max(header.total - 1, 0))
             if where == State.RUNNING:
                 jobs = [job for job in _running(store) if job.batch == batch_id]
                 rows = store.rows.of_jobs(jobs)
-                found = [result_of(header, rows[job.id], job) for job in jobs if job.id in rows]
-                page = Page(sorted(found, key=lambda result: result.number), None)
+                found = {rows[job.id].number: result_of(header, rows[job.id], job) for job in jobs if job.id in rows}
+                page = Page([found[number] for number in sorted(found)], None)
             else:
                 walk = results(store, header, start, PAGE_SIZE + 1, where)
                 page = take_page(((str(each.number - 1), each) for each in walk), PAGE_SIZE)
             values |= {"layout": header.layout, "start": start, "next": page.next}
-            return values | {"rows": page.items, "statuses": store.rows.counts(batch_id)}
+            tags = dict(zip(get_args(RowTag), store.rows.count(batch_id, *get_args(RowTag)), strict=True))
+            return values | {
+                "rows": page.items,
+                "inputs": header.total,
+                "row_counts": store.rows.counts(batch_id) | tags,
+            }
 
     def jobs(self, state: State | None, cursor: str) -> Values:
         """Give a page of jobs. Queued and waiting ones are listed together, since no index tells them apart."""
@@ -72,16 +78,17 @@ class ConsoleQueries:
 
     def job(self, job_id: str) -> Values:
         with self._open_store() as store:
-            loaded, job, row = store.jobs.load(job_id), store.jobs.get(job_id), row_number(job_id) or 0
-            header = result = source = None
+            loaded, job, header = store.jobs.load(job_id), store.jobs.get(job_id), None
             with suppress(Conflict):  # the job's batch is a draft
                 header = store.batches.header(job.batch) if job.batch else None
-            if header and header.kind == "extract":
-                result = next(results(store, header, row - 1, 1), None)
-                source = preview.describe(store, self._scratch, loaded)
             events = store.events.after(job_id, f"{len(job.attempts)}-0") if job.state is State.RUNNING else []
-            values = {"job": job, "task": loaded.task, "header": header, "row": row, "row_job_id": row_job_id}
-            return values | {"fleet": store.fleet.read(), "result": result, "source": source, "events": events}
+            values = {"job": job, "task": loaded.task, "header": header, "row": row_number(job_id), "events": events}
+            return values | {"fleet": store.fleet.read(), "columns": _columns(store, [job]).get(job_id, {})}
+
+    def search(self, words: str, cursor: str, after: int) -> Values:
+        with self._open_store() as store:
+            found = search_queries.find(store, words, cursor, after) if words else search_queries.Found()
+            return {"fleet": store.fleet.read(), "found": found, "columns": _columns(store, found.jobs)}
 
     def picture(self, job_id: str, page: int) -> tuple[bytes, str]:
         with self._open_store() as store:

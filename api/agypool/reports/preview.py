@@ -15,7 +15,8 @@ from agypool.store import Store
 from agypool.store.transitions import LoadedJob
 
 _IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
-_LONGEST_SIDE = 1600
+_LONGEST_SIDE = 2400
+"""This draws an A4 page at about 200 dots per inch, which stays sharp when it is zoomed."""
 _MOST_CHARACTERS = 5_000_000
 """No engine takes a longer text."""
 
@@ -42,7 +43,7 @@ def describe(store: Store, scratch: Path, loaded: LoadedJob) -> Preview:
             return (
                 Preview(text=text) if len(text) < _MOST_CHARACTERS else Preview(problem="The text is too long to show.")
             )
-    except InvalidInput as error:
+    except (InvalidInput, NotFound) as error:
         return Preview(problem=error.message)
     if document.kind == "image" and document.suffix not in _IMAGE_TYPES:
         return Preview(problem=f"Browsers cannot show {document.suffix} images.")
@@ -63,7 +64,7 @@ def picture(store: Store, scratch: Path, loaded: LoadedJob, page: int) -> tuple[
     return drawn, "image/png"
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _draw(store: Store, scratch: Path, sha256: str, page: int) -> bytes | str:
     """Give a PDF's page as a PNG, or the reason why it is too much work, which is then not done again."""
     with _copy(store, scratch, sha256, ".pdf") as path:
@@ -79,7 +80,7 @@ def _hash_and_suffix(loaded: LoadedJob) -> tuple[str, str]:
     return loaded.record.files[0], Path(files[0].name).suffix if files else ".txt"
 
 
-@lru_cache(maxsize=256)  # an open page asks again every few seconds
+@lru_cache(maxsize=256)
 def _inspect(store: Store, scratch: Path, sha256: str, suffix: str) -> Document:
     with _copy(store, scratch, sha256, suffix) as path:
         return inspect(path)

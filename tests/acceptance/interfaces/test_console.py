@@ -5,7 +5,6 @@ import http.server
 import json
 import re
 import threading
-from contextlib import closing, contextmanager
 
 import httpx
 import pypdfium2
@@ -16,14 +15,13 @@ from agypool.client.admin import Admin
 from agypool.client.submitter import BatchOptions, Submitter
 from agypool.submit.row_file import RowFile, from_file
 from support.browser import chromium
-from support.environment import ROOT, Environment, preparer_of, until
+from support.console import DESK, PHONE, served_pool, visiting
+from support.documents import notes, put, read_csv, rule
+from support.environment import ROOT, preparer_of, until
 from support.seed import stock_batch, stock_history
 
 HOSTILE = "\"'><img src=x id=planted onerror=alert(1)><b id=planted>{{7*7}}`<i id=planted>`" + "W" * 90
 SECTIONS = ("", "/batches", "/jobs", "/failures", "/workers")
-DESK, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
-
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -34,30 +32,8 @@ def browser():
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """One pool, worker and server for the tests that can share them."""
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        closing(Environment(tmp_path_factory.mktemp("console"), patch)) as environment,
-    ):
-        environment.use_redis()
-        environment.setenv(AGYPOOL_TIME_SCALE=0.1)
-        environment.worker()
-        environment.client, environment.web = environment.pool(), environment.serve()
-        environment.url = f"{environment.web.url}/console"
-        # The tests that set up a pool of their own must not inherit this one's environment.
-        patch.undo()
+    with served_pool(tmp_path_factory.mktemp("console")) as environment:
         yield environment
-
-
-@contextmanager
-def visiting(browser):
-    """A browser that has not signed in. Its scripts may raise no error and break no policy."""
-    with browser.new_context(timezone_id="Asia/Kathmandu", locale="en-GB") as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        yield page
-        assert not faults
 
 
 @pytest.fixture
@@ -151,18 +127,23 @@ def test_failures_are_grouped_by_cause_and_a_retry_takes_only_that_cause(site, p
     rules = [{"match": "silent", "script": ["empty"]}, {"match": "late", "script": ["timeout"]}]
     site.scenario(rules=rules)
     batch = site.client.submit_many(["silent 1", "late 1", "silent 2"], max_attempts=1)
-    lone = site.client.submit("late alone", max_attempts=1)
+    other, lone = (
+        site.client.submit_many(["silent 3"], max_attempts=1),
+        site.client.submit("late alone", max_attempts=1),
+    )
+    silent = site.client.submit("silent alone", max_attempts=1)
     assert (batch.wait().errors, lone.wait().error.code) == ({"EMPTY": 2, "TIMEOUT": 1}, "TIMEOUT")
     page.goto(f"{site.url}/failures")
-    expect(page.locator("#EMPTY")).to_contain_text("2 jobs")
+    expect(page.locator("#EMPTY")).to_contain_text("4 jobs")
     expect(page.locator("#TIMEOUT")).to_contain_text("2 jobs")
 
-    press(page, "Retry", "#EMPTY", confirming=True)
-    expect(page.get_by_role("status")).to_have_text("Queued 2 jobs again.")
+    press(page, "Retry all", "#EMPTY", confirming=True)
+    expect(page.get_by_role("status")).to_have_text("Queued 4 jobs again.")
     expect(page.locator("#EMPTY")).to_have_count(0)
     press(page, "Retry", "#TIMEOUT li:has-text('Jobs in no batch')", confirming=True)
     expect(page.get_by_role("status")).to_have_text("Queued 1 job again.")
-    assert (batch.wait().errors, lone.wait().state) == ({"TIMEOUT": 1}, "succeeded")
+    assert (batch.wait().errors, other.wait().errors) == ({"TIMEOUT": 1}, {})
+    assert (lone.wait().state, silent.wait().state) == ("succeeded", "succeeded")
 
 
 def test_a_row_shows_its_source_page_beside_its_fields(site, page):
@@ -177,14 +158,12 @@ def test_a_row_shows_its_source_page_beside_its_fields(site, page):
     batch.wait()
     page.goto(f"{site.url}/batches/{batch.id}")
     page.get_by_role("link", name="two-invoices.pdf").click()
-    expect(page.locator("#fields")).to_contain_text("Luftschloß Büromöbel GmbH")
-    expect(page.locator("main")).to_contain_text("Needs review")
-    sheet = page.locator("img.sheet")
-    expect(sheet).to_have_js_property("naturalHeight", 1600)
-    assert sheet.bounding_box()["x"] + sheet.bounding_box()["width"] < page.locator("#fields").bounding_box()["x"]
+    expect(page.get_by_label("vendor")).to_have_value("Luftschloß Büromöbel GmbH")
+    sheet = page.locator(".sheet img")
+    expect(sheet).to_have_js_property("naturalHeight", 2400)
 
     first = site.web.url + sheet.get_attribute("src")
-    page.get_by_role("link", name="Forward").click()
+    page.get_by_role("link", name="Next page").click()
     expect(page.locator("#source")).to_contain_text("page 2 of 2")
     second = site.web.url + sheet.get_attribute("src")
     assert page.request.get(first).body() != page.request.get(second).body()
@@ -194,7 +173,66 @@ def test_a_row_shows_its_source_page_beside_its_fields(site, page):
     scan = site.client.extract(site.folder / "scan.png", fields="vendor")
     scan.wait()
     page.goto(f"{site.url}/jobs/{next(scan.results()).job.id}")
-    expect(sheet).to_have_js_property("naturalHeight", 1600)
+    page.get_by_role("link", name="Open the row").click()
+    expect(sheet).to_have_js_property("naturalHeight", 2400)
+
+
+def test_a_batch_shows_every_field_filters_its_rows_and_is_downloaded(site, page):
+    names = [f"part_{letter}" for letter in "abcdefgh"]
+    site.scenario(rules=[rule("Sesame", {"do": "command", "line": "ls"})])
+    for name, last in (("a", "Plain"), ("b", "Sesame"), ("c", "")):
+        put(site.folder / f"wide/{name}.txt", f"Part a: First\nPart h: {last}")
+    batch = site.client.extract(site.folder / "wide", fields=", ".join(names), require="part_h")
+    batch.wait()
+    batch.decide([{"row": 1}])
+    page.goto(f"{site.url}/batches/{batch.id}")
+    expect(page.locator("#rows th")).to_have_text(["Row", "File", "Status", *names])
+    expect(page.locator(".tabs a")).to_have_text(["All 3", "OK 2", "Review 1", "Reviewed 1", "Denied 1"])
+    for tab, rows in (("OK 2", ["1", "2"]), ("Review 1", ["3"]), ("Reviewed 1", ["1"]), ("Denied 1", ["2"])):
+        page.get_by_role("link", name=tab, exact=True).click()
+        expect(page.locator('[data-label="Row"]')).to_have_text(rows)
+
+    press(page, "Download")
+    page.get_by_label("Format").select_option("CSV")
+    for box in page.get_by_role("checkbox").all():
+        box.check()
+    with page.expect_download() as download:
+        press(page, "Save")
+    first = read_csv(download.value.path())[0]
+    assert (first["part_h"], first["part_h_quote"], first["_reviewed"]) == ("Plain", "Part h: Plain", "accepted")
+
+
+def test_a_long_answer_is_shown_whole(site, page):
+    answer = "A line of the answer.\n" * 4000 + "The end."
+    site.script({"do": "answer", "text": answer})
+    page.goto(f"{site.url}/jobs/{site.client.run('Go on and on').id}")
+    assert page.locator("#answer pre").text_content().strip() == answer
+
+
+def test_search_finds_ids_keys_and_parts_of_file_names_and_says_when_it_stops_short(site, page):
+    site.scenario()
+    job = site.client.submit("Hello", key="lone-key")
+    rows = site.client.submit_many([{"prompt": "Hello", "key": "row-key"}], key="batch-key")
+    put(notes(site, 60) / "Mu\u0308ller.txt", "Number: 0")
+    documents = site.client.extract(site.folder / "notes", fields="number")
+    documents.cancel()
+    page.goto(site.url)
+
+    def links(words):
+        page.locator("main").focus()
+        with page.expect_navigation():
+            page.keyboard.type(f"/{words}\n")
+        return page.locator("main :is(td:first-child a, a.name)").evaluate_all("all => all.map(it => it.pathname)")
+
+    assert links("lone-key") == links(job.id) == [f"/console/jobs/{job.id}"]
+    assert links("batch-key") == links(rows.id) == [f"/console/batches/{rows.id}"]
+    assert links("row-key") == [f"/console/jobs/j-{rows.id[2:]}-1"]
+    assert links("MÜLL") == [f"/console/batches/{documents.id}/rows/61"]
+    assert links("no such thing") == []
+    assert len(links("notes/")) == 50
+    page.locator("#more").get_by_role("link", name="Search on").click()
+    expect(page.locator("#found tbody tr")).to_have_count(11)
+    expect(page.locator("#more")).to_have_count(0)
 
 
 def test_hostile_text_stays_text_and_fits_a_phone(site, page):
@@ -217,10 +255,11 @@ def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     assert "id=planted" in failed.get().error.message
     jobs = [answered.id, failed.id, *(it.job.id for it in documents.results())]
     telling = ["", "/batches", "/jobs", "/failures", f"/batches/{documents.id}", f"/batches/{rows.id}"]
-    telling += [*(f"/jobs/{it}" for it in jobs), f"/batches/{HOSTILE}"]
+    telling += [*(f"/jobs/{it}" for it in jobs), f"/batches/{HOSTILE}", f"/search?q={HOSTILE[:40]}"]
+    telling += [f"/batches/{documents.id}/rows/1", f"/batches/{rows.id}/rows/1"]
 
     page.set_viewport_size(PHONE)
-    for path in (*telling, "/workers", f"/batches/{rows.id}?code={HOSTILE}"):
+    for path in (*telling, "/workers", f"/batches/{documents.id}/rows/2", f"/batches/{rows.id}?code={HOSTILE}"):
         policy = page.goto(site.url + path).headers["content-security-policy"]
         assert "default-src 'none'" in policy
         assert "frame-ancestors 'none'" in policy
@@ -230,7 +269,7 @@ def test_hostile_text_stays_text_and_fits_a_phone(site, page):
         assert page.locator("header").get_by_text("Simulated").is_visible(), path
         assert not scrolls_sideways(page), path
 
-    page.goto(f"{site.url}/jobs/{jobs[2]}")
+    page.goto(f"{site.url}/batches/{documents.id}/rows/1")
     assert "<script>alert(1)</script>" in page.locator("#source").inner_text()
     assert page.request.get(f"{site.url}/jobs/{jobs[2]}/pages/1").status == 404  # HTML is never served as a file
     page.goto(f"{site.url}/jobs/{answered.id}")
@@ -343,6 +382,9 @@ def test_no_page_reads_more_when_more_jobs_are_stored_and_paging_misses_none(fle
         cursor = f"{far_back.created_at.timestamp() * 1000:.0f}:{far_back.id}"
         paths = [*SECTIONS[1:], "", f"/jobs?state=failed&start={cursor}", f"/jobs/j-{batch_id[2:]}-9"]
         paths += [f"/batches/{batch_id}{it}" for it in ("", "?row=5000", "?state=failed", "?code=DENIED")]
+        paths += [
+            f"/batches/{batch_id}/{it}" for it in ("rows/5001", "review?queue=ok&after=5000", "review?queue=spot")
+        ]
         return [bytes_read(f"{web.url}/console{path}") for path in paths]
 
     with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as client:
@@ -355,6 +397,6 @@ def test_no_page_reads_more_when_more_jobs_are_stored_and_paging_misses_none(fle
         found, query = [], ["?code=DENIED"]
         while query:
             html = client.get(f"{web.url}/console/batches/{first}{query[0].replace('&amp;', '&')}").text
-            found += map(int, re.findall(rf'/jobs/j-{first[2:]}-(\d+)"', html))
+            found += map(int, re.findall(r"/rows/(\d+)", html))
             query = re.findall(r'rel="next" href="([^"]+)"', html)
         assert found == list(range(71, 8001, 199))

@@ -6,19 +6,20 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 
 from agypool.http.app_context import AppContext, Context
-from agypool.http.console import actions, pages
+from agypool.http.console import actions, pages, review
 from agypool.http.console.rendering import ConsoleRoute
 from agypool.http.security import CONSOLE, SIGN_IN, cookie_name
 from agypool.model.errors import NotFound
 
-_STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_STATIC = {file.name: file for file in (files(__name__) / "static").iterdir()}
 _SIGNED_IN_FOR = 30 * 86400
 
 _router = APIRouter(route_class=ConsoleRoute)
 
 
 def mount(app: FastAPI, context: AppContext) -> None:
-    for router in (pages.router, actions.router):
+    for router in (pages.router, actions.router, review.router):
         app.include_router(router, prefix=CONSOLE, include_in_schema=False)
     app.include_router(_router, include_in_schema=False)
 
@@ -45,4 +46,4 @@ def static(path: str) -> Response:
     """Serve a static file, and answer 404 for every other address that is no page."""
     if path not in _STATIC:
         raise NotFound("The console has no such page.")
-    return Response((files(__name__) / "static" / path).read_bytes(), media_type=_STATIC[path])
+    return Response(_STATIC[path].read_bytes(), media_type=_MEDIA_TYPES.get(path.rpartition(".")[2]))

@@ -1,25 +1,22 @@
 """Handles the console's buttons. Each answers with a page that says what it did, which the script shows in place."""
 
 from collections.abc import Sequence
-from typing import Annotated
-from urllib.parse import parse_qsl
+from contextlib import suppress
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Response
 
+from agypool.client.pool import find_handle
 from agypool.http.app_context import AppContext, Context
 from agypool.http.console.formats import plural
 from agypool.http.console.pages import FAILURE_BATCHES
-from agypool.http.console.rendering import ConsoleRoute, page
+from agypool.http.console.rendering import ConsoleRoute, Posted, one, page
+from agypool.http.console.review import RowNumber
 from agypool.model.errors import NotFound
 from agypool.model.holds import Hold
 from agypool.model.outcome import BUDGET
 from agypool.model.reasons import HoldCause
 
 router = APIRouter(route_class=ConsoleRoute)
-
-
-async def _budget(request: Request) -> str | None:
-    return dict(parse_qsl((await request.body()).decode(errors="replace"))).get("max_tokens")
 
 
 @router.post("/pause")
@@ -41,8 +38,8 @@ def pause_batch(context: Context, batch_id: str) -> Response:
 
 
 @router.post("/batches/{batch_id}/resume")
-def resume_batch(context: Context, batch_id: str, max_tokens: Annotated[str | None, Depends(_budget)]) -> Response:
-    batch = context.operator_pool.batch(batch_id).resume(max_tokens)
+def resume_batch(context: Context, batch_id: str, form: Posted) -> Response:
+    batch = context.operator_pool.batch(batch_id).resume(one(form, "max_tokens") or None)
     if batch.state == "ended":
         return _done(context, "The batch has ended.")
     if batch.paused and batch.usage and batch.holds[0].cause is HoldCause.BUDGET:
@@ -71,6 +68,15 @@ def retry_batch(context: Context, batch_id: str, code: str | None = None) -> Res
     return _retried(context, count, _still_held(batch.holds), code or (BUDGET if BUDGET in batch.errors else ""))
 
 
+@router.post("/batches/{batch_id}/rows/{number}/retry")
+def retry_row(context: Context, batch_id: str, number: RowNumber) -> Response:
+    pool = context.operator_pool
+    handle = pool.batch(batch_id)
+    jobs = [job for job in context.reviews.row(handle.id, number, with_source=False).jobs if job.error]
+    count = sum(pool.job(job.id).retry() for job in jobs)
+    return _retried(context, count, _still_held(handle.get().holds), jobs[0].error_code if jobs else "")
+
+
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(context: Context, job_id: str) -> Response:
     state = context.operator_pool.job(job_id).cancel().state
@@ -86,12 +92,13 @@ def retry_job(context: Context, job_id: str) -> Response:
 
 
 @router.post("/failures/{code}/retry")
-def retry_lone_jobs(context: Context, code: str) -> Response:
-    """Retry the jobs that the failures page counts under this cause, and that are in no batch."""
-    pool = context.operator_pool
-    failures = pool.overview(FAILURE_BATCHES, hours=0).failures
-    job_ids = [job_id for failure in failures if failure.code == code for job_id in failure.lone]
-    count = sum(pool.job(job_id).retry(codes=[code]) for job_id in job_ids)
+def retry_cause(context: Context, code: str, lone: bool = False) -> Response:
+    """Retry the jobs that the failures page counts under this cause, or only the `lone` ones, in no batch."""
+    pool, count = context.operator_pool, 0
+    failures = [it for it in pool.overview(FAILURE_BATCHES, hours=0).failures if it.code == code]
+    for work_id in (each for it in failures for each in (*it.lone, *(() if lone else it.batches))):
+        with suppress(NotFound):  # forgotten meanwhile
+            count += find_handle(pool, work_id).retry(codes=[code])
     holds = [hold for hold in pool.overview(0, hours=0).holds if not hold.cause.is_own]
     return _retried(context, count, _still_held(holds), code)
 

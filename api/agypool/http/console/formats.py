@@ -1,12 +1,13 @@
 """Formats numbers, times and users' values for the pages. The templates escape all of it."""
 
 import json
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from agypool.model.base import now
 
-LONGEST_TEXT = 50_000
+_BLOCK = 20_000
 
 
 def number(value: float) -> str:
@@ -46,13 +47,21 @@ def relative(time: datetime) -> str:
     return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago" if seconds < -1 else "just now"
 
 
-def text(value: Any, longest: int = LONGEST_TEXT, indent: int | None = None) -> str:
-    """Format a value of an answer, cut to a length that a browser can lay out."""
+def text(value: Any, longest: int | None = None, indent: int | None = None) -> str:
+    """Format a value of an answer, whole or cut to the length of a table's cell."""
     shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
-    if len(shown) <= longest:
-        return shown
-    rest = f"\n\n[{len(shown) - longest:,} more characters are not shown here]" if longest == LONGEST_TEXT else ""
-    return f"{shown[:longest]}…{rest}"
+    return shown if longest is None or len(shown) <= longest else f"{shown[:longest]}…"
+
+
+def blocks(whole: str) -> Iterator[str]:
+    """Cut a long text between lines, so that a browser can lay out only the blocks that are in view."""
+    start = 0
+    while start < len(whole):
+        end = start + _BLOCK
+        if end < len(whole):
+            end = whole.rfind("\n", start, end) + 1 or whole.rfind(" ", start, end) + 1 or end
+        yield whole[start:end]
+        start = end
 
 
 def columns(value: Any) -> list[str]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from agypool.http.api.batches import Found, export_batch
 from agypool.http.api.common import Cursor
 from agypool.http.app_context import Context
 from agypool.http.console import charts
@@ -11,7 +12,7 @@ from agypool.http.console.rendering import ConsoleRoute, page
 from agypool.model.batch import MAX_JOBS
 from agypool.model.outcome import State
 from agypool.model.page import FIRST_PAGE
-from agypool.model.row import RowStatus
+from agypool.model.row import MAX_RECORDS, RowStatus, RowTag
 from agypool.reports.console_queries import PAGE_SIZE, Values
 
 router = APIRouter(route_class=ConsoleRoute)
@@ -36,13 +37,41 @@ def batches(context: Context, start: Cursor = FIRST_PAGE) -> Response:
 def batch(
     context: Context,
     batch_id: str,
-    state: RowStatus | Literal["running"] | None = None,
+    state: Literal[RowStatus, RowTag, "running"] | None = None,
     code: str | None = None,
     start: Annotated[int, Query(ge=0, le=10**12)] = 0,
-    row: Annotated[int | None, Query(ge=1, le=MAX_JOBS)] = None,
+    row: Annotated[int | None, Query(ge=1, le=MAX_JOBS * MAX_RECORDS)] = None,
+    document: Annotated[int | None, Query(ge=1, le=MAX_JOBS)] = None,
 ) -> Response:
-    values = context.queries.batch(context.operator_pool.batch(batch_id).id, code or state, row - 1 if row else start)
+    """Show a page of rows from `start`, or from a `row`, or with `each` from a `document`'s first record."""
+    handle = context.operator_pool.batch(batch_id)
+    start = row - 1 if row else (document - 1) * MAX_RECORDS if document else start
+    values = context.queries.batch(handle.id, code or state, start)
+    values["score"] = handle.score() if values["batch"].reviewed and values["layout"] else None
     return page(context, "batch", state="failed" if code else state, code=code, step=PAGE_SIZE, **values)
+
+
+@router.get("/batches/{batch_id}/export")
+async def download(
+    context: Context,
+    batch: Found,
+    suffix: Annotated[Literal["xlsx", "csv", "parquet", "jsonl"], Query(alias="format")] = "xlsx",
+    explode: str = "",
+    details: bool = False,
+    cite: bool = False,
+) -> Response:
+    return await export_batch(context, batch, suffix, explode=explode or None, details=details, cite=cite)
+
+
+@router.get("/search")
+def search(
+    context: Context,
+    q: Annotated[str, Query(max_length=2000)] = "",
+    start: Cursor = FIRST_PAGE,
+    after: Annotated[int, Query(ge=0, le=MAX_JOBS * MAX_RECORDS)] = 0,
+) -> Response:
+    values = context.queries.search(q.strip(), start, after)
+    return page(context, "search", words=q.strip(), later=start != FIRST_PAGE, live=False, **values)
 
 
 @router.get("/jobs")
@@ -51,8 +80,8 @@ def jobs(context: Context, state: State | None = None, start: Cursor = FIRST_PAG
 
 
 @router.get("/jobs/{job_id}")
-def job(context: Context, job_id: str, sheet: Annotated[int, Query(alias="page", ge=1)] = 1) -> Response:
-    return page(context, "job", sheet=sheet, **context.queries.job(context.operator_pool.job(job_id).id))
+def job(context: Context, job_id: str) -> Response:
+    return page(context, "job", **context.queries.job(context.operator_pool.job(job_id).id))
 
 
 @router.get("/jobs/{job_id}/pages/{number}")

@@ -1,10 +1,11 @@
 """Holds what every reply of the console shares: the templates, the headers, and errors as pages."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import parse_qs
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,6 +17,7 @@ from agypool.model.base import replace_surrogates
 from agypool.model.errors import AgypoolError, InvalidInput
 from agypool.model.fleet import Fleet
 from agypool.model.holds import Hold, with_fleet_holds
+from agypool.model.row import row_label
 from agypool.model.wording import GROUP_NAMES, for_simulated_pool, shorten
 from agypool.reports.overview import CAUSES, is_simulated
 from agypool.version import VERSION
@@ -53,6 +55,18 @@ class ConsoleRoute(APIRoute):
         return handle
 
 
+async def _form(request: Request) -> dict[str, list[str]]:
+    return parse_qs((await request.body()).decode(errors="replace"), keep_blank_values=True)
+
+
+Posted = Annotated[dict[str, list[str]], Depends(_form)]
+"""The fields of a posted form, each with its values in order."""
+
+
+def one(form: Mapping[str, Sequence[str]], name: str) -> str:
+    return next(iter(form.get(name, ())), "")
+
+
 def page(
     context: AppContext,
     template: str,
@@ -82,7 +96,8 @@ def _templates(simulate: bool) -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     filters = (formats.number, formats.compact, formats.plural, formats.span, formats.relative, formats.text)
-    templates.filters.update({each.__name__: each for each in (*filters, formats.percent, formats.columns, shorten)})
+    others = (formats.percent, formats.columns, formats.blocks, shorten, row_label)
+    templates.filters.update({each.__name__: each for each in (*filters, *others)})
     templates.filters["worded"] = for_simulated_pool if simulate else str
     templates.globals.update(CAUSES=CAUSES, GROUP_NAMES=GROUP_NAMES, WINDOW_NAMES=charts.WINDOW_NAMES, VERSION=VERSION)
     return templates

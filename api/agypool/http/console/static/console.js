@@ -1,13 +1,13 @@
 // Keeps the page up to date, and sends its forms without leaving it. Every page also works without this.
 
 const EVERY_MS = 2000;
-const PATIENCE_MS = 15000;
+export const PATIENCE_MS = 15000;
 const SAID_FOR_MS = 6000;
 const DOUBLE_CLICK_MS = 600;
 const DAY_MS = 86400000;
 
-const byId = (id) => document.getElementById(id);
-const parse = async (reply) => new DOMParser().parseFromString(await reply.text(), "text/html");
+export const byId = (id) => document.getElementById(id);
+export const parse = async (reply) => new DOMParser().parseFromString(await reply.text(), "text/html");
 
 function localise(root) {
   for (const element of root.querySelectorAll("time")) {
@@ -21,6 +21,8 @@ function localise(root) {
 
 // Changes only what differs, so that focus, selection, scrolling and open <details> survive.
 function morph(old, fresh) {
+  // What a person types in is left to the script that owns it.
+  if (old.dataset?.kept !== undefined && old.id === fresh.id) return;
   // A form is never turned into another: a click that is under way must not land on a different action.
   if (old.nodeName !== fresh.nodeName || old.getAttribute?.("action") !== fresh.getAttribute?.("action")) {
     old.replaceWith(fresh);
@@ -46,7 +48,11 @@ function markButtons() {
   for (const button of document.querySelectorAll("[data-place]")) button.ariaDisabled = acting ? "true" : null;
 }
 
-function show(page) {
+let newest = 0;
+
+// A refresh that is still under way would bring back what was there before, so it is dropped.
+export function show(page) {
+  newest++;
   const focused = document.activeElement;
   localise(page);
   morph(byId("page"), page.getElementById("page"));
@@ -58,23 +64,21 @@ function show(page) {
   }
 }
 
-function explain(reply, page) {
+export function explain(reply, page) {
   if (reply.status === 401) return "You are signed out. Open the link that agypool up or agypool serve prints.";
   return page.getElementById("message")?.textContent ?? `The server answered with status ${reply.status}.`;
 }
-
-let newest = 0;
 
 async function refresh() {
   if (!("live" in byId("page").dataset)) return;
   const turn = ++newest;
   let trouble = null;
   try {
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await fetch(byId("page").dataset.live || location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
     const page = await parse(reply);
     if (turn !== newest) return;
-    if (reply.ok) show(page);
-    else trouble = explain(reply, page);
+    if (!reply.ok) trouble = explain(reply, page);
+    else if (document.dispatchEvent(new CustomEvent("refresh", { detail: page, cancelable: true }))) show(page);
   } catch {
     trouble = "The server does not answer.";
   }
@@ -91,7 +95,7 @@ async function keepFresh() {
 
 let saidUntil;
 
-function say(words, failed) {
+export function say(words, failed) {
   Object.assign(byId("said"), { textContent: words, hidden: false }).classList.toggle("bad", failed);
   clearTimeout(saidUntil);
   saidUntil = setTimeout(() => (byId("said").hidden = true), SAID_FOR_MS);
@@ -104,7 +108,7 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
-  if (form.method !== "post") return;
+  if (form.method !== "post" || event.defaultPrevented) return;
   event.preventDefault();
   if (acting || (form.dataset.ask && !confirm(form.dataset.ask))) return;
   acting = true;
@@ -115,7 +119,6 @@ document.addEventListener("submit", async (event) => {
     const page = await parse(reply);
     say(explain(reply, page), !reply.ok);
     if (page.querySelector("#message[data-gone]")) {
-      newest++;
       show(page);
       byId("stale").hidden = true;
     }
@@ -125,6 +128,27 @@ document.addEventListener("submit", async (event) => {
   await Promise.all([refresh(), settled]);
   acting = false;
   markButtons();
+});
+
+export const isTyping = (element) => element.matches("input, textarea, select");
+
+// On a layout with no Latin letters, a key has the letter of its place. A capital is never a command.
+export const keyOf = ({ key = "", code }) => (/^(?![a-z])\p{Ll}$/u.test(key) && code.match(/^Key(.)$/)?.[1].toLowerCase()) || key;
+
+// A key presses the button or link that names it. It listens on the window, so that a page's own keys come first.
+addEventListener("keydown", (event) => {
+  const { target, ctrlKey, metaKey, altKey } = event;
+  // AltGr, with which some layouts type brackets, counts as Ctrl and Alt.
+  const isChord = (ctrlKey || metaKey || altKey) && !(ctrlKey && altKey);
+  if (event.defaultPrevented || isChord || isTyping(target)) return;
+  if (event.key !== "?" && document.querySelector(":popover-open")) return;
+  if (event.key === "Enter" && target.matches("a, button, summary")) return;
+  const key = keyOf(event);
+  const control = key && document.querySelector(key === "/" ? "[type=search]" : `[data-key~="${CSS.escape(key)}"]`);
+  if (!control) return;
+  event.preventDefault();
+  if (key === "/") control.select();
+  else if (!event.repeat) control.click();
 });
 
 localise(document);
