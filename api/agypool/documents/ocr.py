@@ -1,6 +1,7 @@
 """Reads a picture's words, with the PP-OCR models that RapidOCR ships. Read only through `call_limited`.
 
-OpenCV runs the models, because ONNX Runtime, RapidOCR's usual engine, has no build for Python 3.15.
+OpenCV runs the models. Of RapidOCR's own engines, ONNX Runtime has no build for Python 3.15, OpenVINO reports its use
+to its maker on import, and PyTorch takes gigabytes.
 """
 
 import math

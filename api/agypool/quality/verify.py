@@ -17,6 +17,7 @@ from agypool.quality.plain_text import words_of
 from agypool.quality.quotes import Quoted, find_quote
 from agypool.quality.rules import Rules
 from agypool.quality.search import Found, Search
+from agypool.quality.taxed_amounts import adding_up, before_tax
 from agypool.quality.values import FIGURES, Kind, Value, values_of
 
 
@@ -75,10 +76,15 @@ class Verifier:
         document, items = self._document, defaultdict(list)
         for value in values:
             items[value.item].append(value)
+        may_be_taxed = () if values and values[0].field in self._rules.verify else adding_up(document, values)
         for item, together in items.items():
             candidates = self._candidates(together, scope.window, together if item else scope.scalars)
             placed = self._placers[together[0].field].place(candidates) if item else scope.placed
             for value, spans in candidates.items():
+                if not spans and value.name in may_be_taxed and (net := before_tax(document, value, placed.values())):
+                    verified.evidence[value.path] = document.evidence(net, line_quote(document, net, value))
+                    verified.places[value] = net
+                    continue
                 quote = scope.quotes.get(value.path, "") if value.path == value.field else ""
                 span, words, problem = self._value(value, spans, placed, quote, scope.window)
                 if span:
@@ -141,9 +147,8 @@ class Verifier:
         """Say why a value does not count as printed, and give the place that it was likely misread from."""
         document, found = self._document, self._find(value)
         if found.spans:
-            return f"is on page {document.page_of(found.spans[0][0]).number}, outside its record's pages", found.spans[
-                0
-            ]
+            first = found.spans[0]
+            return f"is on page {document.page_of(first[0]).number}, outside its record's pages", first
         for _, whole in found.pieces[:MOST_PIECES]:
             if window[0] <= whole[0] < window[1]:
                 return _part_of(document, whole), whole

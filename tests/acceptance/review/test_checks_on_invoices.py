@@ -16,10 +16,7 @@ def test_true_values_pass_and_wrong_ones_are_doubted():
         for kind, checked in assess_all((folder / name).read_bytes(), truth):
             findings[kind].append([finding.message for finding in checked.findings])
     assert not any(findings.pop(TRUE))
-    # One invoice's truth has its items' amounts with tax, and its page prints them without.
-    assert [it for it in findings.pop(TRUE_IN_FULL) if it] == [
-        ["items[0].amount 171.2 is not in the document, and 2 more like it"]
-    ]
+    assert not any(findings.pop(TRUE_IN_FULL))
     del findings[WRONG_LINE]
     # Two of the made-up dates happen to be printed on their invoice, as the ends of a holiday.
     assert {kind: rows.count([]) for kind, rows in findings.items() if [] in rows} == {"An invented value": 2}

@@ -82,3 +82,18 @@ def test_a_quote_is_bounded():
 def test_a_kerned_word_is_one_word():
     kerned = "BT /F 12 Tf 72 700 Td [(6. J) ( ) 160 (anuar 2019)] TJ ET"
     assert check({"date": "2019-01-06"}, make_pdf(kerned)).evidence["date"]["quote"] == "6. Januar 2019"
+
+
+@pytest.mark.parametrize(
+    ("name", "amounts", "is_doubted"),
+    [
+        ("amount", (107, 59.5), False),
+        ("net_amount", (107, 59.5), True),
+        ("amount", (110, 56.5), True),
+        ("amount", (107, 50), True),
+    ],
+)
+def test_amounts_with_their_lines_tax_pass_only_if_they_add_up_to_a_printed_total(name, amounts, is_doubted):
+    document = "Anvil  7%  100.00\nBolt  19%  50.00\nNet 150.00\nTotal 166.50"
+    items = [{"name": item, name: amount} for item, amount in zip(("Anvil", "Bolt"), amounts, strict=True)]
+    assert bool(check({"items": items}, document).findings) == is_doubted
