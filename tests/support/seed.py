@@ -28,6 +28,8 @@ def stock_batch(pool, name, total, fate):
     attempt = Attempt(number=1, outcome="SUCCESS", worker="w-stock", host="h-stock", agy_version="1.5.19", **ran)
 
     def job(index):
+        if not index % 1000:  # or a worker would erase the draft as abandoned
+            store.drafts.renew(header.id)
         row = {"ticket": f"T-{index + 1}", "subject": f"Order {index * 7 + 1000} has not arrived"}
         record, end = prepared.record(row_job_id(header.id, index + 1), header.id), fate(index)
         if end == "ok":

@@ -21,7 +21,7 @@ from agypool.model.decision import Decision
 from agypool.model.engine import Requirement
 from agypool.model.errors import Conflict, InvalidInput, NotFound
 from agypool.model.fleet import Fleet
-from agypool.model.row import MAX_RECORDS
+from agypool.model.row import MAX_RECORDS, Result
 from agypool.reports.review_queries import Queue, RowView
 
 router = APIRouter(route_class=ConsoleRoute)
@@ -57,6 +57,10 @@ class _Screen:
 
     def go_on(self, after: int, drawn: int = 0, **query: Any) -> Response:
         return self.go_to(self.context.reviews.following(self.batch_id, self.queue, after, drawn), **query)
+
+    def decide(self, decision: Decision) -> Result:
+        # The next row must not wait for a large `-o` file, which the local pool writes a moment later.
+        return self.context.operator_pool.batch(self.batch_id).decide([decision], write_outputs=False)[0]
 
     def row(
         self, number: int, sheet: int = 0, is_brief: bool = False, refusal: _Refusal | None = None, **values: Any
@@ -163,7 +167,7 @@ def decide(
         return screen.row(number, refusal=_Refusal(InvalidInput(" ".join(problems.values())), form, problems))
     decision = Decision(row=number, values=values, version=version, spot_check=queue == "spot")
     try:
-        (result,) = context.operator_pool.batch(screen.batch_id).decide([decision])
+        result = screen.decide(decision)
     except (Conflict, InvalidInput) as error:
         return screen.row(number, refusal=_Refusal(error, form, _by_field(error.message, values)))
     if result.version == version:  # It had been decided just so, and an undo would take back that decision.
@@ -175,8 +179,7 @@ def decide(
 def undo(context: Context, batch_id: str, number: RowNumber, form: Posted, queue: Queue = "all") -> Response:
     screen = _screen(context, batch_id, queue)
     try:
-        decision = Decision(row=number, action="undo", version=one(form, "version"))
-        context.operator_pool.batch(screen.batch_id).decide([decision])
+        screen.decide(Decision(row=number, action="undo", version=one(form, "version")))
     except Conflict as error:
         return screen.row(number, refusal=_Refusal(error))
     return screen.go_to(number)

@@ -33,6 +33,8 @@ class Entry:
     """The parts of an object, or of a list's items. A list of single values has none."""
     hint: str = ""
     choices: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    """The parts that are left out when they are empty, since they may not be null."""
     typed_lines: list[list[str]] | None = None
     """What a person typed, if it differs from the value."""
 
@@ -84,9 +86,8 @@ class Entry:
         if not isinstance(kind, dict):
             return typed(kind, line[0])
         stored = [item for item in self._items if item]
-        kept = {(name, _as_posted(as_text(part))): part for item in stored for name, part in item.items() if part != ""}
-        # A part that the model has left out may be one that cannot be null.
-        optional = {column for column in self.columns for item in stored if column not in item}
+        kept = {(name, _as_posted(as_text(part))): part for item in stored for name, part in item.items()}
+        optional = {*self.optional, *(column for column in self.columns for item in stored if column not in item)}
         cells = [cell for cell in zip(self.columns, line, strict=True) if cell[1] or cell[0] not in optional]
         return {name: kept[name, text] if (name, text) in kept else typed(kind[name], text) for name, text in cells}
 
@@ -103,6 +104,7 @@ def entries(view: RowView, form: Form | None = None) -> list[Entry]:
         entry = _entry(name, own, header.layout.types.get(name), is_answer)
         choices = [True, False] if entry.kind == "boolean" else schema.get("enum", ())
         entry = replace(entry, hint=str(schema.get("description", "")), choices=[*filter(None, map(as_text, choices))])
+        entry = replace(entry, optional=_optional_parts(schema))
         found.append(entry.with_typed(form) if form else entry)
     return found
 
@@ -121,6 +123,12 @@ def _entry(name: str, value: Any, declared: ColumnType, is_answer: bool) -> Entr
     if not is_flat or len(items) * len(parts) > _MOST_CELLS or not all(_fits(each, columns) for each in items):
         return Entry(name, value, kind, "text")
     return Entry(name, value, kind, "list" if isinstance(kind, list) else "object", columns)
+
+
+def _optional_parts(schema: dict[str, Any]) -> list[str]:
+    item = schema["items"] if isinstance(schema.get("items"), dict) else schema
+    parts = {name: node for name, node in item.get("properties", {}).items() if name not in item.get("required", ())}
+    return [name for name, node in parts.items() if isinstance(node, dict) and isinstance(node.get("type"), str)]
 
 
 def _filled(declared: ColumnType, found: ColumnType) -> ColumnType:

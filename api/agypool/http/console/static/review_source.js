@@ -5,8 +5,8 @@ import { byId } from "./console.js";
 const MARK_HEIGHT = 30;
 const [LEAST_ZOOM, MOST_OWN_ZOOM, MOST_ZOOM] = [0.3, 2.5, 6];
 const PICTURES_KEPT = 8;
-// Where in the view a mark goes. A label mostly stands to the left of its value, and both should show.
-const MARK_AT = { value: 0.68, label: 0.1, y: 0.42 };
+// A label mostly stands to the left of its value, so most of the spare width goes there.
+const MARK_AT = { x: 0.7, y: 0.42 };
 
 const pictures = new Map();
 // What a person has chosen holds for the next rows too.
@@ -69,15 +69,24 @@ export function pointAt(id) {
 const shareOf = (rect, side) => rect[side].baseVal.valueInSpecifiedUnits / 100;
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
+// An item is judged with the rest of its line, so the marks beside a mark should be in view too.
+function lineOf(mark) {
+  const middle = shareOf(mark, "y") + shareOf(mark, "height") / 2;
+  const isLevel = (rect) => shareOf(rect, "y") < middle && middle < shareOf(rect, "y") + shareOf(rect, "height");
+  const line = [...viewer.querySelectorAll("rect:not(.elsewhere)")].filter(isLevel);
+  const rights = line.map((rect) => shareOf(rect, "x") + shareOf(rect, "width"));
+  // A label's value may stand anywhere to its right.
+  return [Math.min(...line.map((rect) => shareOf(rect, "x"))), mark.matches(".near") ? 1 : Math.max(...rights)];
+}
+
 // A row opens zoomed on its doubt, and keeps that zoom, so that the page does not jump from field to field.
 function zoomFor(picture, [mark]) {
   const ratio = picture.naturalHeight / picture.naturalWidth;
   if (isWhole) return Math.min(viewer.clientHeight / ratio / viewer.clientWidth, 1);
   if (mark && (mark.matches(".doubted") || viewer.clientWidth < 600)) {
     const readable = MARK_HEIGHT / (shareOf(mark, "height") * ratio * viewer.clientWidth);
-    // A label's value may stand anywhere to its right.
-    const width = mark.matches(".near") ? 1 - shareOf(mark, "x") : shareOf(mark, "width");
-    ownZoom ??= clamp(Math.min(readable, 0.95 / width), 1, MOST_OWN_ZOOM);
+    const [left, right] = lineOf(mark);
+    ownZoom ??= clamp(Math.min(readable, 0.8 / (right - left)), 1, MOST_OWN_ZOOM);
   }
   return (ownZoom ?? 1) * chosenZoom;
 }
@@ -96,11 +105,14 @@ function layOut(mayStay = false) {
 
 function scrollTo(mark, mayStay) {
   const [box, frame] = [mark.getBoundingClientRect(), viewer.getBoundingClientRect()];
-  const [left, top, { clientWidth: width, clientHeight: height }] = [box.left - frame.left, box.top - frame.top, viewer];
-  const isInView = left > width / 8 && left + box.width < width && top > height / 10 && top + box.height < height * 0.85;
-  if (mayStay && isInView) return;
-  const x = Math.min(left + box.width / 2 - width * MARK_AT[mark.matches(".near") ? "label" : "value"], left - 8);
-  viewer.scrollBy(Math.max(x, left + box.width + 8 - width), Math.min(top + box.height / 2 - height * MARK_AT.y, top - 8));
+  const { clientWidth: width, clientHeight: height } = viewer;
+  const sheet = mark.closest(".sheet")?.getBoundingClientRect();
+  const line = sheet && lineOf(mark).map((share) => sheet.left + share * sheet.width);
+  const [left, right] = (line && line[1] - line[0] < width ? line : [box.left, box.right]).map((x) => x - frame.left);
+  const top = box.top - frame.top;
+  if (mayStay && left > 0 && right < width && top > height / 10 && top + box.height < height * 0.85) return;
+  const x = left - Math.max(width - (right - left), 0) * MARK_AT.x;
+  viewer.scrollBy(x, Math.min(top + box.height / 2 - height * MARK_AT.y, top - 8));
 }
 
 document.addEventListener("click", (event) => {
