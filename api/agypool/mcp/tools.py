@@ -124,7 +124,8 @@ class Tools:
         evidence: Annotated[bool, Field(description="Give the page and quote of undoubted values too.")] = False,
     ) -> Reply:
         """A page of a batch's results in input order, each with a `status` (ok, review, failed or pending), or one
-        job in full. A result in review has `findings`. Does not wait. Call again with `next_cursor` until there is none."""
+        job in full. A result in review has `findings`. Does not wait. Call again with `next_cursor` until there is
+        none."""
         work, at = await self._remote.find(id), Cursor.parse(cursor)
         if isinstance(work, AsyncJobHandle):
             if comparison or status:

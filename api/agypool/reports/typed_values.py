@@ -21,6 +21,7 @@ _FALSE = "false no n 0 falsch nein faux non falso não onwaar nee falskt falsk u
 BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 """These hold the words that spreadsheets write in their languages."""
 _CURRENCY = re.compile(r"(?:[A-Z]{1,2})?[$€£¥₹₽₩₺]|\b(?:EUR|USD|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)(?!\w)")
+_WIDE = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _SIGNED = re.compile(r"\(\s*([^()]+?)\s*\)|[-−–]\s*(.+)|(.+?)[-−]|\+?\s*(?P<positive>.+)")
 _FORMS = {
     mark: re.compile(
@@ -30,6 +31,7 @@ _FORMS = {
     for mark, group, lakhs in ((".", ",", "|(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", ""))
 }
 _CLOCK = re.compile(r"(?:^|[ t,]+)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?\s?([ap]m)?$")
+_TWO_NUMBERS = re.compile(r"\d\D+\d|\d{8}")
 _WEEKDAY = re.compile(r"(?:[^\W\d]+\.?,? )?")
 _LONGEST = 60
 _FIRST_YEAR = 1950
@@ -86,7 +88,7 @@ def typed(kind: ColumnType, value: Any, notation: Notation = _UNKNOWN, choices: 
 @lru_cache(maxsize=4096)
 def numbers(text: str) -> dict[str, Decimal]:
     """Give the number that a text is with a decimal point, and with a decimal comma, where it is one."""
-    if len(text) > _LONGEST or not (signed := _SIGNED.fullmatch(_CURRENCY.sub("", text, 1).strip())):
+    if len(text) > _LONGEST or not (signed := _SIGNED.fullmatch(_CURRENCY.sub("", text.translate(_WIDE), 1).strip())):
         return {}
     found = {}
     for mark, form in _FORMS.items():
@@ -99,7 +101,7 @@ def numbers(text: str) -> dict[str, Decimal]:
 @lru_cache(maxsize=4096)
 def moments(text: str) -> list[Moment]:
     """Give each date, with any time of day, that the whole text could be."""
-    if len(text) > _LONGEST:
+    if len(text) > _LONGEST or not _TWO_NUMBERS.search(text):
         return []
     (text, clock), found = split_clock(text), []
     first = re.fullmatch(r"([0-9]{1,2})[/-] ?[0-9]{1,2}[/-] ?[0-9]+", text)

@@ -1,10 +1,10 @@
 """Reads the table in a workbook, as its sheet shows it. Call `read_workbook` only through `call_limited`."""
 
 import io
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from xml.parsers.expat import ExpatError
 
 lazy from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -26,6 +26,11 @@ class _Number(str):
     """This is the text of a cell that holds a number."""
 
     __slots__ = ()
+
+    def stored(self) -> int | float:
+        """Give the number to the 15 digits that a spreadsheet keeps."""
+        number = Decimal(f"{float(self):.15g}")
+        return int(number) if number == int(number) else float(number)
 
 
 def read_workbook(data: bytes, wanted: Wanted, sheet: str | None, as_stored: bool = False) -> Table:
@@ -70,7 +75,7 @@ def read_workbook(data: bytes, wanted: Wanted, sheet: str | None, as_stored: boo
     for row in table.rows:
         for column, cell in row.values.items():
             if isinstance(cell, _Number):
-                row.values[column] = json.loads(cell) if as_stored else str(cell)
+                row.values[column] = cell.stored() if as_stored else str(cell)
     return table.noting(hidden, "rows that are hidden or filtered")
 
 

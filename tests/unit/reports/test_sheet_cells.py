@@ -34,6 +34,9 @@ def column(kind, *cells, medium="text"):
         ("string", "3/4", "04.03.2027"),
         ("string", "March 4, 2026", "04-Mar-26"),
         ("string", "9:05", "9:05:00 AM"),
+        ("string", "1 1/2", "1.5"),
+        ("string", "25:30", "25:30:00"),
+        ("string", "1.2.3", "02/01/03"),
         ("string", "true", "WAHR"),
         ("string", "a\r\nb ", "a\nb"),
         ("string", "Köln €", "KÃ¶ln â‚¬"),
@@ -70,6 +73,7 @@ def test_what_a_spreadsheet_does_by_itself_is_no_edit(kind, value, cell):
         ("string", "acme", "ACME", "ACME"),
         ("string", "x", "'=A1", "=A1"),
         ("string", "A-1", "A-2", "A-2"),
+        ("string", "1.2.3", "1.3.2", "1.3.2"),
         ("string", "1-2", "2-1", "2-1"),
         ("string", "2026-03-04", "03.04.2026", "2026-04-03"),
         ("date", "2026-03-04", "2026-04-03", "2026-04-03"),
@@ -107,9 +111,16 @@ def test_a_number_is_rounded_by_a_format_only_if_its_whole_column_is():
     assert column("number", medium="workbook").compare(12.35, 12.345) is Likeness.DIFFERENT
 
 
-def test_a_thousandfold_number_is_an_edit_unless_the_workbook_reads_points_as_text():
+def test_digits_that_a_workbook_has_as_text_are_meant():
+    ids = column("string", medium="workbook")
+    assert (ids.compare(4711, "004711"), ids.compare("4711", "004711")) == (Likeness.ALTERED, Likeness.DIFFERENT)
+
+
+def test_a_thousandfold_number_is_an_edit_unless_the_sheet_may_have_made_it():
     assert column("number", 1234, 12.5, medium="workbook").compare(1234, 1.234) is Likeness.DIFFERENT
     assert column("number", 1234, "529.87", medium="workbook").compare(1234, 1.234) is Likeness.ALTERED
+    assert column("number", "1234", "529.87").compare("1234", 1.234) is Likeness.UNSURE
+    assert column("number", "1234", "529.87", "2.125").compare("1234", 1.234) is Likeness.DIFFERENT
 
 
 @pytest.mark.parametrize(

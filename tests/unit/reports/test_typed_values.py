@@ -17,6 +17,7 @@ from agypool.reports.typed_values import Notation, typed
         ("number", "1,23,456.5", 123456.5),
         ("number", "($12.50)", -12.5),
         ("number", "−3", -3.0),
+        ("number", "１２．５", 12.5),
         ("number", " ", None),
         ("integer", "1.234", 1234),
         ("integer", "12345678901234567890", 12345678901234567890),

@@ -17,6 +17,7 @@ _LEAST_DIGITS_SHOWN = 9
 _DIGITS_KEPT = 15
 _DAY_ZERO = date(1899, 12, 30)
 _ENCODINGS = ("utf-8", "cp1252", "latin-1", "cp1250", "cp1251", "cp850", "mac_roman", "cp932", "gb18030")
+_FRACTION = re.compile(r"(?:([0-9]{1,9}) )?([0-9]{1,4})/([1-9][0-9]{0,3})")
 _ARITHMETIC = re.compile(r"[+-][0-9 ().,/+-]+")
 _SHORT_DATE = re.compile(r"(?:[0-9]{1,4}|[^\W\d_]{3,9})(?:[-./, ]{0,2}(?:[0-9]{1,4}|[^\W\d_]{3,9})){1,2}\.?")
 
@@ -56,15 +57,22 @@ def has_lost_digits(shown: Decimal, number: Decimal, is_scientific: bool) -> boo
     return is_rounded(shown, number) and (is_scientific or digits >= _LEAST_DIGITS_SHOWN)
 
 
+def is_regrouped(shown: Decimal, number: Decimal) -> bool:
+    """Tell whether 1.234 became 1234, as it does in a spreadsheet whose language has a decimal comma."""
+    return places(number) == 3 and 1 <= abs(number) < 1000 and places(shown) == 0 and shown == 1000 * number
+
+
 def is_serial_of(cell: str, day: date) -> bool:
     """Tell whether a cell shows a date as its count of days, as one that has lost its format does."""
     return any(timedelta(int(number)) == day - _DAY_ZERO for number in numbers(cell).values() if 0 < number < 10**6)
 
 
 def is_taken_for_a_date(cell: str, text: str) -> bool:
-    """Tell whether a text of two parts, such as `1-2` or `12.5`, became a date, or a date is shown by two parts."""
+    """Tell whether a text such as `1-2` or `12.5` became a date, or a date is shown by two parts."""
     own, shown = _date_parts(text), _date_parts(cell)
     is_date = len(shown) == 3 or any(character.isalpha() for character in cell)
+    if len(own) == len(shown) == 3:  # such as a version, 1.2.3
+        return sorted(own) == sorted(shown) and bool(moments(cell)) and not moments(text)
     short, long = sorted((own, shown), key=len)
     return is_date and len(short) == 2 and not Counter(short) - Counter(long)
 
@@ -77,12 +85,16 @@ def is_converted(cell: str, text: str) -> bool:
     # A spreadsheet drops zeros and never adds them, so whoever has added some meant it.
     if shown and not re.match(r"0[0-9]", cell):
         own = readings(text)
+        if fraction := _FRACTION.fullmatch(text):
+            own = [int(fraction[1] or 0) + Decimal(fraction[2]) / int(fraction[3])]
         if any(it == number or has_lost_digits(it, number, is_scientific) for it in shown for number in own):
             return True
         if not own and _ARITHMETIC.fullmatch(text) and re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", cell):
             return True
     if text.casefold() in ("true", "false", "wahr", "falsch", "vrai", "faux"):
         return BOOLEANS.get(cell.casefold()) == BOOLEANS[text.casefold()]
+    if re.fullmatch(r"[0-9]+:[0-9]{2}", text) and cell == f"{text}:00":
+        return True
     if not split_clock(text)[0]:
         return split_clock(text) == split_clock(cell)
     days = {(each.day, each.clock) for each in moments(text)}
@@ -121,7 +133,7 @@ def _stands_for(shown: str, own: str) -> bool:
 
 def _letters(text: str) -> str:
     """Leave out what stands for a byte that the encoding has no letter for, since programs differ in that."""
-    return re.sub("[\x80-\x9f\ufffd]", "", tidy(text))
+    return re.sub("[\x80-\x9f\uf180-\uf19f\ufffd]", "", tidy(text))
 
 
 def _date_parts(text: str) -> list[int]:

@@ -46,21 +46,23 @@ class Column:
     notation: Notation = field(default_factory=Notation)
     fixed_places: int | None = None
     """Most of its numbers have so many decimals and none has more, as when a format rounds them."""
-    has_points_as_text: bool = False
-    """A workbook has kept numbers such as 12.5 as text, so its language takes 1.234 for a thousand."""
+    may_regroup: bool = False
+    """It has 12.5 as text and nothing like 1.234, as after a spreadsheet that reads such a point as a thousand's."""
 
     def learn_numbers(self, cells: Iterable[Any]) -> set[str]:
         """Note how the column shows its numbers, and give the decimal marks that are beyond doubt."""
         marks, places, longest, count = set[str](), Counter[int](), 0, 0
+        has_thousandths = False
         for cell in cells if self.kind in NUMBERS and self.medium != "data" else ():
             if isinstance(cell, str) and (found := numbers(cell.removesuffix("%"))):
                 own = {alterations.places(it) + 2 * cell.endswith("%") for it in found.values()}
                 places.update(own)
                 longest, count = max(longest, min(own)), count + 1
+                has_thousandths = has_thousandths or (len(set(found.values())) > 1 and "." in cell)
                 marks |= found.keys() if len(found) == 1 else set()
         # A few cells may have been typed since.
         self.fixed_places = longest if places[longest] >= max(2, count * 2 / 3) else None
-        self.has_points_as_text = self.medium == "workbook" and "." in marks
+        self.may_regroup = "." in marks and not has_thousandths
         return marks
 
     def compare(self, cell: Any, value: Any) -> Likeness:
@@ -85,8 +87,9 @@ class Column:
             return found
         if self.medium == "data":
             return Likeness.DIFFERENT
-        # Whoever puts an apostrophe before a cell says that it is to be taken as it is.
-        is_converted = not text.startswith("'") and alterations.is_converted(text, tidy(value))
+        # Whoever puts an apostrophe before digits says that they are meant as they are. A workbook stores them as text.
+        is_meant = text.startswith("'") or (self.medium == "workbook" and isinstance(cell, str) and text.isdigit())
+        is_converted = not is_meant and alterations.is_converted(text, tidy(value))
         is_altered = is_converted or alterations.is_recoded(unguarded(text), tidy(value))
         return Likeness.ALTERED if is_altered else Likeness.DIFFERENT
 
@@ -116,7 +119,7 @@ class Column:
             clear = found if isinstance(found, str) else f"{found:.{max(len(before.partition('.')[2]), 4)}f}"
             raise InvalidInput(
                 f"{text!r} could be an edit, or a spreadsheet's way to show {before}. "
-                f"Save the sheet as .xlsx, or write {clear}."
+                f"Edit an .xlsx export, or write {clear}."
             )
         return found
 
@@ -128,7 +131,7 @@ class Column:
                 return Likeness.SAME
             if self.medium == "workbook" and alterations.has_lost_digits(stored, number, is_scientific=False):
                 return Likeness.SAME if isinstance(cell, float) else Likeness.ALTERED
-            is_regrouped = self.has_points_as_text and alterations.places(number) == 3 and stored == 1000 * number
+            is_regrouped = self.may_regroup and alterations.is_regrouped(stored, number)
             return Likeness.ALTERED if is_regrouped else Likeness.DIFFERENT
         possible, by_mark = alterations.readings(unguarded(text)), numbers(text)
         meant = [by_mark[self.notation.decimal_mark]] if self.notation.decimal_mark in by_mark else possible
@@ -140,7 +143,7 @@ class Column:
             return Likeness.ALTERED
         if rounded := [each for each in meant if alterations.is_rounded(each, number)]:
             return Likeness.ALTERED if self.fixed_places in [*map(alterations.places, rounded)] else Likeness.UNSURE
-        if number in possible:
+        if number in possible or (self.may_regroup and any(alterations.is_regrouped(it, number) for it in meant)):
             return Likeness.UNSURE
         is_date = not possible and alterations.is_taken_for_a_date(text, str(number))
         return Likeness.ALTERED if is_date else Likeness.DIFFERENT
@@ -164,6 +167,7 @@ class Column:
         if possible or self.medium == "data":
             return Likeness.DIFFERENT
         is_altered = alterations.is_serial_of(text, own.date()) or alterations.is_taken_for_a_date(text, value[:10])
+        is_altered = is_altered or (own.year < 1900 and text == "00:00:00")  # A workbook has no earlier days.
         return Likeness.ALTERED if is_altered else Likeness.DIFFERENT
 
     def _compare_nested(self, text: str, value: Any) -> Likeness:

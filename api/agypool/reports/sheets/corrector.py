@@ -1,7 +1,7 @@
 """Takes the decisions in an export that a person has edited. One wrong cell stores nothing."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -50,7 +50,9 @@ def correct(
     sheet.learn_dates((line, shown.values) for shown, lines in matches.found for line in lines)
     # The pool renames an edited output from out.csv to out.1.csv, and it is still the same person's.
     source = re.sub(r"\.[0-9]+(\.\w+)$", r"\1", printable(source))
-    edited = _edited(sheet, matches, history, None if overwrite else source)
+    edited = (
+        _edited(sheet, matches, lambda _: Past(), None) if overwrite else _edited(sheet, matches, history.past, source)
+    )
     left_out = {line.line for line in (*matches.unknown, *matches.unclear) if _is_no_row(sheet, line)}
     errors = [each for each in _unmatched(header, sheet, matches) if each.line not in left_out]
     _refuse(InvalidInput, name, [*errors, *(each for _, _, edits in edited for each in edits.errors), *_twins(edited)])
@@ -87,16 +89,9 @@ def _check_columns(header: BatchHeader, sheet: Sheet, columns: Sequence[str]) ->
         raise InvalidInput(f"there is no column '_status', and none of the batch's fields. {has}")
 
 
-def _edited(sheet: Sheet, matches: Matches, history: History, source: str | None) -> _Edited:
-    """Read the rows whose lines differ from them. Only those need their past, and none does without a `source`."""
-    edited = []
-    for shown, lines in matches.found:
-        if (edits := RowReader(sheet, shown, lines, Past(), source).edits()) != _NO_EDITS:
-            edited.append((shown, lines, edits))
-    if source is None:
-        return edited
-    pasts = zip(edited, history.pasts(shown for shown, _, _ in edited), strict=True)
-    return [(shown, lines, RowReader(sheet, shown, lines, past, source).edits()) for (shown, lines, _), past in pasts]
+def _edited(sheet: Sheet, matches: Matches, past: Callable[[ShownRow], Past], source: str | None) -> _Edited:
+    found = ((shown, lines, RowReader(sheet, shown, lines, past, source).edits()) for shown, lines in matches.found)
+    return [(shown, lines, edits) for shown, lines, edits in found if edits != _NO_EDITS]
 
 
 def _is_no_row(sheet: Sheet, line: TableRow) -> bool:

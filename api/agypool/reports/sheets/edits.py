@@ -1,8 +1,9 @@
 """Works out what a person decided about one row, from its lines in a sheet and from its past. Pure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from agypool.model.column_type import as_text
@@ -47,10 +48,15 @@ def quoted(value: Any) -> str:
 
 class RowReader:
     def __init__(
-        self, sheet: Sheet, shown: ShownRow, lines: Sequence[TableRow], past: Past, source: str | None
+        self,
+        sheet: Sheet,
+        shown: ShownRow,
+        lines: Sequence[TableRow],
+        past: Callable[[ShownRow], Past],
+        source: str | None,
     ) -> None:
         """Take the file that the lines are from, whose own decisions they may change. With None they change any."""
-        self._sheet, self._shown, self._lines, self._past, self._source = sheet, shown, lines, past, source
+        self._sheet, self._shown, self._lines, self._read_past, self._source = sheet, shown, lines, past, source
         self._edits = Edits()
 
     def edits(self) -> Edits:
@@ -73,6 +79,11 @@ class RowReader:
                 edits.clashes.append(stale._replace(text=f"{stale.text}, which is in doubt."))
         return edits
 
+    @cached_property
+    def _past(self) -> Past:
+        """Read the row's past, which only a row that differs from its lines needs."""
+        return self._read_past(self._shown)
+
     def _had_no_answer(self, line: TableRow, columns: Sequence[Column]) -> bool:
         """Tell whether these cells are blank since the row had no answer yet when it was exported."""
         sheet = self._sheet
@@ -90,11 +101,11 @@ class RowReader:
             is_current = is_current or likeness <= Likeness.ALTERED
             if likeness <= Likeness.ALTERED:
                 continue
-            if any(name in it and column.compare(cell, it[name]) <= Likeness.ALTERED for it in self._past.values):
+            earlier = [it[name] for it in self._past.values if name in it and it[name] != value]
+            if any(column.compare(cell, it) <= Likeness.ALTERED for it in earlier):
                 edits.stale[name] = Remark(line.line, column.name, f"{quoted(cell)} has since become {quoted(value)}")
                 continue
             # A cell that is unclear against an earlier value is no clearer for the row's having changed.
-            earlier = (it[name] for it in self._past.values if name in it)
             basis = next((it for it in earlier if column.compare(cell, it) is Likeness.UNSURE), value)
             if (new := self._read(column, line, basis)) != value and new is not _REFUSED:
                 self._set(name, new, line.line, column.name)
@@ -171,14 +182,16 @@ class RowReader:
             if word and word not in known:
                 text = f"{quoted(word)} is not one of {', '.join(known)}. To accept the row, write {known[0]}."
                 self._edits.errors.append(Remark(line.line, sheet.own[name], text))
-        undone = shown.row.decision.taken_back if shown.row.decision and self._past.values else []
         by_status, by_word = status == "ok" and shown.status != "ok", reviewed == "accepted" and not shown.reviewed
+        if not (by_status or by_word):
+            return False
+        undone = shown.row.decision.taken_back if shown.row.decision and self._source else []
         # An export has no `_error` beside `ok` or `accepted`, so with one the word is a person's.
         is_exported = self._past.may_have_been_ok if by_status and not by_word else bool(undone)
         was_this = any(each.source == self._source for state in undone for each in state.values())
-        if (by_status or by_word) and (was_this or (is_exported and not sheet.cell(line, "_error"))):
+        if was_this or (is_exported and not sheet.cell(line, "_error")):
             column = sheet.own["_status" if by_status else "_reviewed"]
             text = f"the row was {'ok' if by_status else 'accepted'}, and is no longer"
             self._edits.stale[column] = Remark(line.line, column, text)
             return False
-        return by_status or by_word
+        return True

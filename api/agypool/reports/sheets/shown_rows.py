@@ -1,7 +1,7 @@
 """Reads a batch's rows as an export shows them, and what earlier exports may have shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import batched
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from agypool.store import Store
 from agypool.store.rows import CHUNK
 
 Values = dict[str, Any]
+_MOST_ELSEWHERE = 30
 
 
 class ShownRow(NamedTuple):
@@ -76,20 +77,14 @@ class History:
                     taken.add(name)
                     yield other.columns, shown
 
-    def pasts(self, rows: Iterable[ShownRow]) -> Iterator[Past]:
-        """Give each row's past. Rows of one document should come together."""
-        for chunk in batched(rows, CHUNK, strict=False):
-            # Identical documents have one answer, so a few of each input's rows are enough.
-            others = [self._elsewhere.get((it.row.input, it.row.record), [])[:CHUNK] for it in chunk]
-            job_ids = list({row.job_id for each in others for row in each})
-            chunks = self._store.jobs.records_in_chunks(batched(job_ids, CHUNK, strict=False))
-            jobs = {record.job.id: record.job for records in chunks for record in records}
-            for shown, elsewhere in zip(chunk, others, strict=True):
-                answers = (_answer(self._header, row, jobs[row.job_id]) for row in elsewhere if row.job_id in jobs)
-                yield self._past(shown, [*filter(None, answers)], any(row.status == "ok" for row in elsewhere))
-
-    def _past(self, shown: ShownRow, elsewhere: list[Values], was_ok_elsewhere: bool) -> Past:
+    def past(self, shown: ShownRow) -> Past:
+        """Read what a row has shown before. Ask for the rows of one document together."""
         row, layout = shown.row, self._header.layout
+        # Identical documents have one answer, so some of an input's rows are enough.
+        others = self._elsewhere.get((row.input, row.record), [])[:_MOST_ELSEWHERE]
+        records = self._store.jobs.records(list({it.job_id for it in others})) if others else []
+        jobs = {record.job.id: record.job for record in records}
+        elsewhere = [_answer(self._header, it, jobs[it.job_id]) for it in others if it.job_id in jobs]
         readings = self._readings(row.number - (row.number - 1) % MAX_RECORDS if layout.each else row.number)
         own = [reading[row.record] for reading in readings if row.record in reading]
         states = [*row.decision.earlier, *row.decision.taken_back] if row.decision else []
@@ -97,8 +92,8 @@ class History:
         # The first answer of a row that was escalated was doubtful. Any other may have been read again on request.
         was_read_again = len(readings) > 1 + bool(layout.escalate)
         was_undone = bool(row.decision and row.decision.taken_back)
-        values = [*filter(None, [shown.answer]), *own, *decided, *elsewhere]
-        return Past(values, was_ok_elsewhere or was_read_again or was_undone)
+        values = [each for each in (shown.answer, *own, *decided, *elsewhere) if each]
+        return Past(values, was_read_again or was_undone or any(it.status == "ok" for it in others))
 
     def _read(self, number: int) -> list[dict[str, Values]]:
         """Give, by record, each answer that has stood for a document. That of a second reading never has."""
