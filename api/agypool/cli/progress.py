@@ -65,6 +65,7 @@ def watch_batch(session: Session, batch_id: str) -> Batch:
         for batch in BatchEnd(session, batch_id):
             waits.see(batch.waiting)
             text = f"{batch.completed:,}/{batch.total:,}: {views.counted(batch.counts.items())}"
+            text += f"; checking {batch.checking:,}" if batch.checking and batch.done == batch.total else ""
             if bar:
                 end = f"; ends {views.end_time(batch)}" if batch.forecast else ""
                 bar.update(bar.task_ids[0], total=batch.total, completed=batch.done, description=plain(text + end))

@@ -137,6 +137,7 @@ def batch(batch: Batch) -> str:
         "held": "\n".join(map(hold, batch.holds)),
         "jobs": f"{batch.completed:,} of {batch.total:,} done: {counted(batch.counts.items())}",
         "rows": counted([*batch.rows.items(), ("unchecked", batch.unchecked), ("reviewed", batch.reviewed)]),
+        "checks": batch.checking and f"{batch.checking:,} row(s) to go",
         "reused": batch.reused,
         "errors": counted(commonest),
         "denied": counted(batch.denials),

@@ -22,7 +22,8 @@ from agypool.submit.known_fields import KnownFields
 lazy from agypool.reports.examination import Examiner
 
 _SECONDS_AT_A_TIME = 0.25
-_FIRST_TAKE = 4
+_FIRST_TAKE, _LARGEST_TAKE = 1, 64
+"""A take grows while rows are quick. One scan can take seconds."""
 _FEWEST_FOR_THREADS = 16
 """Each thread starts a process for the parsers, which costs more than a few documents do."""
 _NO_FAULT_OF_THE_MODEL = ("missing", "limit", "redefined", "records")
@@ -37,7 +38,7 @@ class RowAssessor:
         until, count, size = time.monotonic() + _SECONDS_AT_A_TIME, 0, _FIRST_TAKE
         while time.monotonic() < until and (rows := self._store.rows.take_unassessed(self._header.id, size)):
             self.assess(rows)
-            count, size = count + len(rows), min(2 * size, CHUNK)
+            count, size = count + len(rows), min(2 * size, _LARGEST_TAKE)
         return count
 
     def assess_all(self, after: int = 0) -> None:

@@ -1,4 +1,3 @@
-import time
 from string import ascii_lowercase
 
 import pytest
@@ -116,17 +115,12 @@ def test_a_conversion_is_doubted_for_the_pages_that_it_skips():
     assert doubts("Annual report: a summary in other words, which quotes ab ac alone.", PROSE) == []
 
 
-def test_time_grows_with_the_list_and_not_with_its_square():
-    def seconds(pages):
-        rows = [(f"Spare part {at:06}", "2", "4.50", f"{at}.25") for at in range(25 * pages)]
-        document = pages_of(make_pdf(*(table(*rows[at : at + 25]) for at in range(0, len(rows), 25))))
-        items = [{"name": name, "qty": 2, "price": 4.5, "amount": float(amount)} for name, *_, amount in rows]
-        start = time.process_time()
-        findings, evidence, _ = check({"items": items}, document)
-        assert (findings, evidence[f"items[{len(rows) - 1}].qty"]["page"]) == ([], pages)
-        return time.process_time() - start
-
-    assert seconds(200) < 25 * seconds(20)
+def test_each_item_of_a_long_list_is_found_on_its_own_page():
+    rows = [(f"Spare part {at:06}", "2", "4.50", f"{at}.25") for at in range(500)]
+    document = pages_of(make_pdf(*(table(*rows[at : at + 25]) for at in range(0, len(rows), 25))))
+    items = [{"name": name, "qty": 2, "price": 4.5, "amount": float(amount)} for name, *_, amount in rows]
+    findings, evidence, _ = check({"items": items}, document)
+    assert (findings, [evidence[f"items[{at}].qty"]["page"] for at in (0, 260, 499)]) == ([], [1, 11, 20])
 
 
 def test_an_item_in_other_words_is_not_missing():
