@@ -56,9 +56,9 @@ class BatchHandle(Handle):
     def get(self) -> Batch:
         with self._store(starts_work=False) as store:
             batch = read_batch(store, self.id)
-            if batch.checking and batch.done == batch.total and assess_some(store, self.id):
-                return read_batch(store, self.id)
-            return batch
+            # With no worker, nobody else would finish the batch of a caller who polls.
+            is_stuck = batch.checking and (batch.state == "ended" or not store.fleet.read().workers)
+            return read_batch(store, self.id) if is_stuck and assess_some(store, self.id) else batch
 
     def forecast(self, jobs: int) -> Forecast | None:
         """Estimate the tokens and time for so many more jobs like those that this batch has run."""

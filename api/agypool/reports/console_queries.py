@@ -16,7 +16,7 @@ from agypool.model.row import RowTag
 from agypool.reports import preview, search_queries
 from agypool.reports.outcome import result_of
 from agypool.reports.overview import Failure, read_batch, with_forecast
-from agypool.reports.results import results
+from agypool.reports.results import results, stored_results
 from agypool.store import Store, pagination
 
 PAGE_SIZE = 25
@@ -53,7 +53,9 @@ class ConsoleQueries:
                 found = {rows[job.id].number: result_of(header, rows[job.id], job) for job in jobs if job.id in rows}
                 page = Page([found[number] for number in sorted(found)], None)
             else:
-                walk = results(store, header, start, PAGE_SIZE + 1, where)
+                # A worker checks the rows of a batch that is still open.
+                read = results if batch.state == "ended" else stored_results
+                walk = read(store, header, start, PAGE_SIZE + 1, where)
                 page = take_page(((str(each.number - 1), each) for each in walk), PAGE_SIZE)
             values |= {"layout": header.layout, "start": start, "next": page.next}
             tags = dict(zip(get_args(RowTag), store.rows.count(batch_id, *get_args(RowTag)), strict=True))

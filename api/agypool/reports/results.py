@@ -1,7 +1,7 @@
 """Reads a batch's results. A row that is yet to be assessed is assessed by whoever reads it first."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from agypool.model.batch import BatchHeader
 from agypool.model.record import JobRecord
@@ -18,14 +18,24 @@ def results(
     return (result_of(header, row, record.job) for row, record in rows_with_jobs(store, header, start, count, where))
 
 
+def stored_results(store: Store, header: BatchHeader, start: int, count: int, where: str | None) -> Iterator[Result]:
+    """Give results without assessing any, which for a scan takes seconds. A new answer is `pending` until then."""
+    pairs = _with_jobs(store, store.rows.walk(header.id, where, start, count))
+    return (result_of(header, row, record.job) for row, record in pairs)
+
+
 def rows_with_jobs(
     store: Store, header: BatchHeader, start: int = 0, count: int | None = None, where: str | None = None
 ) -> Iterator[tuple[Row, JobRecord]]:
     """Give each row with the job whose answer stands for it."""
+    return _with_jobs(store, _assessed(store, header, start, count, where))
+
+
+def _with_jobs(store: Store, rows: Iterable[list[Row]]) -> Iterator[tuple[Row, JobRecord]]:
     chunks: deque[list[Row]] = deque()
 
     def job_ids() -> Iterator[list[str]]:
-        for chunk in _assessed(store, header, start, count, where):
+        for chunk in rows:
             chunks.append(chunk)
             yield list(dict.fromkeys(row.job_id for row in chunk))
 
