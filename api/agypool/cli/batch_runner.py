@@ -129,6 +129,8 @@ class BatchRunner:
         say("; ".join(parts) + (f". Wrote {self._flags.output}." if written else "."))
         for advice in views.review_advice(ended):
             say(advice)
+        if not (ended.rows["failed"] or ended.rows["review"]):  # A person has settled what failed.
+            return statuses
         lasting = (*PERMANENT_ERRORS, BUDGET)
         if transient := {code: count for code, count in ended.errors.items() if code not in lasting}:
             how = f"`agypool retry {ended.id}` queues these again" if ended.paused else "the same command retries these"

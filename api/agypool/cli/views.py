@@ -164,6 +164,9 @@ def estimate(cost: Estimate) -> str:
     failed = f", {cost.failed:,} that cannot run" if cost.failed else ""
     basis = "the last run of this command" if cost.is_measured else "the inputs' sizes; --sample measures it"
     expected = f"About {cost.tokens:,} tokens, going by {basis}." if cost.new else "It costs no tokens."
+    if cost.tokens_per_escalation:
+        more = f"Each doubtful row that --escalate has yet to read costs about {cost.tokens_per_escalation:,} tokens."
+        expected = f"{expected} {more}" if cost.new else more
     return f"Rows: {cost.new:,} new{partly}, {cost.reused:,} reused{failed}. {expected}"
 
 

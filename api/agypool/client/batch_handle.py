@@ -22,7 +22,7 @@ from agypool.model.budget import parse_budget
 from agypool.model.corrections import Corrections
 from agypool.model.decision import Decision
 from agypool.model.encoding import check_encoding
-from agypool.model.errors import InvalidInput
+from agypool.model.errors import InvalidInput, NotFound
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.row import ROW_STATUSES, Result, RowStatus
@@ -93,7 +93,7 @@ class BatchHandle(Handle):
         with self._store(starts_work=False) as store:
             header = store.batches.header(self.id)
             self._session.settings.make_home()
-            tabulator = Tabulator(header.layout, explode, details, cite)
+            tabulator = Tabulator(header.layout, explode, details, cite, any(store.rows.count(self.id, "unchecked")))
             with tabulator.table(results(store, header), self._session.settings.state) as (_, rows):
                 yield from rows
 
@@ -201,6 +201,8 @@ class BatchHandle(Handle):
 
     def _read_again(self, store: Store, choice: Choice, rows: Collection[int]) -> int:
         assessor = RowAssessor(store, store.batches.header(self.id))
+        if missing := set(rows) - {row.number for row in store.rows.read(self.id, rows)}:
+            raise NotFound(f"Batch {self.id} has no row {min(missing):,}.")
         if rows:
             return assessor.read_again(sorted(rows), choice)
         assessor.assess_all()

@@ -26,6 +26,7 @@ def brief(result: Result, all_evidence: bool = False) -> Reply:
         "findings": [finding.model_dump(exclude_defaults=True) for finding in result.findings],
         "evidence": evidence or None,
         "reviewed": result.reviewed,
+        "warnings": result.warnings,
         "unchecked": result.unchecked or None,
     }
     head = {"number": result.number, "status": result.status, "version": result.version}

@@ -53,6 +53,10 @@ class TableLayout(Model):
         return self.model_dump(include={"columns", "fields", "text", "checks", "verify"}) | self.later_options
 
     @property
+    def rules(self) -> list[str]:
+        return [*(f"check {each.strip()}" for each in self.checks), *(f"require {name}" for name in self.require)]
+
+    @property
     def later_options(self) -> dict[str, Any]:
         """Give the options that count only when they are set, so that stored batches are still found."""
         return self.model_dump(include={"no_verify", "require", "each", "merge", "escalate"}, exclude_defaults=True)
@@ -81,14 +85,17 @@ class BatchHeader(Model):
     """For an extraction, the part of its reuse keys that is the same for every document and model."""
     answer_schema: dict[str, Any] | None = None
     """The caller's schema, if all rows have the same."""
+    instructions: str | None = None
+    """A hash of the prompt that the caller gave an extraction, which is part of what each field means."""
     field_keys: dict[str, str] = Field(default_factory=dict)
     """The `field_keys` of what its jobs answer."""
 
     @cached_property
     def definitions(self) -> dict[str, str | None]:
-        """Give the fields that a person can decide on, each with a hash of its type and hint if that is known."""
+        """Give the fields that a person can decide on, each with a hash of what it means if that is known."""
         names = [*self.layout.fields, *([TEXT_FIELD] if self.layout.text else [])]
-        return dict.fromkeys(names) | definitions(self.answer_schema or {})
+        known = {name: key + (self.instructions or "") for name, key in definitions(self.answer_schema or {}).items()}
+        return dict.fromkeys(names) | known
 
     @property
     def needs_assessment(self) -> bool:
@@ -197,7 +204,9 @@ class Batch(Model):
 
     @property
     def shown_state(self) -> str:
-        return "cancelled" if self.state == "ended" and self.counts[State.CANCELLED] else self.state
+        # A cancelled second look at a row leaves its answer in place.
+        is_cancelled = self.state == "ended" and self.counts[State.CANCELLED] and self.rows.get("failed", 1)
+        return "cancelled" if is_cancelled else self.state
 
     @property
     def tokens_to_go(self) -> int | None:

@@ -10,6 +10,10 @@ from agypool.model.errors import InvalidInput
 from agypool.model.finding import Finding
 
 Reviewed = Literal["accepted", "corrected"]
+ABOUT_RECORDS = ("records", "lost_decision")
+"""No values settle these kinds of findings, which are about what the row leaves out."""
+TYPED_RECORD = "typed"
+"""With `each`, this names the record that a person gives for a failed document."""
 _MOST_UNDONE = 10
 
 
@@ -35,11 +39,22 @@ class DecidedValue(Model):
     value: Any
     is_corrected: bool = False
     definition: str | None = None
-    """A hash of the field's type and hint when it was decided."""
-    had_no_answer: bool = False
-    """It was typed into a failed row."""
+    """A hash of what the field meant when it was decided: its type, its hint and the prompt."""
+    was: Any = None
+    """What the model had answered."""
+    settles: list[str] = Field(default_factory=list)
+    """What else the person saw: the batch's rules, the kinds of findings on the whole row, and fields left empty."""
     source: str = ""
     """Where it was decided: the name of a file, or nothing."""
+
+
+class SeenRecord(Model):
+    """One record of a document as the model gave it, by which a decision finds it in a later answer."""
+
+    values: dict[str, Any]
+    doubted: list[str]
+    """These fields were doubted or corrected, so a later answer may have other values for them."""
+    pages: str
 
 
 class StoredDecision(Model):
@@ -50,7 +65,12 @@ class StoredDecision(Model):
     """What each `undo` goes back to, the latest last."""
     taken_back: list[dict[str, DecidedValue]] = Field(default_factory=list)
     """What each `undo` took away. An export may still show it."""
+    record: SeenRecord | None = None
     revision: int = 0
+
+    @property
+    def settled(self) -> set[str]:
+        return {name for each in self.fields.values() for name in each.settles}
 
     def with_fields(self, fields: Mapping[str, DecidedValue]) -> Self:
         earlier = [*self.earlier, self.fields][-_MOST_UNDONE:]
@@ -73,26 +93,45 @@ class Decided(NamedTuple):
 
 def stands_alone(decision: StoredDecision, fields: Collection[str]) -> bool:
     """Tell whether the decision is answer enough for a row whose job has failed."""
-    own = [each for name, each in decision.fields.items() if name in fields]
-    return bool(own) and (len(own) == len(fields) or any(each.had_no_answer for each in own))
+    settled, undecided = decision.settled, set(fields) - decision.fields.keys()
+    return len(undecided) < len(fields) and all(left_empty(name) in settled for name in undecided)
+
+
+def left_empty(field: str) -> str:
+    """Name, for `settles`, a field that a person did not fill in when answering a failed row."""
+    return f"empty {field}"
 
 
 def apply(
     decision: StoredDecision,
     values: Mapping[str, Any],
     findings: Sequence[Finding],
+    broken: Sequence[Finding],
     fields: Mapping[str, str | None],
 ) -> Decided:
-    """Put the decided values in place of the model's. `fields` has the table's fields, each with its definition."""
+    """Put the decided values in place of the model's.
+
+    `broken` has the rules that the values then break, and `fields` the table's fields, each with its definition.
+    """
     own = {name: each for name, each in decision.fields.items() if name in fields or name in values}
     if not own:
         return Decided(dict(values), list(findings), None)
+    settled, is_whole = decision.settled, own.keys() >= fields.keys()
+
+    def is_settled(finding: Finding) -> bool:
+        if finding.fields or finding.rule:
+            return own.keys() >= set(finding.fields) and (not finding.rule or finding.rule in settled)
+        return finding.kind in settled or (is_whole and finding.kind not in ABOUT_RECORDS)
+
+    left = [it for it in (*(it for it in findings if not it.rule), *broken) if not is_settled(it)]
     replaced = [name for name, each in own.items() if each.value != values.get(name)]
-    left = [finding for finding in findings if not own.keys() >= set(finding.fields)]
     for name in replaced:
         # The field may mean something else now, or its hint may only be clearer. A person must say which.
-        if None not in (definitions := {own[name].definition, fields.get(name)}) and len(definitions) > 1:
-            message = f"{name} was decided under another type or hint, and the model now reads {values.get(name)!r:.80}"
+        definitions = {own[name].definition, fields.get(name)}
+        if None not in definitions and len(definitions) > 1 and values.get(name) != own[name].was:
+            now = f"the model now reads {values.get(name)!r:.80}"
+            message = f"{name} was decided under another type, hint or prompt, and {now}"
             left.append(Finding(kind="redefined", message=message, fields=[name]))
     reviewed: Reviewed = "corrected" if any(each.is_corrected for each in own.values()) else "accepted"
+    left = left if any(finding.kind != "not_read_again" for finding in left) else []
     return Decided({**values, **{name: own[name].value for name in replaced}}, left, reviewed, replaced)

@@ -19,6 +19,8 @@ class Finding(Model):
     message: str
     fields: list[str] = Field(default_factory=list)
     """The top-level fields that it doubts. A finding about the whole row has none."""
+    rule: str | None = None
+    """The caller's own rule that is broken, as `TableLayout.rules` names it."""
 
 
 class Evidence(TypedDict):

@@ -174,6 +174,11 @@ class JobRecord(Stored):
         record = self.replace(reused_through=other.id if other.reused_from else None, known=None)
         return record.with_job(**kept, waiting=None, reused_from=other.reused_from or other.id, ended_at=at)
 
+    def after(self, earlier: Job | None, at: datetime) -> Self:
+        """End the job as an earlier one with its reuse key ended. A refusal is as sure to come again as an answer."""
+        is_final = earlier and (earlier.state is State.SUCCEEDED or earlier.error_code in PERMANENT_ERRORS)
+        return self.reusing(earlier, at) if earlier and is_final else self
+
     def on_model(self, choice: Choice, reuse_task: str | None) -> Self:
         """Move the job to another model, under whose reuse key its answer will be found."""
         reuse = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agypool.model.budget import NO_BUDGET
-from agypool.model.record import JobRecord
+from agypool.model.record import SECOND_READING, JobRecord
 from agypool.model.task import Task
 from agypool.model.tier import MODEL_TIMEOUT, Choice, Tier
 
@@ -20,6 +20,8 @@ class Retry:
     reuse_task: str | None = None
     least_timeouts: Mapping[str, float] = field(default_factory=dict)
     """By job id, a timeout that counts only if it is longer than the one that the job has reached."""
+    rereads: bool = True
+    """Also the jobs in which another model reads a row again."""
 
     def apply(self, record: JobRecord, task: Task) -> JobRecord | None:
         """Give the job queued again, or None if it has another error or has spent its budget."""
@@ -27,6 +29,8 @@ class Retry:
         if self.max_tokens:
             record = record.replace(max_tokens=None if self.max_tokens == NO_BUDGET else self.max_tokens)
         if job.error_code not in self.codes or record.is_over_budget():
+            return None
+        if record.reading > SECOND_READING and not self.rereads:
             return None
         if self.choice:
             record = record.on_model(self.choice, self.reuse_task)

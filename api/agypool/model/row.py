@@ -55,6 +55,8 @@ class Row(NamedTuple):
     revision: int
     """This counts the changes of its jobs."""
     decision: StoredDecision | None
+    broken: Sequence[Finding] = ()
+    """With a decision, the caller's rules that the decided values break. `findings` are on the model's values."""
 
     @property
     def is_due(self) -> bool:
@@ -93,6 +95,8 @@ class Result:
     """What all the row's jobs used."""
     version: str = ""
     """A decision that carries this is refused if the row has changed since."""
+    warnings: list[str] = field(default_factory=list)
+    """The rules that a corrected row breaks. It is `ok` all the same, since a person has decided."""
 
 
 def status_of(findings: Sequence[Finding]) -> RowStatus:

@@ -1,12 +1,12 @@
 """Makes a row's answer from those of its jobs: it joins parts, splits records, and compares readings. Pure."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 from agypool.model.answer_schema import CONTINUED, FIRST_PAGE, LAST_PAGE, RECORDS, split_quotes
-from agypool.model.finding import Answer, Finding
+from agypool.model.finding import Answer, Checked, Finding
 from agypool.model.wording import joined_text
 from agypool.quality.expressions import show
 
@@ -20,7 +20,7 @@ class Combined(NamedTuple):
 
 
 def merge(parts: Sequence[Answer]) -> Combined:
-    """Join the answers for a document's parts. Lists follow each other, and a single value must be the same in all."""
+    """Join the answers for a document's parts. Lists and long texts follow each other; all else must agree."""
     if len(parts) == 1:
         return Combined(parts[0])
     if isinstance(parts[0].value, str):
@@ -57,14 +57,21 @@ def records(parts: Sequence[Answer], fields: Sequence[str]) -> list[Combined]:
     return list(map(merge, groups)) or [Combined(Answer(dict.fromkeys(fields), {}))]
 
 
-def record_names(answers: Sequence[Answer]) -> list[str]:
-    """Name each record by its first page and its place there. A record that is found otherwise gets another name."""
-    starts = [answer.pages[0] if answer.pages else 0 for answer in answers]
-    totals, seen, names = Counter(starts), Counter[int](), []
-    for start in starts:
-        seen[start] += 1
-        names.append(f"{start}:{seen[start]}/{totals[start]}")
-    return names
+def changes(first: Answer, checked: Checked, later: Answer) -> list[Finding]:
+    """Doubt a later reading that gets rid of a doubt by losing a value, or changes one that was found as printed."""
+    if not (isinstance(first.value, dict) and isinstance(later.value, dict)):
+        return []
+    doubted = {name for finding in checked.findings for name in finding.fields or first.value}
+    printed, found = {re.split(r"[.\[]", path)[0] for path in checked.evidence}, []
+    for name, before in first.value.items():
+        after = later.value.get(name)
+        is_lost = _is_absent(after) and not _is_absent(before) and name in doubted
+        is_figure = not isinstance(before, str) or any(map(str.isdigit, before)) or _is_absent(after)
+        if is_lost or (name in printed - doubted and is_figure and not same(before, after)):
+            path, now, then = _first_difference(name, after, before)
+            message = f"{path} is {now}, and the first reading gave {then}"
+            found.append(Finding(kind="readings", message=message, fields=[name]))
+    return found
 
 
 def disagreements(own: Sequence[Answer], others: Sequence[Sequence[Answer]]) -> list[list[Finding]]:
@@ -79,14 +86,13 @@ def disagreements(own: Sequence[Answer], others: Sequence[Sequence[Answer]]) -> 
 
 
 def same(first: Any, second: Any) -> bool:
-    """Tell whether two values say the same, whatever their case and spacing."""
+    """Tell whether two values say the same, whatever their case, spacing and full stops."""
     if isinstance(first, dict) and isinstance(second, dict):
         return all(same(first.get(name), second.get(name)) for name in first.keys() | second.keys())
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(same, first, second, strict=True))
     if isinstance(first, str) and isinstance(second, str):
-        words = [text.casefold().split() for text in (first, second)]
-        return "".join(words[0]) == "".join(words[1]) or min(map(len, words)) >= _FEWEST_COMPOSED_WORDS
+        return _bare(first) == _bare(second) or _are_sentences(first, second)
     return bool(first == second) or (_is_absent(first) and _is_absent(second))
 
 
@@ -145,9 +151,19 @@ def _joined(first: Any, second: Any) -> Any:
         return first
     if isinstance(first, dict) and isinstance(second, dict):
         return first | {name: _joined(first.get(name), inner) for name, inner in second.items()}
+    if _are_sentences(first, second) and _bare(second) not in _bare(first):
+        return f"{first}\n\n{second}"
     if _is_absent(first) and second is not None:
         return deepcopy(second)
     return first
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"\s|[.,](?![0-9])", "", text.casefold())
+
+
+def _are_sentences(*values: Any) -> bool:
+    return all(isinstance(value, str) and len(value.split()) >= _FEWEST_COMPOSED_WORDS for value in values)
 
 
 def _is_absent(value: Any) -> bool:

@@ -8,13 +8,14 @@ from typing import Any
 
 from agypool.model.batch import BatchHeader
 from agypool.model.column_type import as_text
-from agypool.model.decision import DecidedValue, Decision, StoredDecision
+from agypool.model.decision import DecidedValue, Decision, SeenRecord, StoredDecision, left_empty
 from agypool.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from agypool.model.record import JobRecord
 from agypool.model.reuse import input_key
 from agypool.model.row import Result, Row, row_label
 from agypool.model.schema import violations
 from agypool.model.schema_shape import choices
+from agypool.reports.examination import Examiner, with_typed_record
 from agypool.reports.outcome import as_fields, model_answer, result_of
 from agypool.reports.row_assessor import RowAssessor
 from agypool.reports.typed_values import typed
@@ -33,6 +34,9 @@ class Decider:
         """Take the file that the decisions come from, if there is one, and each row's place in it for the errors."""
         self._store, self._header, self._source, self._places = store, header, source, places or {}
         self._assessor = RowAssessor(store, header)
+        self._examiner = Examiner(store, header)
+        self.warnings: dict[int, str] = {}
+        """By row, the caller's rules that a correction breaks."""
         self._choices = cache(partial(choices, header.answer_schema or {}))
 
     def decide(self, decisions: Sequence[Decision]) -> list[Result]:
@@ -67,9 +71,10 @@ class Decider:
                 raise NotFound(f"Batch {self._header.id} has no row {decision.row:,}.")
             row, record = found[decision.row]
             row = row._replace(input=row.input or self._input_key(row, record))
-            result = result_of(self._header, row, record.job)
             if decision.version not in (None, row.version):
                 raise Conflict(f"{self._name(row)} has changed since you saw it, so nothing was saved. Look again.")
+            row = row if row.record else with_typed_record(self._store, self._header, row)
+            result = result_of(self._header, row, record.job)
             _, stored = decided.get((row.input, row.record), (row, row.decision or StoredDecision()))
             stored = self._after(stored, decision, row, record, result)
             decided[row.input, row.record] = row, stored
@@ -91,31 +96,42 @@ class Decider:
             raise Conflict(f"{self._name(row)} has failed, so there is nothing to accept. Retry it, or give values.")
         answer = as_fields(model_answer(self._header, row, record.job))
         shown = answer if result.status == "failed" else as_fields(result.value)
-        values = self._checked_values(row, record, shown, decision.values)
+        values = self._typed_values(row, shown, decision.values)
+        if values or result.reviewed:
+            self._check_schema(row, record, answer, shown | values, values)
         changed = [name for name, value in values.items() if value != shown.get(name)]
-        # Whoever corrects a row has seen what was doubted. Its other fields may still follow a better answer.
-        doubted = [name for finding in result.findings for name in finding.fields]
         if result.status == "failed" and not changed:
             raise InvalidInput(f"{self._name(row)} has failed, and the values are empty. Give at least one.")
-        fields = {}
-        for name in [*changed, *doubted] if changed else {**self._header.definitions, **shown}:
+        broken = self._examiner.broken_rules(shown | values) if changed else []
+        if broken:
+            self.warnings[row.number] = f"{self._name(row)}: {'; '.join(finding.message for finding in broken)}"
+        # Whoever corrects a row has seen what was doubted. Its other fields may still follow a better answer.
+        doubted = [name for finding in (*result.findings, *broken) for name in finding.fields]
+        definitions, fields = self._header.definitions, {}
+        settles = {*self._header.layout.rules, *(finding.kind for finding in result.findings if not finding.fields)}
+        settles |= set(map(left_empty, definitions)) if record.job.error else set()
+        for name in [*changed, *doubted] if changed else {**definitions, **shown}:
             value, earlier = values.get(name, shown.get(name)), stored.fields.get(name)
-            if earlier and earlier.value == value:
-                fields[name] = earlier.replace(definition=self._header.definitions.get(name))
-                continue
-            fields[name] = DecidedValue(
-                value=value,
-                is_corrected=value != answer.get(name),
-                definition=self._header.definitions.get(name),
-                had_no_answer=bool(record.job.error),
-                source=self._source,
+            if not earlier or earlier.value != value:
+                was = answer.get(name)
+                earlier = DecidedValue(value=value, is_corrected=value != was, was=was, source=self._source)
+            own = sorted(settles.union(stored.fields[name].settles if name in stored.fields else ()))
+            fields[name] = earlier.replace(definition=definitions.get(name), settles=own)
+        if stored.fields | fields == stored.fields:
+            return stored
+        if row.record:
+            unsure = {*changed, *doubted, *(stored.record.doubted if stored.record else ())}
+            seen = (
+                {name: value for name, value in (shown | values).items() if value is not None}
+                if record.job.error
+                else answer
             )
-        return stored if stored.fields | fields == stored.fields else stored.with_fields(fields)
+            stored = stored.replace(
+                record=SeenRecord(values=seen, doubted=sorted(unsure), pages=row.columns.get("_pages", ""))
+            )
+        return stored.with_fields(fields)
 
-    def _checked_values(
-        self, row: Row, record: JobRecord, shown: dict[str, Any], given: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Give the values in their fields' types, and refuse one that the schema does."""
+    def _typed_values(self, row: Row, shown: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         header, values = self._header, {}
         for name, value in given.items():
             if name not in shown and name not in header.definitions:
@@ -127,18 +143,22 @@ class Decider:
                 values[name] = shown[name] if is_shown else typed(kind, value, choices=self._choices(name))
             except InvalidInput as error:
                 raise InvalidInput(f"{self._name(row)}, {name}: {error.message}") from None
-        schema = header.answer_schema
-        if values and not schema:
+        return values
+
+    def _check_schema(
+        self, row: Row, record: JobRecord, answer: dict[str, Any], decided: dict[str, Any], given: dict[str, Any]
+    ) -> None:
+        """Refuse decided values that break the schema where the model's answer does not."""
+        if not (schema := self._header.answer_schema):
             task = self._store.jobs.load(record.job.id).task
             schema = task.answer_schema if task else None
-        if values and schema:
-            problems = violations(schema, shown | values)
-            known = violations(schema, shown) if problems else []
+        if schema:
+            problems = violations(schema, decided)
+            known = violations(schema, answer) if problems else []
             if problems := [it for it in problems if it not in known]:
                 raise InvalidInput(f"{self._name(row)}: {problems[0]}.")
-        elif not all(isinstance(value, str) and value for value in values.values()):
+        elif not all(isinstance(value, str) and value for value in given.values()):
             raise InvalidInput(f"{self._name(row)}: its answer is a text, so the correction must be one.")
-        return values
 
     def _read(self, numbers: Sequence[int]) -> _Found:
         store = self._store

@@ -1,9 +1,11 @@
 """Works out, from a row's jobs and its document, which answer stands and what there is to doubt about it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from agypool.model.batch import BatchHeader
+from agypool.model.decision import TYPED_RECORD
 from agypool.model.finding import Answer, Checked, Finding
 from agypool.model.outcome import State
 from agypool.model.record import SECOND_READING, JobRecord
@@ -13,6 +15,8 @@ from agypool.model.schema_shape import is_choice
 from agypool.quality import combine
 from agypool.quality.assess import Rules
 from agypool.quality.combine import Combined
+from agypool.quality.record_names import name_records
+from agypool.quality.values import is_blank
 from agypool.reports.assessment import Part, assess
 from agypool.store import Store
 
@@ -53,26 +57,23 @@ class Examiner:
         whole = {number: own for number, own in readings.items() if all(it.job.state is State.SUCCEEDED for it in own)}
         if 0 not in whole:
             failed = next((record for record in readings[0] if record.job.error), jobs[0])
-            return [row._replace(findings=[], evidence={}, standing={"job": failed.job.id}, checked="failed")]
-        standing = max(whole.keys() - {SECOND_READING})
-        own = self.answers(whole[standing])
-        if len(own) > MAX_RECORDS:
-            message = f"The document has {len(own):,} records, and only {MAX_RECORDS:,} are kept. Split it"
-            own = [
-                *own[: MAX_RECORDS - 1],
-                Combined(own[MAX_RECORDS - 1].answer, [Finding(kind="limit", message=message)]),
-            ]
-        answers = [each.answer for each in own]
+            row = row._replace(findings=[], evidence={}, standing={"job": failed.job.id}, checked="failed")
+            return [with_typed_record(self._store, self._header, row)]
+        answers = {number: self.answers(reading) for number, reading in whole.items()}
+        # A stronger tier that finds nothing does not replace an answer.
+        standing = max(
+            number for number in whole if number != SECOND_READING and not (number and _is_empty(answers[number]))
+        )
+        own = [each.answer for each in answers[standing]]
         try:
-            checked, is_missing = self._check(row, answers, whole[standing]), False
+            checked, is_missing = self._check(row, own, whole[standing]), False
+            compared = self._compare(row, standing, answers, readings)
         except FileNotFoundError:
-            checked, is_missing = [Checked([_MISSING], {})] * len(own), True
-        others = [self.answers(reading) for number, reading in whole.items() if number != standing]
-        compared = [[]] * len(own) if SECOND_READING not in readings else _compare(answers, others, jobs)
+            checked, compared, is_missing = [Checked([_MISSING], {})] * len(own), [[]] * len(own), True
         first, rows = whole[standing][0].job, list[Row]()
         is_own_answer = len(whole[standing]) == 1 and not self._layout.each
         tokens = sum(record.job.usage.total_tokens for record in jobs if record.job.usage)
-        for (answer, joined), result, differences in zip(own, checked, compared, strict=True):
+        for (answer, joined), result, differences in zip(answers[standing], checked, compared, strict=True):
             stands = Standing(job=first.id) if is_own_answer else Standing(job=first.id, value=answer.value)
             if len(jobs) > 1 or len(own) > 1:
                 stands["tokens"] = 0 if rows else tokens
@@ -87,7 +88,14 @@ class Examiner:
                     code=NO_DOCUMENT if is_missing else None,
                 )
             )
-        return self._as_records(rows, answers) if self._layout.each else rows
+        return self._as_records(rows, own) if self._layout.each else rows
+
+    def broken_rules(self, values: dict[str, Any]) -> list[Finding]:
+        """Run the caller's own rules on values that a person has decided."""
+        if not self._layout.rules:
+            return []
+        (checked,) = assess(self._rules._replace(is_part=True), [Answer(values, {})], [])
+        return checked.findings
 
     def answers(self, reading: _Reading) -> list[Combined]:
         """Give the one answer of a reading, or one for each record."""
@@ -96,7 +104,13 @@ class Examiner:
             for record in reading
         ]
         if self._layout.each:
-            return combine.records(parts, list(self._layout.fields))
+            records = combine.records(parts, list(self._layout.fields))
+            if len(records) > MAX_RECORDS:
+                message = f"The document has {len(records):,} records, and only {MAX_RECORDS:,} are kept. Split it"
+                records[MAX_RECORDS - 1 :] = [
+                    Combined(records[MAX_RECORDS - 1].answer, [Finding(kind="limit", message=message)])
+                ]
+            return records
         answer, findings = combine.merge(parts)
         return [Combined(answer._replace(pages=None), findings)]
 
@@ -114,6 +128,25 @@ class Examiner:
         is_part = not self._layout.merge and (first_page > 1 or bool(reading[0].pages))
         return assess(self._rules._replace(is_part=is_part), answers, parts)
 
+    def _compare(
+        self, row: Row, standing: int, answers: Mapping[int, Sequence[Combined]], readings: Mapping[int, _Reading]
+    ) -> list[list[Finding]]:
+        """Hold each record of the standing reading against the other readings."""
+        others = {number: [each.answer for each in found] for number, found in answers.items()}
+        own = others.pop(standing)
+        if SECOND_READING in readings and others:
+            return combine.disagreements(own, list(others.values()))
+        if SECOND_READING in readings:
+            code = next(record.job.error_code for record in readings[SECOND_READING] if record.job.error)
+            message = f"The second reading failed with {code}"
+        elif standing and self._layout.each and len(own) < len(others[0]):
+            message = f"The first reading found {len(others[0]):,} records, and this one finds {len(own):,}"
+        elif standing and not self._layout.each:
+            return [combine.changes(others[0][0], self._check(row, others[0], readings[0])[0], own[0])]
+        else:
+            return [[] for _ in own]
+        return [[Finding(kind="readings", message=message)] for _ in own]
+
     def _schema_findings(self, answer: Answer, reading: _Reading) -> list[Finding]:
         """Hold a joined answer to the caller's schema, since its parts were allowed to leave fields out."""
         schema = self._header.answer_schema
@@ -122,37 +155,45 @@ class Examiner:
 
     def _as_records(self, rows: Sequence[Row], answers: Sequence[Answer]) -> list[Row]:
         decisions = self._store.reviews.decisions(rows[0].input or "")
-        records = []
-        for index, (row, answer, name) in enumerate(zip(rows, answers, combine.record_names(answers), strict=True)):
-            found_on = [evidence["page"] for evidence in row.evidence.values() if "box" in evidence]
-            pages = answer.pages or ((min(found_on), max(found_on)) if found_on else None)
-            records.append(
-                row._replace(
-                    number=row.number + index,
-                    jobs=[] if index else row.jobs,
-                    columns=row.columns | {"_pages": combine.page_range(pages)},
-                    record=name,
-                    decision=decisions.get(name),
-                    # Only the document's own row is checked again.
-                    code=None if index else row.code,
-                    checked=row.checked or ("checked" if index else None),
-                )
+        pages = list(map(_pages_of, rows, answers, strict=True))
+        names, lost = name_records([(it.value, own) for it, own in zip(answers, pages, strict=True)], decisions)
+        return [
+            row._replace(
+                number=row.number + index,
+                jobs=[] if index else row.jobs,
+                columns=row.columns | {"_pages": pages[index]},
+                findings=row.findings if index else [*row.findings, *lost],
+                record=names[index],
+                decision=decisions.get(names[index]),
+                # Only the document's own row is checked again.
+                code=None if index else row.code,
+                checked=row.checked or ("checked" if index else None),
             )
-        return records
+            for index, row in enumerate(rows)
+        ]
 
 
-def _compare(
-    own: Sequence[Answer], others: Sequence[Sequence[Combined]], jobs: Sequence[JobRecord]
-) -> list[list[Finding]]:
-    if others:
-        return combine.disagreements(own, [[each.answer for each in other] for other in others])
-    code = next((it.job.error_code for it in jobs if it.reading == SECOND_READING and it.job.error), "")
-    return [[Finding(kind="readings", message=f"The second reading failed with {code}")] for _ in own]
+def with_typed_record(store: Store, header: BatchHeader, row: Row) -> Row:
+    """Give a failed row of `each`, which has no records, the one that a person may have typed."""
+    if not header.layout.each:
+        return row
+    return row._replace(record=TYPED_RECORD, decision=store.reviews.decisions(row.input or "").get(TYPED_RECORD))
+
+
+def _pages_of(row: Row, answer: Answer) -> str:
+    """Give a record's pages as the model says, or else those that its values are on."""
+    found_on = [evidence["page"] for evidence in row.evidence.values() if "box" in evidence]
+    return combine.page_range(answer.pages or ((min(found_on), max(found_on)) if found_on else None))
+
+
+def _is_empty(answers: Sequence[Combined]) -> bool:
+    return all(is_blank(each.answer.value) for each in answers)
 
 
 def _not_read_again(jobs: Sequence[JobRecord], standing: int) -> list[Finding]:
-    failed = [it.job for it in jobs if it.reading > max(standing, SECOND_READING) and it.job.error]
-    return [
-        Finding(kind="escalation", message=f"{job.tier or job.model} failed to read it again, with {job.error_code}")
-        for job in failed[-1:]
-    ]
+    later = [it.job for it in jobs if it.reading > max(standing, SECOND_READING) and it.job.state.ended]
+    if not later:
+        return []
+    code = next((job.error_code for job in reversed(later) if job.error), None)
+    outcome = f"failed to read it again, with {code}" if code else "read it again, and found nothing"
+    return [Finding(kind="not_read_again", message=f"{later[-1].tier or later[-1].model} {outcome}")]

@@ -59,7 +59,7 @@ def export(store: Store, header: BatchHeader, target: ExportTarget, files: Outpu
         hashes = {sha256 for stored in sources.values() for sha256 in stored}
         _write_texts(path, _text_names(list(sources)), hashes, counted(), header.layout.columns, files)
     else:
-        tabulator = Tabulator(header.layout, *target.options)
+        tabulator = Tabulator(header.layout, *target.options, bool(batch.unchecked))
         with wrap_os_errors(path), tabulator.table(counted(), path.resolve().parent) as (columns, rows):
             write_table(path, columns, rows, files.put)
     return statuses

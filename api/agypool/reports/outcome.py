@@ -23,7 +23,8 @@ def result_of(header: BatchHeader, row: Row, job: Job) -> Result:
         return Result(job, columns, "failed", error, number=row.number, tokens=tokens, version=row.version)
     value, findings, evidence, reviewed = model_answer(header, row, job), row.findings, row.evidence, None
     if decision and decision.fields:
-        values, findings, reviewed, replaced = decisions.apply(decision, as_fields(value), findings, header.definitions)
+        decided = decisions.apply(decision, as_fields(value), findings, row.broken, header.definitions)
+        values, findings, reviewed, replaced = decided
         value = values if isinstance(value, dict) else values[TEXT_FIELD]
         evidence = {path: found for path, found in evidence.items() if not any(is_within(path, it) for it in replaced)}
     return Result(
@@ -39,6 +40,7 @@ def result_of(header: BatchHeader, row: Row, job: Job) -> Result:
         row.checked == "unchecked" and not (findings or reviewed),
         tokens,
         row.version,
+        [it.message for it in row.broken if it not in findings] if reviewed == "corrected" else [],
     )
 
 

@@ -15,7 +15,7 @@ from agypool.model.job import Job
 from agypool.model.record import JobRecord
 from agypool.model.row import MAX_RECORDS, REREADING, Result, Row, RowStatus, RowTag
 from agypool.reports import preview
-from agypool.reports.label_finder import find_labels
+from agypool.reports.label_finder import Wanted, find_labels
 from agypool.reports.outcome import as_fields, model_answer, result_of
 from agypool.reports.results import rows_with_jobs
 from agypool.store import Store, search
@@ -128,7 +128,7 @@ class ReviewQueries:
             for record in records
             if record.files and not record.reading
         }
-        wanted, labels = tuple(_unplaced(header, result).items()), dict[str, Evidence]()
+        wanted, labels = _unplaced(header, result), dict[str, Evidence]()
         near = [part for part in files if not own_pages or (part.first <= own_pages[1] and own_pages[0] <= part.last)]
         # A heading is on the first pages, and a total on the last.
         for part in dict.fromkeys(near[:1] + near[-1:]) if wanted else ():
@@ -155,11 +155,13 @@ def _read(store: Store, header: BatchHeader, number: int) -> tuple[Row, JobRecor
     raise NotFound(f"Batch {header.id} has no such row.")
 
 
-def _unplaced(header: BatchHeader, result: Result) -> dict[str, tuple[str, ...]]:
-    """Give the doubted fields that have no evidence, each with the words that may label it."""
-    doubted = (name for finding in result.findings for name in finding.fields)
-    return {
-        name: tuple(filter(None, (str(field_schema(header, name).get("description", "")), name.replace("_", " "))))
-        for name in doubted
-        if not any(is_within(path, name) for path in result.evidence)
-    }
+def _unplaced(header: BatchHeader, result: Result) -> Wanted:
+    """Give the doubted fields that have no evidence, each with its value and the words that may label it."""
+    found = []
+    for name in dict.fromkeys(name for finding in result.findings for name in finding.fields):
+        if not any(is_within(path, name) for path in result.evidence):
+            labels = str(field_schema(header, name).get("description", "")), name.replace("_", " ")
+            value = result.value.get(name) if header.layout.types.get(name) != "date" else None
+            figure = f"{value:.2f}" if isinstance(value, float) else str(value) if isinstance(value, str | int) else ""
+            found.append((name, figure, tuple(filter(None, labels))))
+    return tuple(found)

@@ -9,6 +9,7 @@ from itertools import batched
 
 from agypool.model.base import now
 from agypool.model.batch import BatchHeader
+from agypool.model.decision import ABOUT_RECORDS
 from agypool.model.ids import row_job_id
 from agypool.model.limited_process import MOST_CHILDREN
 from agypool.model.record import SECOND_READING, JobRecord, NewJob
@@ -26,7 +27,7 @@ _FIRST_TAKE, _LARGEST_TAKE = 1, 64
 """A take grows while rows are quick. One scan can take seconds."""
 _FEWEST_FOR_THREADS = 16
 """Each thread starts a process for the parsers, which costs more than a few documents do."""
-_NO_FAULT_OF_THE_MODEL = ("missing", "limit", "redefined", "records")
+_NO_FAULT_OF_THE_MODEL = ("missing", "limit", "redefined", *ABOUT_RECORDS)
 
 
 class RowAssessor:
@@ -58,6 +59,8 @@ class RowAssessor:
             if header.layout.escalate and not store.reviews.is_cancelled(header.id):
                 changes = [self._escalated(it, jobs[it.before.number], header.layout.escalate) for it in changes]
             held = store.reviews.save(header.id, changes)
+            if needless := [job_id for it in changes for job_id in _needless_jobs(it, jobs[it.before.number])]:
+                store.jobs.cancel(needless)
             again = [
                 it.before.number for it, has_held in zip(changes, held, strict=True) if it.new_jobs or not has_held
             ]
@@ -114,7 +117,11 @@ class RowAssessor:
         error = next((job.error_code for job in by_id.values() if job.error), None)
         assessed = []
         for row in examined:
-            result = result_of(self._header, row._replace(status="ok"), by_id[row.job_id])
+            row = row._replace(status="ok", broken=())
+            result = result_of(self._header, row, by_id[row.job_id])
+            if result.reviewed and self._header.layout.rules:
+                row = row._replace(broken=self._examiner.broken_rules(result.value) or ())
+                result = result_of(self._header, row, by_id[row.job_id])
             code = NO_DOCUMENT if not row.checked else error if row.jobs else None
             assessed.append(Assessed(row._replace(status=result.status, code=code), result))
         return RowChange(before, assessed)
@@ -125,7 +132,11 @@ class RowAssessor:
         # Only a new answer is escalated, so that an undo spends nothing.
         if change.before.checked or not is_doubtful or any(record.reading > SECOND_READING for record in jobs):
             return change
-        return change._replace(new_jobs=self._new_jobs(change.before, jobs, choice))
+        new = self._new_jobs(change.before, jobs, choice)
+        earlier = self._store.reuse.find([it.record.reuse for it in new if it.record.reuse and not it.record.fresh])
+        return change._replace(
+            new_jobs=[it._replace(record=it.record.after(earlier.get(it.record.reuse or ""), now())) for it in new]
+        )
 
     def _new_jobs(self, row: Row, jobs: Sequence[JobRecord], choice: Choice) -> list[NewJob]:
         """Make the jobs of another reading, unless one is under way, or this model has given one."""
@@ -148,3 +159,10 @@ class RowAssessor:
             record = record.with_timeout(max(record.job.timeout_seconds, choice.timeout))
             new.append(NewJob(record, task.replace(pack=None, pack_member=None), input=row.input))
         return self._known_fields.fill(new)
+
+
+def _needless_jobs(change: RowChange, jobs: Sequence[JobRecord]) -> list[str]:
+    """Name the jobs that would read a row again although a person has just settled it. Records share theirs."""
+    row, result = change.assessed[0]
+    is_settled = result.reviewed and result.status == "ok" and not row.record
+    return [it.job.id for it in jobs if is_settled and it.reading > SECOND_READING and not it.job.state.ended]

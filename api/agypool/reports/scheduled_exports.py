@@ -1,5 +1,6 @@
 """Writes the outputs that follow a batch. The supervisor runs this module whenever some are due."""
 
+import os
 import shlex
 import signal
 from collections.abc import Iterable
@@ -72,6 +73,7 @@ def _write(store: Store, due: Export, files: OutputFiles) -> None:
 
 if __name__ == "__main__":
     settings = Settings.from_parent()
+    os.nice(10)  # Each decision makes an output due, and the person's next row comes first.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt, StoreError):
         stop_with_parent()

@@ -22,7 +22,12 @@ class Tabulator:
     """An answer's column never takes the name of one of the caller's. A key that the schema lacks gets a column too."""
 
     def __init__(
-        self, layout: TableLayout, explode: str | None = None, details: bool = False, cite: bool = False
+        self,
+        layout: TableLayout,
+        explode: str | None = None,
+        details: bool = False,
+        cite: bool = False,
+        has_unchecked: bool = False,
     ) -> None:
         if explode is not None and layout.fields.get(explode) is None:
             lists = [name for name, parts in layout.fields.items() if parts is not None]
@@ -34,6 +39,7 @@ class Tabulator:
         if details:
             self._last |= {"_job": "string", "_tokens": None, "_attempts": "integer"}
             self._last |= {"_model": "string", "_reviewed": "string"}
+            self._last |= {"_unchecked": "boolean"} if has_unchecked else {}
             self._last |= {"_left_out": "string"} if layout.left_out else {}
         self._types: dict[str, ColumnType] = dict.fromkeys(layout.columns)
         parts = layout.fields.get(explode or "") or []
@@ -84,6 +90,7 @@ class Tabulator:
             if self._details:
                 row |= {"_job": job.id, "_tokens": _tokens(result), "_attempts": len(job.attempts)}
                 row |= {"_model": job.model, "_reviewed": result.reviewed}
+                row |= {"_unchecked": result.unchecked} if "_unchecked" in self._last else {}
                 row |= {"_left_out": ", ".join(job.left_out) or None} if self._layout.left_out else {}
             if self._explode is None:
                 yield row

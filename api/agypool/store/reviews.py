@@ -66,7 +66,7 @@ class ReviewStore:
             assert row.input
             _expect_row(write, batch_id, row)
             _expect_decision(write, row)
-            write.hset(f"{keys.ROW}{batch_id}:{row.number}", "input", row.input)
+            write.hset(f"{keys.ROW}{batch_id}:{row.number}", mapping={"input": row.input, "record": row.record})
             write.zadd(keys.INPUT_ROWS + row.input, {f"{batch_id}:{row.number}": 0}, nx=True)
             stored = {"decision": decision.model_dump_json(exclude_defaults=True), "revision": decision.revision}
             for name, value in stored.items():
@@ -103,6 +103,8 @@ def _write(batch_id: str, change: RowChange) -> Write:
         _expect_decision(write, row)
         if not before.checked:
             _store_findings(write, batch_id, row)
+        if row.broken or before.broken:
+            write.hset(f"{keys.ROW}{batch_id}:{row.number}", "broken", to_json(row.broken))
         tags = int(result.unchecked), int(bool(result.reviewed))
         write.step("set_row_status", batch_id, row.number, row.status, row.code or "", *tags)
     if change.new_jobs:

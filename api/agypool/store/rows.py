@@ -10,7 +10,7 @@ from agypool.model.decision import StoredDecision
 from agypool.model.finding import Finding
 from agypool.model.ids import row_number
 from agypool.model.job import Job
-from agypool.model.row import ROW_STATUSES, Row, RowStatus
+from agypool.model.row import REREADING, ROW_STATUSES, Row, RowStatus
 from agypool.store import keys
 from agypool.store.scripts import ScriptRunner
 from agypool.store.write import Write, urgent_write
@@ -70,6 +70,8 @@ class RowStore:
         is_indexed = len(where) == 1 and not self._redis.hexists(keys.BATCH + batch_id, "extra_jobs")
         for chunk in self.walk(batch_id, where[0] if is_indexed else None):
             rows = (row for row in chunk if row.status in where or row.code in where or len(row.jobs) > 1)
+            # What a person has settled needs no further job.
+            rows = (row for row in rows if row.status != "ok" or row.record or row.code == REREADING)
             if job_ids := [job_id for row in rows for job_id in row.jobs]:
                 yield job_ids
 
@@ -133,7 +135,7 @@ def queue_counts(pipe: Any, batch_id: str, where: Iterable[str]) -> Any:
 
 
 def _parse(number: int, jobs: str, status: RowStatus, *optional: Any) -> Row:
-    code, columns, found, checked, input_key, record, revision, decision = optional
+    code, columns, found, checked, input_key, record, revision, broken, decision = optional
     found = from_json(found) if found else {}
     return Row(
         number,
@@ -149,4 +151,5 @@ def _parse(number: int, jobs: str, status: RowStatus, *optional: Any) -> Row:
         record or "",
         int(revision or 0),
         StoredDecision.model_validate_json(decision) if decision else None,
+        [Finding(**finding) for finding in from_json(broken)] if broken else (),
     )

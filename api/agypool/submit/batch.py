@@ -14,7 +14,7 @@ from agypool.model.engine import Requirement
 from agypool.model.errors import Conflict, InvalidInput, NotFound
 from agypool.model.ids import new_batch_id, row_job_id, row_number
 from agypool.model.job import Job, JobError, StoredFile
-from agypool.model.outcome import PERMANENT_ERRORS, UNREADABLE, State
+from agypool.model.outcome import PERMANENT_ERRORS, UNREADABLE
 from agypool.model.reasons import PauseReason
 from agypool.model.record import NewJob
 from agypool.model.retry import Retry
@@ -75,6 +75,7 @@ class Submission:
     """The rows have so many jobs beyond one each."""
     answer_schema: dict[str, Any] | None = None
     field_keys: Mapping[str, str] = field(default_factory=dict)
+    instructions: str | None = None
     reuses_fields: bool = True
     timeout_of: Callable[[int], timedelta | None] | None = None
     """Gives the timeout of the job at an index, where the jobs may differ in it."""
@@ -127,6 +128,7 @@ def new_header(submission: Submission, key: str | None, max_tokens: int | None) 
         max_job_tokens=submission.first.spec.max_tokens,
         reuse_task=submission.reuse_task,
         answer_schema=submission.answer_schema,
+        instructions=submission.instructions,
         field_keys=dict(submission.field_keys),
     )
 
@@ -134,11 +136,12 @@ def new_header(submission: Submission, key: str | None, max_tokens: int | None) 
 def retry_transient(store: Store, submission: Submission, batch_id: str, errors: Collection[str]) -> None:
     """Retry the jobs of a batch that was submitted before, if they failed for a transient reason."""
     timeout_of = submission.timeout_of or (lambda _: submission.first.spec.timeout)
+    escalates = bool(submission.layout.escalate)
     if transient := set(errors).difference(PERMANENT_ERRORS):
         for job_ids in store.rows.job_ids(batch_id, *transient):
             timeouts = {job_id: timeout_of((row_number(job_id) or 1) - 1) for job_id in job_ids}
             seconds = {job_id: timeout.total_seconds() for job_id, timeout in timeouts.items() if timeout}
-            store.jobs.retry(job_ids, Retry(transient, least_timeouts=seconds))
+            store.jobs.retry(job_ids, Retry(transient, least_timeouts=seconds, rereads=escalates))
 
 
 def new_jobs(
@@ -179,7 +182,4 @@ def _job(job_id: str, batch_id: str, item: BatchItem, earlier: Job | None, fresh
     record = item.prepared.record(job_id, batch_id, **keys, reading=item.reading, fresh=fresh)
     if item.problem:
         return NewJob(record.failed(JobError(code=UNREADABLE, message=item.problem), now()), None, item.row, item.input)
-    # A refusal is as sure to come again as an answer, and would be paid for again.
-    if earlier and (earlier.state is State.SUCCEEDED or (earlier.error and earlier.error.code in PERMANENT_ERRORS)):
-        record = record.reusing(earlier, now())
-    return NewJob(record, item.prepared.task, item.row, item.input)
+    return NewJob(record.after(earlier, now()), item.prepared.task, item.row, item.input)

@@ -6,7 +6,7 @@ from agypool.model.base import Model
 from agypool.model.errors import Conflict, NotFound
 from agypool.model.ids import row_number
 from agypool.model.outcome import State
-from agypool.model.record import NewJob
+from agypool.model.record import Known, NewJob
 from agypool.store import Store
 from agypool.submit.batch import BatchItem, Submission, new_header, planned_jobs
 
@@ -27,6 +27,8 @@ class Estimate(Model):
     """Rows that would fail without a model."""
     tokens: int = 0
     """Escalations and retries come on top."""
+    tokens_per_escalation: int | None = None
+    """With `escalate`, what each doubtful row adds, unless that tier has read it before."""
     is_measured: bool = False
     """The tokens follow from an earlier run of the same command, and not from the inputs' sizes."""
 
@@ -34,6 +36,7 @@ class Estimate(Model):
 def estimate(store: Store | None, submission: Submission, key: str | None, fresh: bool) -> Estimate:
     """Count what would run and what would be reused. Without a store, nothing has been paid for."""
     counts, jobs, tokens, seen = dict.fromkeys(("new", "partly_reused", "reused", "failed"), 0), 0, 0, set[str]()
+    escalates, first_readings = submission.layout.escalate, 0
     done = _done_rows(store, submission, key) if store and not fresh else set()
     for chunk in planned_jobs(store, new_header(submission, None, None), 0, submission, fresh):
         rows: dict[int | None, list[tuple[BatchItem, NewJob]]] = {}
@@ -46,9 +49,15 @@ def estimate(store: Store | None, submission: Submission, key: str | None, fresh
             counts["new" if to_run else "failed" if own[0][1].record.job.error else "reused"] += 1
             counts["partly_reused"] += any(new.record.known for _, new in to_run)
             jobs += len(to_run)
-            tokens += sum(_tokens(item, new, submission.pack) for item, new in to_run)
+            first_readings += sum(_tokens(item, None, 1) for item, _ in own if escalates and not item.reading)
+            tokens += sum(_tokens(item, new.record.known, submission.pack) for item, new in to_run)
     measured = store and not counts["partly_reused"] and _tokens_per_job(store, submission)
-    return Estimate(**counts, tokens=round(measured * jobs) if measured else tokens, is_measured=bool(measured))
+    return Estimate(
+        **counts,
+        tokens=round(measured * jobs) if measured else tokens,
+        tokens_per_escalation=first_readings // submission.total if escalates else None,
+        is_measured=bool(measured),
+    )
 
 
 def _done_rows(store: Store, submission: Submission, key: str | None) -> set[int]:
@@ -57,7 +66,7 @@ def _done_rows(store: Store, submission: Submission, key: str | None) -> set[int
         batch_id = store.batches.with_key(key or submission.fingerprint)
         if batch_id and store.batches.header(batch_id).fingerprint == submission.fingerprint:
             chunks = (chunk for status in ("ok", "review") for chunk in store.rows.walk(batch_id, status))
-            return {row.number for chunk in chunks for row in chunk}
+            return {row.number for chunk in chunks for row in chunk if not row.code}
     return set()
 
 
@@ -71,8 +80,8 @@ def _tokens_per_job(store: Store, submission: Submission) -> float | None:
     return None
 
 
-def _tokens(item: BatchItem, new: NewJob, pack: int) -> int:
-    task, known = item.prepared.task, new.record.known
+def _tokens(item: BatchItem, known: Known | None, pack: int) -> int:
+    task = item.prepared.task
     fields = len((task.answer_schema or {}).get("properties", ())) - (len(known.fields) if known else 0)
     tools = bool(task.answer_schema) + bool(task.files)
     agent = _TOKENS_FOR_A_CALL + _TOKENS_FOR_A_TOOL * tools if task.only_answers else _TOKENS_FOR_CODING

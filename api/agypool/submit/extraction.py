@@ -104,6 +104,7 @@ class Extraction:
             command=None if self.spec.sample else digest([paths, base.identity]),
             reuse_task=base.reuse_task,
             answer_schema=base.schema,
+            instructions=self.spec.prompt and digest(self.spec.prompt, 12),
             field_keys=base.field_keys,
             # A comparison would otherwise set an answer beside itself.
             reuses_fields=not self.spec.compare,
@@ -175,8 +176,9 @@ class Extraction:
         if "_pages" in layout.columns:
             first, last = piece.pages or (1, piece.document.pages)
             item.row["_pages"] = f"{first}-{last}" if last and not layout.each else ""
-        # What is decided about a text holds only for the prompt that asked for it.
-        content = [piece.identity, None if self._merges else piece.pages, *([self.spec.prompt] if layout.text else [])]
+        # What is decided about a text, or about records, holds only for that prompt or that kind of record.
+        subject = self.spec.prompt if layout.text else layout.each
+        content = [piece.identity, None if self._merges else piece.pages, *([subject] if subject else [])]
         for each in (item, *others):
             each.input = input_key(content) if piece.identity else None
         return item

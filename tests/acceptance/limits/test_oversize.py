@@ -134,7 +134,7 @@ def test_serve_outlives_a_pdf_that_it_can_neither_check_nor_draw(fleet):
     crowd_the_stored_copy(fleet, documents[0])
     worker = fleet.worker()
     batch.wait(60)
-    worker.kill()  # so that the server is the first to read the rows
+    worker.kill()
     server = fleet.serve()
     resource.prlimit(server.pid, resource.RLIMIT_DATA, (oversize.GIGABYTE, oversize.GIGABYTE))
     with client_of(server) as api:

@@ -114,6 +114,21 @@ def test_a_row_opens_zoomed_at_its_doubt_and_the_mark_follows_the_field(site, pa
     expect(mark).to_be_hidden()
 
 
+def test_a_misread_figure_opens_at_the_one_like_it_and_escape_undoes_a_refused_value(site, page):
+    site.scenario(rules=[answers("Brutto", total=529.78)])
+    path = put(site.folder / "de.txt", "Netto 473,00\nBrutto 529,87\n")
+    review(site, page, site.client.extract(path, fields="total float"))
+    expect(page.locator("mark.current")).to_have_text("529,87")
+    total = page.get_by_label("total", exact=True)
+    total.fill("5x")
+    page.wait_for_selector("#review[data-seen]")
+    page.keyboard.press("Enter")
+    expect(page.locator(".field.refused")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.keyboard.press("Escape")
+    expect(total).to_have_value("529.78")
+
+
 def test_a_value_that_is_not_in_a_long_text_opens_at_its_label(site, page):
     site.scenario(rules=[answers("Acme", vendor="Acme", total=12.5)])
     path = put(site.folder / "long.txt", "😀 Vendor: Acme\n" + "Some words that go on.\n" * 3000 + "Total: 77.50\n")

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from agypool import Conflict, InvalidInput
-from support.documents import FIELDS, forced, invoice, invoices, put, read_csv, rule
+from agypool import Conflict, InvalidInput, NotFound
+from support.documents import FIELDS, forced, invoice, invoices, pdf, put, read_csv, rule
 from support.environment import until
 from support.leftovers import leftover_keys, stored_files
 
@@ -159,6 +159,7 @@ def test_a_failed_row_can_be_typed_in_and_one_corrected_field_is_no_answer(fleet
     assert brief(batch) == [("ok", 1.5), ("ok", 2.5)]
     fleet.script("content_filter", repeat=True)
     assert brief(pool.extract(paths, fields=FIELDS, fresh=True)) == [("failed", None), ("ok", 2.5)]
+    assert brief(pool.extract(paths[1], fields=f"{FIELDS}, vendor")) == [("failed", None)]
 
 
 def test_the_key_of_a_row_finds_its_job(fleet, pool):
@@ -167,3 +168,80 @@ def test_the_key_of_a_row_finds_its_job(fleet, pool):
     assert fleet.json("logs", "order-7")[0]["outcome"] == "SUCCESS"
     pool.forget(batch.id)
     assert leftover_keys(fleet.server.client) == []
+
+
+def test_a_stronger_tier_clears_no_doubt_by_losing_or_changing_a_value(fleet, pool):
+    paths = [put(fleet.folder / f"{n}.pdf", invoice(n, "Net: 0.75")) for n in (1, 2, 3)]
+    fleet.scenario(
+        rules=[
+            forced("INV-1", answer(1, 5.1), answer(1, None)),
+            forced("INV-2", answer(22, 2.5), answer(2, 0.75)),
+            forced("INV-3", answer(3, 5.3), {"number": None, "total": None}),
+        ]
+    )
+    batch = pool.extract(paths, fields=FIELDS, escalate=STRONG)
+    assert brief(batch) == [("review", None), ("review", 0.75), ("review", 5.3)]
+    assert [result.findings[-1].message for result in batch.results()][1:] == [
+        "total is 0.75, and the first reading gave 2.5",
+        f"{STRONG} read it again, and found nothing",
+    ]
+
+
+def test_no_reading_is_paid_for_that_cannot_help(fleet, pool):
+    paths = [put(fleet.folder / f"{n}.pdf", invoice(n)) for n in (1, 2)]
+    wrong = {"do": "answer", "data": answer(2, 5.2)}
+    fleet.scenario(rules=[forced("INV-1", answer(1, 5.1)), rule("INV-2", wrong, "content_filter", repeat=True)])
+    batch = pool.extract(paths[0], fields=FIELDS, escalate=STRONG, max_tokens=10)
+    batch.wait(60)
+    batch.decide([{"row": 1}])
+    again = pool.extract(paths[0], fields=FIELDS, escalate=STRONG, max_tokens="none")
+    assert (brief(again), again.get().shown_state, len(fleet.launches())) == ([("ok", 5.1)], "ended", 1)
+    for name in ("total", "number"):
+        assert brief(pool.extract(paths[1], fields=FIELDS, escalate=STRONG, require=name)) == [("review", 5.2)]
+    assert len(fleet.launches()) == 3
+
+    plain = pool.extract(paths[1], fields=FIELDS)
+    plain.wait(60)
+    pool.pause()
+    with pytest.raises(NotFound, match="no row 9"):
+        plain.retry(review=True, rows=[9], tier="neon-4-hi")
+    assert plain.retry(review=True, tier="neon-4-hi") == 1
+    plain.cancel()
+    assert pool.extract(paths[1], fields=FIELDS).get().state == "ended"
+
+
+def test_rules_are_run_on_the_decided_values(fleet, pool):
+    path = put(fleet.folder / "1.pdf", invoice(1))
+    batch = pool.extract(path, fields=FIELDS, check="total < 100")
+    batch.wait(60)
+    (typo,) = batch.decide([{"row": 1, "values": {"total": 150}}])
+    assert (typo.status, typo.warnings) == ("ok", ["check 'total < 100' failed (total=150)"])
+    stricter = pool.extract(path, fields=FIELDS, check="total < 50")
+    assert brief(stricter) == [("review", 150)]
+    stricter.decide([{"row": 1}])
+    assert brief(stricter) == brief(batch) == [("ok", 150)]
+
+
+def test_a_decision_settles_only_what_its_person_saw(fleet, pool):
+    several = put(fleet.folder / "several.pdf", pdf([[f"Number: INV-{n}", f"Total: {n}.50"] for n in (41, 42)]))
+    wide = pool.extract(several, fields=FIELDS)
+    narrow = pool.extract(several, fields="number", no_verify="number")
+    assert (narrow.wait(60).rows["ok"], brief(wide)) == (1, [("review", 41.5)])
+    narrow.decide([{"row": 1}])
+    assert brief(wide) == [("review", 41.5)]
+
+    path = put(fleet.folder / "a.txt", "Seller: Anvil Ltd\nBuyer: Bolt Ltd\nNumber: 42")
+    fleet.scenario(rules=[forced("seller", {"name": "Anvil Ltd"}), forced("buyer", {"name": "Bolt Ltd"})])
+    seller = pool.extract(path, fields="name", prompt="Give the seller")
+    seller.wait(60)
+    seller.decide([{"row": 1, "values": {"name": "Anvil Limited"}}])
+    for prompt, status in (("Name the seller", "ok"), ("Give the buyer", "review")):
+        batch = pool.extract(path, fields="name", prompt=prompt)
+        assert (batch.wait(60).rows[status], next(batch.results()).value) == (1, {"name": "Anvil Limited"})
+
+    fleet.scenario()
+    text, whole = pool.extract(path, fields="number"), pool.extract(path, fields="number int")
+    text.wait(60), whole.wait(60)
+    text.decide([{"row": 1, "values": {"number": "A-42"}}])
+    with pytest.raises(InvalidInput, match="integer"):
+        whole.decide([{"row": 1}])

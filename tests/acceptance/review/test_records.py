@@ -113,3 +113,41 @@ def test_a_document_with_no_record_keeps_a_row_and_wrong_options_are_named(fleet
     ):
         with pytest.raises(InvalidInput, match=cause):
             pool.extract(path, **options)
+
+
+def test_a_decision_stays_with_its_record_or_says_that_it_is_lost(fleet, pool):
+    path = put(fleet.folder / "a.txt", "\n".join(f"Number: T-{n}\nTotal: {n}0.00" for n in (1, 2, 3)))
+    one, two, three = ({"number": f"T-{n}", "total": 10 * n} for n in (1, 2, 3))
+    answers = [one | {"total": 11}, two], [three, two, one | {"total": 12}], [two, three]
+    fleet.scenario(rules=[forced("T-1", *answers)])
+    batch = pool.extract(path, fields=FIELDS, each="ticket")
+    batch.wait(60)
+    batch.decide([{"row": 1, "values": {"total": 10}}])
+    batch.retry(review=True, rows=[1], tier="pro-3.1-hi")
+    batch.wait(60)
+    assert [(it.value, it.reviewed) for it in batch.results()] == [(three, None), (two, None), (one, "corrected")]
+    later = pool.extract(path, fields=FIELDS, each="ticket", fresh=True)
+    later.wait(60)
+    assert [it.value for it in later.results()] == [two, three]
+    assert "lost_decision" in [finding.kind for finding in next(later.results()).findings]
+    other = pool.extract(path, fields=FIELDS, each="payment")
+    assert other.wait(60).reviewed == 0
+
+
+def test_what_was_typed_for_a_failed_document_finds_its_record(fleet, pool):
+    path = put(fleet.folder / "three.pdf", pdf(THREE))
+    fleet.script("content_filter")
+    batch = pool.extract(path, fields=FIELDS, each="invoice")
+    batch.wait(60)
+    assert batch.decide([{"row": 1, "values": {"number": "C-3", "total": 41}}])[0].status == "ok"
+    later = pool.extract(path, fields=FIELDS, each="invoice", fresh=True)
+    later.wait(60)
+    assert [it.value["total"] for it in later.results()] == [10, 50, 41]
+
+
+def test_long_texts_of_parts_are_joined_and_a_full_stop_is_no_difference(fleet, pool):
+    terms = [f"Terms: {word} " + "and so on " * 4 for word in ("Pay", "Deliver")]
+    path = put(fleet.folder / "s.pdf", pdf([["Vendor: Aa Ltd", terms[0]], ["Vendor: AA LTD.", terms[1]]]))
+    batch = pool.extract(path, fields="vendor, terms", pages=1, merge=True)
+    assert batch.wait(60).rows["ok"] == 1
+    assert [text.split()[0] for text in next(batch.results()).value["terms"].split("\n\n")] == ["Pay", "Deliver"]

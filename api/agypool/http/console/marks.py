@@ -19,7 +19,7 @@ class Mark(NamedTuple):
     evidence: Evidence
     is_doubted: bool
     is_near: bool
-    """The value was not found, so this is the field's label, or the line of its item."""
+    """The value was not found, so this is a figure like it, the field's label, or the line of its item."""
 
 
 class Marks:

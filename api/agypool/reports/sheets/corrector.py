@@ -61,9 +61,10 @@ def correct(
     places = {
         it.row.number: f"{name}, line {min(edits.lines.values(), default=own[0].line)}" for it, own, edits in decided
     }
-    Decider(store, header, source, places).store(
-        [_decision(header, shown, edits) for shown, _, edits in decided], dry_run
-    )
+    decider = Decider(store, header, source, places)
+    decider.store([_decision(header, shown, edits) for shown, _, edits in decided], dry_run)
+    warnings = [f"Look again at {each}." for each in islice(decider.warnings.values(), _MOST_PROBLEMS)]
+    warnings += [f"{more:,} more corrections break a rule."] if (more := len(decider.warnings) - len(warnings)) else []
     RowAssessor(store, header).assess_all()
     changes = (
         Change(row=shown.row.number, line=edits.lines[field], field=field, before=shown.values.get(field), after=value)
@@ -77,7 +78,7 @@ def correct(
         unchanged=len(matches.found) - len(decided),
         dry_run=dry_run,
         changes=list(islice(changes, MOST_LISTED)),
-        notes=[*table.notes, *_notes(sheet, edited, sorted(left_out))],
+        notes=[*table.notes, *warnings, *_notes(sheet, edited, sorted(left_out))],
     )
 
 

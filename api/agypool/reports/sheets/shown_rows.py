@@ -13,7 +13,6 @@ from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import SECOND_READING
 from agypool.model.row import MAX_RECORDS, Row, RowStatus, row_label
-from agypool.quality.combine import record_names
 from agypool.reports.examination import Examiner, readings_of
 from agypool.reports.outcome import as_fields, model_answer, result_of
 from agypool.reports.results import rows_with_jobs
@@ -85,8 +84,9 @@ class History:
         records = self._store.jobs.records(list({it.job_id for it in others})) if others else []
         jobs = {record.job.id: record.job for record in records}
         elsewhere = [_answer(self._header, it, jobs[it.job_id]) for it in others if it.job_id in jobs]
-        readings = self._readings(row.number - (row.number - 1) % MAX_RECORDS if layout.each else row.number)
-        own = [reading[row.record] for reading in readings if row.record in reading]
+        place = (row.number - 1) % MAX_RECORDS if layout.each else 0
+        readings = self._readings(row.number - place)
+        own = [reading[place] for reading in readings if place < len(reading)]
         states = [*row.decision.earlier, *row.decision.taken_back] if row.decision else []
         decided = [{name: each.value for name, each in state.items()} for state in states]
         # The first answer of a row that was escalated was doubtful. Any other may have been read again on request.
@@ -95,17 +95,13 @@ class History:
         values = [each for each in (shown.answer, *own, *decided, *elsewhere) if each]
         return Past(values, was_read_again or was_undone or any(it.status == "ok" for it in others))
 
-    def _read(self, number: int) -> list[dict[str, Values]]:
-        """Give, by record, each answer that has stood for a document. That of a second reading never has."""
+    def _read(self, number: int) -> list[list[Values]]:
+        """Give the records of each answer that has stood for a document. That of a second reading never has."""
         found = []
         jobs = self._store.jobs.records(self._jobs[number]) if number in self._jobs else []
         for reading, own in readings_of(jobs).items():
             if reading != SECOND_READING and all(record.job.state is State.SUCCEEDED for record in own):
-                answers = [each.answer for each in self._examiner.answers(own)]
-                names = record_names(answers) if self._header.layout.each else [""]
-                found.append(
-                    {name: _as_values(self._header, it.value) for name, it in zip(names, answers, strict=True)}
-                )
+                found.append([_as_values(self._header, each.answer.value) for each in self._examiner.answers(own)])
         return found
 
 

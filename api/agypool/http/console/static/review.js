@@ -26,6 +26,7 @@ function startLooking() {
 function mayDecide() {
   const isSeen = !isBusy && "seen" in screen().dataset;
   if (!isSeen) startLooking();
+  if (!isSeen && !isBusy && hasChanges()) say("Not saved: the row was still opening. Press Enter again.", true);
   return isSeen;
 }
 

@@ -95,7 +95,7 @@ const COMMANDS = {
   i: (cell) => cell.closest("tr") && edit(addLine(cell.closest("tr")).querySelector(".cell")),
   x: remove,
   Delete: remove,
-  Escape: (cell) => setValue(cell, inputOf(cell).defaultValue),
+  Escape: (cell) => setValue(cell, cell.dataset.stored ?? inputOf(cell).defaultValue),
 };
 const WHILE_TYPING = { Escape: (cell) => cell.focus(), ArrowDown: MOVES.ArrowDown, ArrowUp: MOVES.ArrowUp };
 
