@@ -9,10 +9,13 @@ from itertools import accumulate, chain
 
 from agypool.model.finding import Evidence
 from agypool.model.page_text import Page, transformed
+from agypool.quality.decimal_mark import decimal_mark
 from agypool.quality.layout import Cell, Layout, Span
+from agypool.quality.loose_dates import loose_dates
 from agypool.quality.plain_text import TOKEN, plain, token_key, words_of
 from agypool.quality.printed_dates import PrintedDate, dates
-from agypool.quality.printed_numbers import Figure, figures, spelled_numbers
+from agypool.quality.printed_numbers import Figure, figures
+from agypool.quality.spelled_numbers import spelled_numbers
 
 _INDEXED_CHARACTERS = 48
 _LOOK_ALIKES = str.maketrans("oil", "011")
@@ -35,7 +38,8 @@ class Document:
 
     @cached_property
     def figures(self) -> list[Figure]:
-        return list(figures(self.plain, self.layout.is_apart))
+        # OCR takes a comma for a point too often.
+        return list(figures(self.plain, self.layout.is_apart, None if self.is_ocr else decimal_mark(self.plain)))
 
     @cached_property
     def figures_by_row(self) -> dict[int, list[Figure]]:
@@ -61,7 +65,7 @@ class Document:
     @cached_property
     def dates_by_day(self) -> dict[tuple[int | None, int | None, int], list[PrintedDate]]:
         days = defaultdict(list)
-        for date in self.dates:
+        for date in chain(self.dates, loose_dates(self.plain, self.dates)):
             days[date.year, date.month, date.day].append(date)
         return dict(days)
 

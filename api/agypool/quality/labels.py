@@ -85,6 +85,12 @@ def fit(document: Document, span: Span, name: tuple[str, ...], hint: str) -> flo
     return score + score / (2 * len(label) + 2)
 
 
+def is_labelled(document: Document, span: Span, name: tuple[str, ...]) -> bool:
+    """Tell whether a value's label, or the word that follows the value, names its field."""
+    following = words_of(document.text[span[1] : min(document.layout.cell_at(span[1] - 1).end, span[1] + 20)])[:1]
+    return bool(fit(document, span, name, "")) or any(_has(word, name) for word in following)
+
+
 def bounded(quote: str) -> str:
     return quote if len(quote) <= LONGEST_QUOTE else f"{quote[: LONGEST_QUOTE - 1]}…"
 

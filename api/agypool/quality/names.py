@@ -1,16 +1,17 @@
 """Finds names and other texts, which a page may wrap and a model may reorder, and tells when a name is cut."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 
 from agypool.quality.document import Document
 from agypool.quality.layout import Span
 from agypool.quality.plain_text import plain, words_of
-from agypool.quality.vocabulary import BEFORE_A_NAME, LEGAL_FORMS
+from agypool.quality.vocabulary import BEFORE_A_NAME, LEGAL_FORMS, SHORT_FORMS
 
 _MOST_TRIES, _MOST_WRAPPED_ROWS = 20, 12
 _MOST_ROWS_FOR_MISREADINGS, _LEAST_LIKENESS = 300, 0.88
+_LONG_FORMS = {short: long for long, short in SHORT_FORMS.items()}
 _NAME_WORD = r"[^\W\d_][\w&'-]*"
 _JOINT = r"(?:-|\s(?:&\s)?)"
 _WORD_BEFORE = re.compile(rf"({_NAME_WORD}){_JOINT}\Z")
@@ -31,9 +32,10 @@ def find_text(document: Document, text: str) -> Sequence[Span]:
 
 
 def find_name(document: Document, name: str) -> Sequence[Span]:
-    """Find a name, also with its words in another order, or with a letter that OCR misread."""
-    if spans := find_text(document, name):
-        return spans
+    """Find a name, also with its words shortened or in another order, or with a letter that OCR misread."""
+    for forms in ({}, SHORT_FORMS, _LONG_FORMS):
+        if spans := find_text(document, _respelled(name, forms)):
+            return spans
     words, layout = words_of(name), document.layout
     for start, _ in min(map(document.find, words), key=len, default=[])[:_MOST_TRIES]:
         if set(words) <= set(words_of(document.words(cell := layout.cell_at(start)))):
@@ -47,6 +49,10 @@ def find_name(document: Document, name: str) -> Sequence[Span]:
                 if likeness.real_quick_ratio() >= _LEAST_LIKENESS and likeness.ratio() >= _LEAST_LIKENESS:
                     return [(start, end)]
     return []
+
+
+def _respelled(name: str, forms: Mapping[str, str]) -> str:
+    return re.sub(r"\w+|&", lambda word: f" {forms[low]} " if (low := word[0].lower()) in forms else word[0], name)
 
 
 def cut_name(document: Document, name: str, spans: Sequence[Span]) -> Span | None:

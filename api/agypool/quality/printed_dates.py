@@ -20,7 +20,7 @@ _MONTH_NAMES = (
     "november novembre noviembre novembro",
     "december dezember decembre diciembre dicembre dezembro",
 )
-_MONTHS = {
+MONTHS = {
     name[:length]: number
     for number, names in enumerate(_MONTH_NAMES, 1)
     for name in names.split()
@@ -61,6 +61,8 @@ _DAY_FIRST = re.compile(r"\b(?:dd|tt|jj)[/-]mm\b|£")
 _MONTH_FIRST = re.compile(r"\bmm[/-]dd\b|, (?!de|fr|es|it)[a-z]{2} [0-9]{5}\b")
 _DECIMAL_MARK = re.compile(r"[0-9]([.,])[0-9]{2}(?![.,]?[0-9])")
 """Where no date shows the order, these do: a stated format, pounds, a US state and ZIP code, or decimal commas."""
+_ABROAD = re.compile(r"\b[a-z]{1,2}[0-9][a-z0-9]? [0-9][a-z]{2}\b|€|\b(?:vat|iban|abn|gstin|sort code)\b|\+[2-9][0-9]")
+"""A British postcode, or another sign of a party outside the US, does not show the order but puts it in doubt."""
 
 
 class PrintedDate(NamedTuple):
@@ -93,7 +95,7 @@ def dates(text: str) -> list[PrintedDate]:
 
 def _named(form: re.Pattern[str], text: str) -> Iterator[PrintedDate]:
     for found in form.finditer(text):
-        month = int(found["month"]) if found["month"].isdecimal() else _MONTHS.get(found["month"])
+        month = int(found["month"]) if found["month"].isdecimal() else MONTHS.get(found["month"])
         if (month and month <= 12) or _IN_ANOTHER_LANGUAGE.fullmatch(found["date"]):
             yield PrintedDate(*found.span("date"), _year(found), month, int(found["day"]))
 
@@ -125,4 +127,5 @@ def _orders(text: str, mark: str, in_digits: list[re.Match[str]], sure: list[Pri
     hinted = {order for order, signs in ((True, _DAY_FIRST), (False, _MONTH_FIRST)) if signs.search(text)}
     marks = Counter(_DECIMAL_MARK.findall(text))
     hinted |= {True} if marks[","] > marks["."] else set()
+    hinted |= {True} if hinted and "mm/dd" not in text and _ABROAD.search(text) else set()
     return {order for _, order in shown} or hinted or {True, False}

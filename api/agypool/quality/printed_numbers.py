@@ -48,23 +48,18 @@ _POWERS = {
     for word in words.split()
 }
 _SCALE = re.compile(rf" ?({'|'.join(_POWERS)})(?![a-z])")
-_NUMBER_WORDS = {
-    word: number
-    for first, step, words in (
-        (0, 1, "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"),
-        (16, 1, "sixteen seventeen eighteen nineteen"),
-        (20, 10, "twenty thirty forty fifty sixty seventy eighty ninety"),
-    )
-    for number, word in zip(range(first, 100, step), words.split(), strict=False)
-}
-_SPELLED = re.compile(rf"\b({'|'.join(_NUMBER_WORDS)})\b(?:(?<=ty)[- ]({'|'.join([*_NUMBER_WORDS][1:10])})\b)?")
+_LENGTH = re.compile(rf"(?: ?mm| [mb])(?![a-z]| ?{CURRENCY})")
+"""Without a currency, these are likelier metres or a size than a scale."""
+_NEXT_AMOUNT = re.compile(rf" +(?:{CURRENCY} ?)?([0-9][0-9.,']*)")
+_AFTER_AMOUNT_IN_WORDS = re.compile(r"\b(?:dollars?|euros?|pounds?|cents?|only)\s\([^(]*\Z")
+_GOES_ON = re.compile(rf"[,.;](?![0-9.])| (?!{CURRENCY}|[cd]r\b)[a-z]{{2}}")
 
 
 class Figure(NamedTuple):
     start: int
     end: int
     sizes: frozenset[Decimal]
-    """Holds each value that it could have, without its sign: `1.234` is both 1234 and 1.234."""
+    """Holds each value that it could have, without its sign: `1.234` may be 1234 or 1.234."""
     signs: tuple[int, ...] = (1,)
     decimals: int = 0
     is_credit: bool = False
@@ -75,12 +70,17 @@ class Figure(NamedTuple):
     """It is the likeliest way to read these characters."""
 
 
-def figures(text: str, is_apart: Callable[[int, int], bool] = lambda one, other: False) -> Iterator[Figure]:
-    """Give every number of the text. `is_apart` tells whether two offsets are in different columns."""
+def figures(
+    text: str, is_apart: Callable[[int, int], bool] = lambda one, other: False, mark: str | None = None
+) -> Iterator[Figure]:
+    """Give every number of the text.
+
+    `is_apart` tells whether two offsets are in different columns. `mark` is the decimal mark, if that is known.
+    """
     # The parts of a date or an account number are no numbers.
     text = _IN_A_CHAIN.sub(lambda found: "x" * len(found[0]), text)
     has_spaced_groups = not _NOT_GROUPED_BY_SPACES.search(text)
-    for run in _runs(text, is_apart):
+    for run in (part for joined in _runs(text, is_apart) for part in _without_quantity(text, joined)):
         whole = run[0][0], run[-1][1]
         is_one = len(run) > 1 and has_spaced_groups and bool(readings(text[whole[0] : whole[1]]))
         # No number starts with a zero, so a group that does belongs to the one before.
@@ -89,19 +89,12 @@ def figures(text: str, is_apart: Callable[[int, int], bool] = lambda one, other:
             for last in cuts[index + 1 :]:
                 span = run[first][0], run[last - 1][1]
                 is_main = span == whole if is_one else last == cuts[index + 1]
-                yield from _figure(text, *span, within=whole if is_one and not is_main else None, is_main=is_main)
+                yield from _figure(text, span, mark, whole if is_one and not is_main else None, is_main)
     for line in _CSV_LINE.finditer(text):
         for found in _DIGITS.finditer(text, *line.span()):
             if "," in found[0] and readings(found[0]):
-                for start, end in _between_commas(found):
-                    yield from _figure(text, start, end, within=found.span(), is_main=False)
-
-
-def spelled_numbers(text: str) -> Iterator[Figure]:
-    """Give the numbers under 100 that are written in English words."""
-    for found in _SPELLED.finditer(text):
-        size = Decimal(sum(_NUMBER_WORDS[word] for word in found.groups() if word))
-        yield Figure(*found.span(), frozenset([size]), is_main=False)
+                for span in _between_commas(found):
+                    yield from _figure(text, span, mark, within=found.span(), is_main=False)
 
 
 @lru_cache(maxsize=4096)
@@ -128,20 +121,34 @@ def _runs(text: str, is_apart: Callable[[int, int], bool]) -> Iterator[list[tupl
         yield run
 
 
+def _without_quantity(text: str, run: list[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+    """Part `2 150.00` where `300.00` follows. A leading 1 shows nothing, since a total of 1 200 may have 200 of tax."""
+    if len(run) == 2 and (following := _NEXT_AMOUNT.match(text, run[1][1])):
+        count, price = (text[start:end] for start, end in run)
+        if int(count) > 1 and price[0] != "0" and {int(count) * it for it in readings(price)} & readings(following[1]):
+            return [run[:1], run[1:]]
+    return [run]
+
+
 def _between_commas(found: re.Match[str]) -> list[tuple[int, int]]:
     return [(found.start() + part.start(), found.start() + part.end()) for part in re.finditer("[^,]+", found[0])]
 
 
-def _figure(text: str, start: int, end: int, within: tuple[int, int] | None, is_main: bool) -> Iterator[Figure]:
+def _figure(
+    text: str, span: tuple[int, int], mark: str | None, within: tuple[int, int] | None, is_main: bool
+) -> Iterator[Figure]:
+    start, end = span
     written = text[start:end]
-    before, after = (side.replace(NO_BREAK, " ") for side in (text[max(start - 12, 0) : start], text[end : end + 12]))
+    before, after = (side.replace(NO_BREAK, " ") for side in (text[max(start - 16, 0) : start], text[end : end + 12]))
     decimals = len(found[1]) if (found := _DECIMALS.search(written)) else 0
     is_in_an_id = _IN_A_WORD.search(before) or (len(written) > 2 and _IN_A_CODE.search(before))
     if not (sizes := readings(written)) or (is_in_an_id and decimals != 2 and not _AFTER_CURRENCY.search(before)):
         return
+    if mark and len(sizes) > 1:
+        sizes = frozenset([min(sizes) if mark in written else max(sizes)])
     signs = _signs(before, written, after) if _MAY_BE_SIGNED.search(before + after) else (1,)
     yield Figure(start, end, sizes, signs, decimals, bool(signs == (-1,) and _CREDIT.match(after)), within, is_main)
-    if scale := _SCALE.match(after):
+    if (scale := _SCALE.match(after)) and (not _LENGTH.match(after) or _AFTER_CURRENCY.search(before.rstrip())):
         scaled = frozenset(size.scaleb(_POWERS[scale[1]]) for size in sizes)
         yield Figure(start, end + scale.end(), scaled, signs, decimals, within=within, is_main=False)
 
@@ -149,7 +156,10 @@ def _figure(text: str, start: int, end: int, within: tuple[int, int] | None, is_
 def _signs(before: str, written: str, after: str) -> tuple[int, ...]:
     if _MINUS_BEFORE.search(before) or _MINUS_AFTER.match(after) or _CREDIT.match(after):
         return (-1,)
-    if _OPEN.search(before) and _CLOSE.match(after):
-        return (1, -1) if written.isdigit() else (-1,)  # (3) is as often an aside as a loss.
+    if _OPEN.search(before) and (close := _CLOSE.match(after)):
+        if _AFTER_AMOUNT_IN_WORDS.search(before):
+            return (1,)
+        # `(3)`, and any number in the middle of a sentence, is as often an aside as a loss.
+        return (1, -1) if written.isdigit() or _GOES_ON.match(after, close.end()) else (-1,)
     # A dash that stands apart may be a minus, or only punctuation.
     return (1, -1) if _DASH_BEFORE.search(before) or _DASH_AFTER.match(after) else (1,)

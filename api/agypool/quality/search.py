@@ -7,19 +7,26 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from agypool.quality.document import Document
+from agypool.quality.labels import is_labelled
 from agypool.quality.layout import Span
 from agypool.quality.names import cut_name, find_name, find_text
 from agypool.quality.plain_text import UNSPACED, plain
-from agypool.quality.printed_dates import dates
-from agypool.quality.printed_numbers import Figure, figures
-from agypool.quality.values import ISO_DATE, Kind, Value
-from agypool.quality.vocabulary import CURRENCY_SIGNS, DATE_PARTS, ID_FIELDS, ID_LABELS, PHONE_FIELDS, UNSIGNED_FIELDS
+from agypool.quality.printed_dates import MONTHS, dates
+from agypool.quality.printed_numbers import figures
+from agypool.quality.rules import Rules
+from agypool.quality.signs import Signs
+from agypool.quality.values import ISO_DATE, Kind, Value, is_computed
+from agypool.quality.vocabulary import CURRENCY_SIGNS, DATE_PARTS, ID_FIELDS, ID_LABELS, PHONE_FIELDS, ZERO
 
 _PART = rf"[^\W_{UNSPACED}]"
 _ID_GOES_ON = re.compile(rf"(?:{_PART}|[-/_](?={_PART})|(?<=[0-9])(?:\.(?=[0-9])|,(?=[0-9]{{1,2}}(?!\S))))+")
 _AMOUNT_OR_DATE = re.compile(r"[0-9]+[.,][0-9]{1,2}|[0-9]{4}(?:[-./][0-9]{2}){2}|(?:[0-9]{1,2}[-./]){2}[0-9]{4}")
 _LONGEST_REST, _PHONE_DIGITS = 40, 7
 _SPACED_GROUP = re.compile(r"[0-9]{2,4}(?![\w.,:/-])")
+
+_PREFIX_AND_YEAR = re.compile(r"\b([A-Z]{2,4}) (?:19|20)[0-9]{2} \Z")
+_MOST_LABELS = 200
+_NO_RULES = Rules(())
 
 
 class Found(NamedTuple):
@@ -31,13 +38,14 @@ class Found(NamedTuple):
 
 
 class Search:
-    def __init__(self, document: Document) -> None:
-        self._document = document
+    def __init__(self, document: Document, rules: Rules = _NO_RULES) -> None:
+        self._document, self._is_part = document, rules.is_part
+        self._signs = Signs(document, dict(rules.hints))
         self._found: dict[tuple[Any, ...], Found] = {}
 
     def find(self, value: Value, is_strict: bool = False) -> Found:
         """Find a value. With `is_strict`, a number needs its sign whatever the field."""
-        key = (value.content, value.kind, value.name, bool(value.item), is_strict)
+        key = (value.content, value.kind, value.field, value.name, bool(value.item), is_strict)
         if key not in self._found:
             self._found[key] = self._find(value, is_strict)
         return self._found[key]
@@ -49,6 +57,9 @@ class Search:
         match value.kind:
             case Kind.NUMBER:
                 return self._number(value, is_strict)
+            case Kind.COMPOSED if is_computed(value.name, value.content):
+                found = self._number(value, is_strict)
+                return found if is_strict else Found(self._labelled(value, found.spans))
             case Kind.DATE:
                 return self._date(text)
             case Kind.ID:
@@ -67,19 +78,27 @@ class Search:
 
     def _number(self, value: Value, is_strict: bool) -> Found:
         spans, pieces, misread = set[Span](), [], None
-        is_unsigned = not is_strict and not UNSIGNED_FIELDS.isdisjoint(value.name)
         for number in numbers_of(value):
             for figure in self._document.figures_by_size.get(number.copy_abs(), ()):
                 span = figure.start, figure.end
-                if not (is_unsigned or _has_sign(figure, number, is_lenient=bool(value.item) and not is_strict)):
+                if not self._signs.fit(value, number, figure, is_strict):
                     misread = misread or span
                 elif figure.within:
                     pieces.append((span, figure.within))
                 else:
                     spans.add(span)
+            if not number:
+                spans.update(self._zeros if value.item else self._labelled(value, self._zeros))
             if value.name[-1] in DATE_PARTS:
                 spans.update(self._date_parts.get((value.name[-1], number), ()))
         return Found(sorted(spans), sorted(pieces), misread)
+
+    def _labelled(self, value: Value, spans: Sequence[Span]) -> list[Span]:
+        return [span for span in spans[:_MOST_LABELS] if is_labelled(self._document, span, value.name)]
+
+    @cached_property
+    def _zeros(self) -> list[Span]:
+        return [found.span() for found in ZERO.finditer(self._document.plain)]
 
     def _date(self, text: str) -> Found:
         document = self._document
@@ -103,6 +122,8 @@ class Search:
 
     def _is_near(self, year: int) -> bool:
         """Tell whether the document names this year, so that a date without one can be in it."""
+        if self._is_part:  # The year may be on pages that the part does not have.
+            return True
         return bool(self._document.find(str(year))) or ("year", Decimal(year)) in self._date_parts
 
     @cached_property
@@ -141,6 +162,9 @@ class Search:
         last = after.end() if after and not self._is_word(end, after.end()) else end
         if (first, last) != (start, end) or not may_have_spaces:
             return first, last
+        head = _PREFIX_AND_YEAR.search(self._document.text, max(layout.cell_at(start).start, start - 10), start)
+        if head and text[start:end].isdigit() and head[1].lower() not in MONTHS:
+            return head.start(), end
         # An id that is printed in groups, as an IBAN is, goes on with the next group.
         group = _SPACED_GROUP.match(text, end + 1) if re.search(r" [0-9]{2,4}\Z", text[start:end]) else None
         return (start, group.end()) if group and not layout.is_apart(end - 1, end + 1) else (start, end)
@@ -168,10 +192,3 @@ def numbers_of(value: Value) -> Iterator[Decimal]:
     for figure in figures(plain(value.content)):
         if figure.is_main:
             yield from (size.copy_sign(sign) for size in figure.sizes for sign in figure.signs)
-
-
-def _has_sign(figure: Figure, number: Decimal, is_lenient: bool) -> bool:
-    """Compare the signs. In a table, the column or a `CR` may say what a number's own sign does not."""
-    if not number or (1 if number > 0 else -1) in figure.signs:
-        return True
-    return is_lenient and (number < 0 or figure.is_credit)

@@ -9,13 +9,23 @@ from typing import Any, NamedTuple
 from agypool.quality.plain_text import plain
 from agypool.quality.printed_dates import dates
 from agypool.quality.printed_numbers import CURRENCY
-from agypool.quality.vocabulary import AMOUNT_FIELDS, COMPOSED_FIELDS, CURRENCY_SIGNS, ID_FIELDS, PARTIES, PHONE_FIELDS
+from agypool.quality.vocabulary import (
+    AMOUNT_FIELDS,
+    COMPOSED_FIELDS,
+    COUNTED_FIELD,
+    CURRENCY_SIGNS,
+    ID_FIELDS,
+    JUDGED_FIELDS,
+    PARTIES,
+    PHONE_FIELDS,
+)
 
 ISO_DATE = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})(?:[t ][0-9]{2}:[0-9:.+z-]+)?")
 _AMOUNT = re.compile(rf"[-−(]?(?:{CURRENCY} ?)?[-−]?[0-9]+(?:[.,'][0-9]+|\s[0-9]{{3}})*(?: ?(?:{CURRENCY}|%))?[-)]?")
 _NUMBER = re.compile(r"(?:[0-9]+|[0-9]{1,3}(?:[.,'\s][0-9]{2,3})+)(?:[.,][0-9]+)?")
 _TIME_OR_MONTH = re.compile(r"[0-9]{1,2}:[0-9]{2}.*|[0-9]{4}-(?:[01][0-9]|q[1-4])")
 _EMAIL = re.compile(r"[^\s@]+@[^\s@]+\.[a-z]+")
+_SMALL_NUMBER = re.compile(r"-?(?:[0-9]{1,2}|100)(?:\.[0-9]+)?")
 _LONGEST_ID, _LONGEST_NAME = 50, 100
 
 
@@ -80,7 +90,17 @@ def is_blank(content: Any) -> bool:
     return next(values_of("", content), None) is None
 
 
+def is_computed(name: tuple[str, ...], content: Any) -> bool:
+    """Tell whether a number is a score or a count. A large one, such as a credit score, is read from the page."""
+    if name in (("word", "count"), ("page", "count")):
+        return True
+    is_named_so = name[-1] in JUDGED_FIELDS or COUNTED_FIELD.fullmatch(" ".join(name))
+    return bool(is_named_so and _SMALL_NUMBER.fullmatch(str(content)))
+
+
 def _kind(name: tuple[str, ...], content: Any) -> Kind:
+    if is_computed(name, content):
+        return Kind.COMPOSED
     if not isinstance(content, str):
         return Kind.COMPOSED if isinstance(content, bool) else Kind.NUMBER
     text = plain(content).strip()

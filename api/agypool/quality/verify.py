@@ -9,12 +9,14 @@ from agypool.model.finding import Answer, Evidence, Finding
 from agypool.model.page_text import RIGHT_TO_LEFT
 from agypool.quality.document import Document, inside
 from agypool.quality.expressions import show
+from agypool.quality.item_lines import Item, is_implied_one, misplaced_amounts
 from agypool.quality.labels import line_quote
 from agypool.quality.layout import Span
 from agypool.quality.pieces import MOST_PIECES, is_own_column, labelled_whole, whole_in_item
 from agypool.quality.placement import ItemPlacer, best_labelled
 from agypool.quality.plain_text import words_of
 from agypool.quality.quotes import Quoted, find_quote
+from agypool.quality.repeats import repeats
 from agypool.quality.rules import Rules
 from agypool.quality.search import Found, Search
 from agypool.quality.taxed_amounts import adding_up, before_tax
@@ -45,7 +47,7 @@ class _Scope(NamedTuple):
 class Verifier:
     def __init__(self, document: Document, rules: Rules) -> None:
         self._document, self._rules, self._hints = document, rules, dict(rules.hints)
-        self._search = Search(document)
+        self._search = Search(document, rules)
         self._placers: dict[str, ItemPlacer] = defaultdict(lambda: ItemPlacer(document))
         self._spans: dict[tuple[int, Span], Sequence[Span]] = {}
 
@@ -55,8 +57,7 @@ class Verifier:
         verified = Verified(document.window(answer.pages))
         first, last = (document.layout.page_at(at) for at in (verified.window[0], verified.window[1] - 1))
         is_partly_unread = any(page.is_unread for page in document.pages[first : last + 1])
-        fields = {name: content for name, content in answer.value.items() if name not in rules.no_verify}
-        values = {name: list(values_of(name, content, name in rules.choices)) for name, content in fields.items()}
+        values = self._values(answer.value)
         scalars = [value for each in values.values() for value in each if not value.item]
         # A record is placed as an item is: its values together, and after the record before it.
         placed = self._placers[""].place(self._candidates(scalars, verified.window)) if rules.has_records else {}
@@ -71,16 +72,29 @@ class Verifier:
                 verified.findings.append(Finding(kind="verify", message=problems[0] + more, fields=[name]))
         return verified
 
+    def repeated_records(self, records: Sequence[Mapping[str, Any]]) -> Iterator[int]:
+        """Give the index of each record that is answered more often than it is printed."""
+        values = [[it for each in self._values(record).values() for it in each] for record in records]
+        return repeats(self._document, values, lambda value: self._find(value).spans)
+
+    def _values(self, data: Mapping[str, Any]) -> dict[str, list[Value]]:
+        fields = (name for name in data if name not in self._rules.no_verify)
+        return {name: list(values_of(name, data[name], name in self._rules.choices)) for name in fields}
+
     def _field(self, values: list[Value], scope: _Scope, verified: Verified) -> Iterator[str]:
         """Place the values of one field, and say what is wrong with them."""
         document, items = self._document, defaultdict(list)
         for value in values:
             items[value.item].append(value)
-        may_be_taxed = () if values and values[0].field in self._rules.verify else adding_up(document, values)
+        is_strict = bool(values) and values[0].field in self._rules.verify
+        may_be_taxed = () if is_strict else adding_up(document, values)
+        lists = defaultdict(list)
         for item, together in items.items():
             candidates = self._candidates(together, scope.window, together if item else scope.scalars)
             placed = self._placers[together[0].field].place(candidates) if item else scope.placed
             for value, spans in candidates.items():
+                if not is_strict and is_implied_one(document, value, placed):
+                    continue
                 if not spans and value.name in may_be_taxed and (net := before_tax(document, value, placed.values())):
                     verified.evidence[value.path] = document.evidence(net, line_quote(document, net, value))
                     verified.places[value] = net
@@ -96,6 +110,17 @@ class Verifier:
             if item and item.count("[") == 1 and item != together[0].path:
                 places = {value: verified.places[value] for value in together if value in verified.places}
                 verified.lists.setdefault((together[0].field, item.partition("[")[0]), []).append(places)
+                lists[item.partition("[")[0]].append(Item(together, places))
+        for each in lists.values():
+            yield from self._list(each, scope.window)
+
+    def _list(self, items: Sequence[Item], window: Span) -> Iterator[str]:
+        """Say what is wrong with a list whose values are each printed somewhere."""
+        values = [item.values for item in items]
+        for index in repeats(self._document, values, lambda value: self._candidates([value], window)[value]):
+            yield f"{values[index][0].item} is given more often than it is printed"
+        for value, problem in misplaced_amounts(self._document, items):
+            yield f"{value.path} {show(value.content)} {problem}"
 
     def _value(
         self, value: Value, spans: Sequence[Span], placed: Mapping[Value, Span], quote: str, window: Span

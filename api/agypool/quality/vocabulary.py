@@ -25,11 +25,19 @@ COMPOSED_FIELDS = _set(
     "summary abstract overview category type kind class classification label tag tags topic topics subject sentiment "
     "tone language lang country currency status reason explanation comment comments note notes translation answer"
 )
+JUDGED_FIELDS = _set("confidence rating score probability likelihood relevance sentiment priority severity urgency")
+COUNTED_FIELD = re.compile(
+    r".+ count|(?:num|n|number of|count of) .+|.*\b(?:years|months)\b.*experience|experience years"
+)
+"""A small number in a field that is named in one of these two ways is the model's own work."""
+QUANTITY_FIELDS = _set("qty quantity count units menge anzahl quantite cantidad")
+ZERO = re.compile(r"\b(?:free|exempt|waived|nil|none|no charge|n/[ac]|included|gratis|kostenlos|gratuit|offert)\b")
 DATE_PARTS = ("year", "month", "day")
 LEGAL_FORMS = _set(
     "gmbh mbh ag kg ug ohg se co ltd limited llc llp lp plc inc incorporated corp corporation company pty pte "
     "sa sas sarl eurl srl spa sl bv nv ab as aps oy kft sro"
 )
+SHORT_FORMS = {"corporation": "corp", "incorporated": "inc", "limited": "ltd", "company": "co", "and": "&"}
 BEFORE_A_NAME = PARTIES | _set(
     "name from to by for of at and dear attn mr mrs ms dr prof herr frau firma von an de the invoice receipt bill "
     "rechnung facture pay remit welcome copyright thanks"
@@ -63,6 +71,17 @@ HEADING = re.compile(
     r"[\s.:#]*(?P<id>[a-z/-]*[0-9][\w/-]{2,})(?![.,]?\w)"
 )
 """This matches the line that names an invoice and gives its number."""
+CREDIT_NOTE = re.compile(
+    r"(?:tax )?credit (?:note|memo)|gutschrift|(?:facture d')?avoir\b|nota d[ei] credito|creditnota"
+)
+ASKS_FOR_PAYMENT = re.compile(r"\b(?:(?:amount|balance|payment|total) due|minimum payment|to pay|your bill)\b")
+SECTION = re.compile(
+    rf"(?:{'|'.join(sorted(SELLERS | BUYERS))}|(?:ship|bill|sold|remit|deliver)(?:ped|ed)?[ -](?:to|from)|from|to"
+    r"|shipper|consignee|shipping|billing|delivery|landlord|tenant|employer|employee|emergency contact"
+    r"|(?:previous|prior|last|current|this|next) [a-z]+)(?: (?:address|details|information|info))?:?"
+)
+"""This matches a heading that says whose, or which period's, the values below it are."""
+CONTINUED = re.compile(r"\b(?:continued|carried|brought|ubertrag|(?:page|seite|pagina) (?:[2-9]|[1-9][0-9]))\b")
 CURRENCY_SIGNS = {
     **dict.fromkeys(("usd", "cad", "aud", "nzd", "sgd", "hkd", "mxn"), r"\$|\bdollars?\b"),
     **dict.fromkeys(("sek", "nok", "dkk", "isk"), r"\bkr\b"),
