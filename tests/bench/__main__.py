@@ -12,6 +12,7 @@ NAMES = (
     "sdk_engine",
     "token_cost",
     "trust",
+    "reuse",
     "bad_night",
     "dispatch",
     "round_trips",

@@ -20,12 +20,12 @@ from support.large_batches import TEMPLATE, store_finished, write_rows
 SIZES = {"small": (10, 3, 1000, 3), "large": (20_000, 1000, 50_000_000, 5000)}
 """Jobs in a batch, documents, bytes in an attachment, files in a repository."""
 FIELDS = "number, total float, items[name, qty int]"
-_ITEMS = [{"name": f"Hinge model {chr(97 + at)}", "qty": at + 1} for at in range(25)]
+ITEMS = [{"name": f"Hinge model {chr(97 + at)}", "qty": at + 1} for at in range(25)]
 
 
 def documents(folder, count):
     """Of three pages each, and unlike any before, so that nothing is reused."""
-    lines, terms = [f"{it['name']} | {it['qty']} | 3.50" for it in _ITEMS], ["Payment is due within 30 days."] * 40
+    lines, terms = [f"{it['name']} | {it['qty']} | 3.50" for it in ITEMS], ["Payment is due within 30 days."] * 40
     for number in range(count):
         head = ["Number: INV-1", "Total: 1,137.50", f"Reference {os.urandom(8).hex()}"]
         put(folder / f"{number}.pdf", pdf([head + lines, terms, terms]))
@@ -67,7 +67,7 @@ def steps(environment, door, folder, size):
     spec = ExtractSpec(paths=documents(folder / "scans", papers), fields=FIELDS, verify="number,total")
     with pool._session.preparer() as preparer:
         submission = Extraction(preparer, spec).submissions["file"]
-        done = store_finished(pool, submission, {"number": "INV-1", "total": 1137.5, "items": _ITEMS})
+        done = store_finished(pool, submission, {"number": "INV-1", "total": 1137.5, "items": ITEMS})
     yield f"Read all results of {papers:,} verified PDFs", "results", done
     yield f"Export {papers:,} verified PDFs", "export", done
 

@@ -98,7 +98,7 @@ class PdfDocument(list):
     def get_textpage(self):
         return self
     def get_text_range(self):
-        return "Number: INV-1\\nTotal: 1.50\\nItem: Nail | 2"
+        return "Number: INV-1\\nTotal: 1.50"
 """
 
 

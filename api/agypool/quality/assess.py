@@ -44,10 +44,11 @@ def _own_findings(rules: Rules, data: Mapping[str, Any]) -> Iterator[Finding]:
         return
     for field in rules.require:
         if is_blank(data.get(field)):
-            yield Finding(kind="require", message=f"{field} is required, and has no value", fields=[field])
+            message = f"{field} is required, and has no value"
+            yield Finding(kind="require", message=message, fields=[field], rule=f"require {field}")
     for check in () if is_empty else _checks(rules.checks, rules.fields):
         if problem := check.problem(data):
-            yield Finding(kind="check", message=problem, fields=check.fields)
+            yield Finding(kind="check", message=problem, fields=check.fields, rule=f"check {check.expression}")
 
 
 @lru_cache(maxsize=16)
@@ -78,6 +79,9 @@ def _check_fields(rules: Rules, answers: Sequence[Answer], document: Document) -
             message = f"The document seems to hold {len(others) + 1:,} records{_where(document, others)}. Use --each"
             result.findings.append(Finding(kind="records", message=message))
     if rules.has_records:
+        for index in () if has_scans else verifier.repeated_records([answer.value for answer in answers]):
+            message = "This record is given more often than it is printed"
+            results[index].findings.append(Finding(kind="records", message=message))
         _add_missed_records(document, tables, results)
     return [Checked(result.findings, result.evidence, result.is_unchecked) for result in results]
 

@@ -108,10 +108,10 @@ def test_doubtful_rows_are_marked_and_the_model_never_hears_why(fleet, pool):
     assert "1 ok, 4 review" in done.stderr
     assert [row["_error"] for row in read_csv(fleet.folder / "out.csv")] == [
         "",
-        "total 9.99 is not in the document's text",
+        "total 9.99 is not in the document",
         "check 'total < 123.45' failed (total=300.5)",
         "No field was found in the document",
-        "There is no text to verify against",
+        "There is no text to verify total against",
     ]
     assert len(fleet.launches()) == 5
     assert "123.45" not in json.dumps([(it["prompt"], it["argv"]) for it in fleet.launches()])
@@ -151,7 +151,7 @@ def test_lists_explode_and_one_that_stops_short_is_marked(fleet, pool):
     )
     rows = finished(batch)
     assert [row["_status"] for row in rows.values()] == ["review", "ok", "ok"]
-    assert "items may be incomplete: the answer has 3, and 200 lines" in rows["long.pdf"]["_error"]
+    assert "items may be incomplete: 197 more lines" in rows["long.pdf"]["_error"]
     exploded = [(row["number"], row["qty"]) for row in batch.rows(explode="items")]
     assert exploded == [*(("LONG", n) for n in (1, 2, 3)), ("NONE", None), *(("WHOLE", n) for n in range(1, 31))]
 

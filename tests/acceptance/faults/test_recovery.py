@@ -161,6 +161,6 @@ def test_the_sweep_takes_the_workspaces_of_ended_jobs_and_no_others(fleet):
     pool.pause()
     with pool._session() as store:
         store.jobs.cancel([ended.id])
-    fleet.worker(AGYPOOL_LEASE="3s")
+    fleet.worker(AGYPOOL_LEASE="3s", AGYPOOL_TIME_SCALE=0.1)
     assert ended.wait(30).state == "cancelled"
     until(lambda: [folder.name for folder in folders(fleet.home)] == [open_job.id])

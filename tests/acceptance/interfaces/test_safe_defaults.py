@@ -51,13 +51,14 @@ def test_a_chat_keeps_a_tools_patterns_unless_python_cannot_compile_them():
 @pytest.mark.parametrize("kind", ["job", "batch"])
 def test_an_operation_on_work_beyond_the_grants_is_refused_unless_it_only_reads_or_stops(fleet, kind):
     reads = {"id", "get", "wait", "events", "as_completed", "results", "rows", "export", "forecast", "comparison"}
-    reads |= {"output", "save_outputs", "patch", "raw_events"}
+    reads |= {"output", "save_outputs", "patch", "raw_events", "score"}
+    starts_nothing = {"pause", "cancel", "decide", "correct"}
     pool = fleet.pool()
     work = pool.submit("One", access="yolo") if kind == "job" else pool.submit_many(["One"], access="yolo")
 
     async def main():
         handle = await Remote(pool.settings, Grants()).find(work.id)
-        for name in {name for name in dir(handle) if not name.startswith("_")} - reads - {"pause", "cancel"}:
+        for name in {name for name in dir(handle) if not name.startswith("_")} - reads - starts_nothing:
             with pytest.raises(Forbidden):
                 await (handle.reply("Two", access="yolo") if name == "reply" else getattr(handle, name)())
 

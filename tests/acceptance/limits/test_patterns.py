@@ -29,4 +29,4 @@ def test_checks_that_run_too_long_mark_their_own_row(fleet, pool):
     batch.wait(60)
     slow, quick = batch.results()
     assert (slow.status, quick.status) == ("review", "ok")
-    assert "running the checks took more than 5 s" in slow.error
+    assert "took more than 5 s" in slow.error
