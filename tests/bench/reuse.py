@@ -8,7 +8,6 @@ from agypool.submit.extraction import Extraction
 from bench.features import FIELDS, ITEMS, documents
 from bench.stage import stage, start_worker, table
 from support.documents import put
-from support.environment import preparer_of
 from support.large_batches import store_finished
 
 DOCUMENTS, ROWS, PDFS, PACK = 2000, 10_000, 1000, 50
@@ -52,8 +51,9 @@ def rows():
 def checks():
     with stage() as environment:
         pool, spec = environment.pool(), ExtractSpec(paths=documents(environment.folder / "in", PDFS), fields=FIELDS)
-        submission = Extraction(preparer_of(pool), spec).submissions["file"]
-        batch = pool.batch(store_finished(pool, submission, {"number": "INV-1", "total": 1137.5, "items": ITEMS}))
+        with pool._session.preparer() as preparer:
+            submission = Extraction(preparer, spec).submissions["file"]
+            batch = pool.batch(store_finished(pool, submission, {"number": "INV-1", "total": 1137.5, "items": ITEMS}))
         yield f"Check {PDFS:,} PDFs of three pages and 25 items", timed(batch.wait), batch.get().rows["ok"]
         shutil.rmtree(environment.home / "files/content")
         seconds = timed(environment.cli, "export", batch.id, "-o", "out.csv", "--cite")

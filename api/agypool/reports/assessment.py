@@ -10,6 +10,8 @@ from agypool.model.limited_process import Limits, OverLimit, call_limited, exten
 from agypool.model.page_text import Page
 from agypool.quality.assess import Rules, check_answers, needs_document
 
+_MOST_WORK_IN_PROCESS = 10_000_000
+"""Without a loop, the work of the rules is bounded by their size times the answer's."""
 _OCR_MEGABYTES = 2048
 _INDEX_EXPANSION = 100
 """The index of a text takes up to this many times its size."""
@@ -27,7 +29,7 @@ class Part(NamedTuple):
 def assess(rules: Rules, answers: Sequence[Answer], parts: Sequence[Part]) -> list[Checked]:
     """Give the findings and the evidence of each answer. A row of a `batch` has no parts."""
     files = [(part.read(), part.first_page) for part in parts] if needs_document(answers) else []
-    if not files and not rules.checks:
+    if not files and _are_quick(rules.checks, answers):
         return check_answers(rules, answers, [])
     limits = Limits.for_file(sum(len(content) for content, _ in files), _INDEX_EXPANSION)
     try:
@@ -42,6 +44,12 @@ def assess(rules: Rules, answers: Sequence[Answer], parts: Sequence[Part]) -> li
             Checked([Finding(kind="limit", message=f"The answer is unchecked: {work} {error}")], {}) for _ in answers
         ]
     return checked
+
+
+def _are_quick(checks: Sequence[str], answers: Sequence[Answer]) -> bool:
+    """Tell whether the rules need no limited process, whose start a person who corrects a row would wait for."""
+    text = " ".join(checks)
+    return not text or ("for" not in text and len(text) * len(repr(answers)) <= _MOST_WORK_IN_PROCESS)
 
 
 def _assess(

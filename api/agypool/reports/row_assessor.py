@@ -15,7 +15,7 @@ from agypool.model.limited_process import MOST_CHILDREN
 from agypool.model.record import SECOND_READING, JobRecord, NewJob
 from agypool.model.row import MAX_RECORDS, NO_DOCUMENT, UNASSESSED, Row
 from agypool.model.tier import Choice
-from agypool.reports.outcome import result_of
+from agypool.reports.outcome import model_answer, result_of
 from agypool.store import Store
 from agypool.store.reviews import Assessed, RowChange
 from agypool.store.rows import CHUNK
@@ -23,7 +23,7 @@ from agypool.submit.known_fields import KnownFields
 lazy from agypool.reports.examination import Examiner
 
 _SECONDS_AT_A_TIME = 0.25
-_FIRST_TAKE, _LARGEST_TAKE = 1, 64
+_FIRST_TAKE, _LARGEST_TAKE = 2, 64
 """A take grows while rows are quick. One scan can take seconds."""
 _FEWEST_FOR_THREADS = 16
 """Each thread starts a process for the parsers, which costs more than a few documents do."""
@@ -104,7 +104,8 @@ class RowAssessor:
         def examine(row: Row) -> list[Row]:
             return [row] if row.checked else self._examiner.examine(row, jobs[row.number])
 
-        if self._header.kind != "extract" or sum(not row.checked for row in rows) < _FEWEST_FOR_THREADS:
+        is_large = self._header.kind == "extract" and self._header.total >= _FEWEST_FOR_THREADS
+        if not is_large or sum(not row.checked for row in rows) < 2:
             return list(map(examine, rows))
         threads = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_CHILDREN))
         try:
@@ -120,7 +121,11 @@ class RowAssessor:
             row = row._replace(status="ok", broken=())
             result = result_of(self._header, row, by_id[row.job_id])
             if result.reviewed and self._header.layout.rules:
-                row = row._replace(broken=self._examiner.broken_rules(result.value) or ())
+                is_as_answered = result.value == model_answer(self._header, row, result.job)
+                known = [finding for finding in row.findings if finding.rule]
+                row = row._replace(
+                    broken=(known if is_as_answered else self._examiner.broken_rules(result.value)) or ()
+                )
                 result = result_of(self._header, row, by_id[row.job_id])
             code = NO_DOCUMENT if not row.checked else error if row.jobs else None
             assessed.append(Assessed(row._replace(status=result.status, code=code), result))

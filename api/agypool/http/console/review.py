@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import RedirectResponse
 
+import agypool.reports.decisions  # noqa: F401 (or the first decision would wait for this)
 from agypool.http.app_context import AppContext, Context
 from agypool.http.console.marks import Marks
 from agypool.http.console.rendering import ConsoleRoute, Posted, one, page
