@@ -68,6 +68,7 @@ def steps(environment, door, folder, size):
     with pool._session.preparer() as preparer:
         submission = Extraction(preparer, spec).submissions["file"]
         done = store_finished(pool, submission, {"number": "INV-1", "total": 1137.5, "items": ITEMS})
+    pool.batch(done).wait()
     yield f"Read all results of {papers:,} verified PDFs", "results", done
     yield f"Export {papers:,} verified PDFs", "export", done
 

@@ -90,6 +90,8 @@ def store_finished(pool, submission, data=None):
             record = item.prepared.record(row_job_id(header.id, index + 1), header.id)
             ended = {"state": State.SUCCEEDED, "response": f"{ANSWER}{index}", "attempts": [attempt], "ended_at": at}
             store.attach(item.prepared.uploads)
+            if not index % 100:
+                store.drafts.renew(header.id)
             yield NewJob(record.with_job(**ended, **spent, data=data), item.prepared.task, item.row)
 
     with pool._session() as store:
