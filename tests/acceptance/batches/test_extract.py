@@ -111,7 +111,7 @@ def test_doubtful_rows_are_marked_and_the_model_never_hears_why(fleet, pool):
         "total 9.99 is not in the document",
         "check 'total < 123.45' failed (total=300.5)",
         "No field was found in the document",
-        "There is no text to verify total against",
+        "There is no text to verify number against; There is no text to verify total against",
     ]
     assert len(fleet.launches()) == 5
     assert "123.45" not in json.dumps([(it["prompt"], it["argv"]) for it in fleet.launches()])
