@@ -58,9 +58,13 @@ def extract(schema: Json, text: str) -> object:
     root = Shape(schema, schema)
     lists = {name: shape.item() for name, shape in root.properties().items() if shape.kind == "array"}
     sections = {name: found for name, item in lists.items() if (found := _sections(item, text))}
-    filled = sections or _fill("", root, _lines(text), 0)
-    if len(root.properties()) == 1 and isinstance(filled, dict) and not any(filled.values()):
-        return filled | {name: _records(item, text) for name, item in lists.items()}
+    return sections or _answer("", root, text)
+
+
+def _answer(name: str, shape: Shape, text: str) -> object:
+    filled, fields = _fill(name, shape, _lines(text), 0), shape.properties()
+    if len(fields) == 1 and isinstance(filled, dict) and not any(filled.values()):
+        return filled | {key: _records(it.item(), text) for key, it in fields.items() if it.kind == "array"}
     return filled
 
 
@@ -101,7 +105,7 @@ def _sections(item: Shape, text: str) -> list[Json]:
     tags = [tag for tag in ids or () if isinstance(tag, str)]
     bodies = {tag: text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0] for tag in tags}
     return [
-        {"id": tag} | {name: _fill(name, shape, _lines(body), 1) for name, shape in parts.items()}
+        {"id": tag} | {name: _answer(name, shape, body) for name, shape in parts.items()}
         for tag, body in bodies.items()
         if body
     ]

@@ -151,3 +151,11 @@ def test_long_texts_of_parts_are_joined_and_a_full_stop_is_no_difference(fleet, 
     batch = pool.extract(path, fields="vendor, terms", pages=1, merge=True)
     assert batch.wait(60).rows["ok"] == 1
     assert [text.split()[0] for text in next(batch.results()).value["terms"].split("\n\n")] == ["Pay", "Deliver"]
+
+
+def test_records_of_packed_documents_stay_with_their_document(fleet, pool):
+    texts = {"a": "Number: A-1\nTotal: 1.50\nNumber: A-2\nTotal: 2.50", "b": "Number: B-1\nTotal: 3.50"}
+    paths = [put(fleet.folder / f"{name}.txt", text) for name, text in texts.items()]
+    batch = pool.extract(paths, fields=FIELDS, each="invoice", pack=2)
+    assert (batch.wait(60).rows["ok"], len(fleet.launches())) == (3, 1)
+    assert [(row["_file"][-5], row["number"]) for row in batch.rows()] == [("a", "A-1"), ("a", "A-2"), ("b", "B-1")]
