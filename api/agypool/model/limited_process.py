@@ -25,8 +25,8 @@ from agypool.model.errors import AgypoolError, PoolUnavailable
 
 MOST_CHILDREN = 4
 _IDLE_SECONDS = 30
-_RETIRE_AFTER_SECONDS = 1
-"""A call that took this long may have left a large heap, which would count against the next one."""
+_RETIRE_AFTER_SECONDS, _RETIRE_AFTER_MEGABYTES = 1, 1024
+"""A call that took this long, or was allowed this much, may have left a heap that would count against the next."""
 _STALL_FACTOR = 20
 """The limit counts CPU time, so that a busy machine fails no input. A blocked child gets this many times as long."""
 _WATCH_SECONDS = 0.1
@@ -173,9 +173,9 @@ def _answer(request: bytes, inherited: tuple[int, int]) -> tuple[bytes, bool]:
         with suppress(ValueError, OSError):  # macOS refuses this limit.
             resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
         signal.setitimer(signal.ITIMER_PROF, seconds)  # SIGPROF ends the process, even inside a library.
-        return pickle.dumps((function(*args, **kwargs), None)), True
+        return pickle.dumps((function(*args, **kwargs), None)), megabytes < _RETIRE_AFTER_MEGABYTES
     except (AgypoolError, OSError, ImportError) as error:
-        return pickle.dumps((None, error)), True
+        return pickle.dumps((None, error)), megabytes < _RETIRE_AFTER_MEGABYTES
     except MemoryError:
         failure = _out_of_memory(megabytes)
     except Exception as error:

@@ -61,3 +61,8 @@ def test_a_blocked_child_is_ended(monkeypatch):
 def test_an_error_of_the_machine_is_raised_as_it_was(tmp_path):
     with pytest.raises(FileNotFoundError):
         call_limited(LIMITS, os.stat, tmp_path / "absent")
+
+
+def test_a_call_that_was_allowed_much_memory_leaves_none_of_it_to_the_next():
+    large = call_limited(Limits(5, 2048), os.getpid)
+    assert call_limited(Limits(5), os.getpid) != large
