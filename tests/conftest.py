@@ -57,3 +57,11 @@ def pool(fleet):
     fleet.setenv(AGYPOOL_TIME_SCALE=0.1)
     fleet.worker()
     return fleet.pool()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from support.browser import chromium  # Playwright is slow to load, and few tests need it.
+
+    with chromium() as running:
+        yield running

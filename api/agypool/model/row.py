@@ -104,6 +104,11 @@ def status_of(findings: Sequence[Finding]) -> RowStatus:
     return "review" if findings else "ok"
 
 
+def first_of_document(number: int) -> int:
+    """Give the number of the first row of this row's document, in a batch with `each`."""
+    return number - (number - 1) % MAX_RECORDS
+
+
 def row_label(number: int, has_records: bool) -> str:
     """Give a row's number as people see it. With `each`, 2.3 is the third record of the second document."""
     document, record = divmod(number - 1, MAX_RECORDS)

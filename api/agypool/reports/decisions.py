@@ -15,7 +15,7 @@ from agypool.model.reuse import input_key
 from agypool.model.row import Result, Row, row_label
 from agypool.model.schema import violations
 from agypool.model.schema_shape import choices
-from agypool.reports.examination import Examiner, with_typed_record
+from agypool.reports.examination import with_typed_record
 from agypool.reports.outcome import as_fields, model_answer, result_of
 from agypool.reports.row_assessor import RowAssessor
 from agypool.reports.typed_values import typed
@@ -34,7 +34,6 @@ class Decider:
         """Take the file that the decisions come from, if there is one, and each row's place in it for the errors."""
         self._store, self._header, self._source, self._places = store, header, source, places or {}
         self._assessor = RowAssessor(store, header)
-        self._examiner = Examiner(store, header)
         self.warnings: dict[int, str] = {}
         """By row, the caller's rules that a correction breaks."""
         self._choices = cache(partial(choices, header.answer_schema or {}))
@@ -102,7 +101,7 @@ class Decider:
         changed = [name for name, value in values.items() if value != shown.get(name)]
         if result.status == "failed" and not changed:
             raise InvalidInput(f"{self._name(row)} has failed, and the values are empty. Give at least one.")
-        broken = self._examiner.broken_rules(shown | values) if changed else []
+        broken = self._assessor.examiner.broken_rules(shown | values) if changed else []
         if broken:
             self.warnings[row.number] = f"{self._name(row)}: {'; '.join(finding.message for finding in broken)}"
         # Whoever corrects a row has seen what was doubted. Its other fields may still follow a better answer.

@@ -13,7 +13,7 @@ from agypool.model.finding import Evidence, is_within
 from agypool.model.fleet import Fleet
 from agypool.model.job import Job
 from agypool.model.record import JobRecord
-from agypool.model.row import MAX_RECORDS, REREADING, Result, Row, RowStatus, RowTag
+from agypool.model.row import REREADING, Result, Row, RowStatus, RowTag, first_of_document
 from agypool.reports import preview
 from agypool.reports.label_finder import Wanted, find_labels
 from agypool.reports.outcome import as_fields, model_answer, result_of
@@ -107,7 +107,7 @@ class ReviewQueries:
         with self._open_store() as store:
             row, record = _read(store, header := store.batches.header(batch_id), number)
             # A document's later records have no jobs of their own.
-            owners = [row] if row.jobs else store.rows.read(batch_id, [number - (number - 1) % MAX_RECORDS])
+            owners = [row] if row.jobs else store.rows.read(batch_id, [first_of_document(number)])
             records = store.jobs.records([job_id for owner in owners for job_id in owner.jobs]) or [record]
             result, answer = result_of(header, row, record.job), as_fields(model_answer(header, row, record.job))
             source = self._source(store, header, result, records) if with_source else Source()

@@ -13,7 +13,7 @@ from agypool.model.decision import ABOUT_RECORDS
 from agypool.model.ids import row_job_id
 from agypool.model.limited_process import MOST_CHILDREN
 from agypool.model.record import SECOND_READING, JobRecord, NewJob
-from agypool.model.row import MAX_RECORDS, NO_DOCUMENT, UNASSESSED, Row
+from agypool.model.row import NO_DOCUMENT, UNASSESSED, Row, first_of_document
 from agypool.model.tier import Choice
 from agypool.reports.outcome import model_answer, result_of
 from agypool.store import Store
@@ -70,7 +70,7 @@ class RowAssessor:
         """Have another model read the documents of these rows, and count those that it had not read yet."""
         store, header, count = self._store, self._header, 0
         if header.layout.each:
-            numbers = list(dict.fromkeys(number - (number - 1) % MAX_RECORDS for number in numbers))
+            numbers = list(dict.fromkeys(map(first_of_document, numbers)))
         while rows := store.rows.read(header.id, numbers):
             jobs = self._jobs(rows)
             changes = [RowChange(row, (), self._new_jobs(row, jobs[row.number], choice)) for row in rows]
@@ -83,7 +83,7 @@ class RowAssessor:
         return count
 
     @cached_property
-    def _examiner(self) -> Examiner:
+    def examiner(self) -> Examiner:
         return Examiner(self._store, self._header)
 
     @cached_property
@@ -102,7 +102,7 @@ class RowAssessor:
 
     def _examine(self, rows: Sequence[Row], jobs: dict[int, list[JobRecord]]) -> list[list[Row]]:
         def examine(row: Row) -> list[Row]:
-            return [row] if row.checked else self._examiner.examine(row, jobs[row.number])
+            return [row] if row.checked else self.examiner.examine(row, jobs[row.number])
 
         is_large = self._header.kind == "extract" and self._header.total >= _FEWEST_FOR_THREADS
         if not is_large or sum(not row.checked for row in rows) < 2:
@@ -123,9 +123,7 @@ class RowAssessor:
             if result.reviewed and self._header.layout.rules:
                 is_as_answered = result.value == model_answer(self._header, row, result.job)
                 known = [finding for finding in row.findings if finding.rule]
-                row = row._replace(
-                    broken=(known if is_as_answered else self._examiner.broken_rules(result.value)) or ()
-                )
+                row = row._replace(broken=(known if is_as_answered else self.examiner.broken_rules(result.value)) or ())
                 result = result_of(self._header, row, by_id[row.job_id])
             code = NO_DOCUMENT if not row.checked else error if row.jobs else None
             assessed.append(Assessed(row._replace(status=result.status, code=code), result))

@@ -14,7 +14,6 @@ from playwright.sync_api import expect
 from agypool.client.admin import Admin
 from agypool.client.submitter import BatchOptions, Submitter
 from agypool.submit.row_file import RowFile, from_file
-from support.browser import chromium
 from support.console import DESK, PHONE, served_pool, visiting
 from support.documents import notes, put, read_csv, rule
 from support.environment import ROOT, preparer_of, until
@@ -22,12 +21,6 @@ from support.seed import stock_batch, stock_history
 
 HOSTILE = "\"'><img src=x id=planted onerror=alert(1)><b id=planted>{{7*7}}`<i id=planted>`" + "W" * 90
 SECTIONS = ("", "/batches", "/jobs", "/failures", "/workers")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

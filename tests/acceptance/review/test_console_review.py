@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import chromium
 from support.console import DESK, served_pool, shows_row, shows_the_end, visiting
 from support.documents import FIELDS, invoice, invoices, pdf, put, read_csv, rule
 from support.environment import until
@@ -15,12 +14,6 @@ IS_IN_VIEW = """mark => {
   return box.width > 0 && box.left >= frame.left && box.right <= frame.right
     && box.top >= frame.top && box.bottom <= frame.bottom;
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

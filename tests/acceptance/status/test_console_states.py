@@ -7,7 +7,6 @@ from datetime import timedelta
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import chromium
 from support.environment import until
 from support.faults import waits
 
@@ -30,12 +29,6 @@ CONTRAST = """pill => {
     return Math.max(ink, ground) / Math.min(ink, ground);
   });
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from agypool.model.column_type import as_text
 from agypool.model.ids import batch_of, row_number
-from agypool.model.row import MAX_RECORDS
+from agypool.model.row import first_of_document
 from agypool.reports.sheets.column import Likeness, is_blank
 from agypool.reports.sheets.pairing import loose_key, pair
 from agypool.reports.sheets.sheet import Sheet, items_of, part_of
@@ -45,7 +45,7 @@ class RowFinder:
         for columns, shown in named:
             self._rows[tuple(as_text(columns.get(name)) for name in sheet.identity)].append(shown)
             number = shown.row.number
-            self._by_job[number - (number - 1) % MAX_RECORDS if shown.row.record else number][number] = shown
+            self._by_job[first_of_document(number) if shown.row.record else number][number] = shown
         self._indexes: dict[tuple[_Key, tuple[int, ...]], dict[Hashable, list[tuple[str, ...]]]] = {}
         self._allowance = _COMPARISONS_A_LINE * (len(sheet.lines) + len(self._rows)) + 100_000
 

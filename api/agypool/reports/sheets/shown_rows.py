@@ -12,7 +12,7 @@ from agypool.model.finding import TEXT_FIELD
 from agypool.model.job import Job
 from agypool.model.outcome import State
 from agypool.model.record import SECOND_READING
-from agypool.model.row import MAX_RECORDS, Row, RowStatus, row_label
+from agypool.model.row import Row, RowStatus, first_of_document, row_label
 from agypool.reports.examination import Examiner, readings_of
 from agypool.reports.outcome import as_fields, model_answer, result_of
 from agypool.reports.results import rows_with_jobs
@@ -84,7 +84,7 @@ class History:
         records = self._store.jobs.records(list({it.job_id for it in others})) if others else []
         jobs = {record.job.id: record.job for record in records}
         elsewhere = [_answer(self._header, it, jobs[it.job_id]) for it in others if it.job_id in jobs]
-        place = (row.number - 1) % MAX_RECORDS if layout.each else 0
+        place = row.number - first_of_document(row.number) if layout.each else 0
         readings = self._readings(row.number - place)
         own = [reading[place] for reading in readings if place < len(reading)]
         states = [*row.decision.earlier, *row.decision.taken_back] if row.decision else []
